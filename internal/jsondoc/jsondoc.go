@@ -1,0 +1,145 @@
+// Package jsondoc reads JSON documents that people wrote, and says where a
+// broken one goes wrong.
+package jsondoc
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/tidwall/gjson"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// Error is a fault in a document, with its position counted from 1.
+type Error struct {
+	Line, Column int
+	Message, Fix string
+	TooDeep      bool
+}
+
+func (e *Error) Error() string {
+	return fmt.Sprintf("line %d, column %d: %s; %s", e.Line, e.Column, e.Message, e.Fix)
+}
+
+// Text returns data as UTF-8, going by its byte-order mark if it has one.
+func Text(data []byte) []byte {
+	// Neither decoder fails: UTF-16 replaces what it cannot decode.
+	text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	return text
+}
+
+// Parse checks that text is JSON nested at most maxDepth deep.
+func Parse(text []byte, maxDepth int) (gjson.Result, *Error) {
+	if at := firstTooDeep(text, maxDepth); at >= 0 {
+		err := errorAt(text, at, fmt.Sprintf("the document is nested past the limit of %d levels", maxDepth),
+			"flatten it, or publish the deep part at a URL of its own")
+		err.TooDeep = true
+		return gjson.Result{}, err
+	}
+	if !json.Valid(text) {
+		return gjson.Result{}, syntaxError(text)
+	}
+	if !utf8.Valid(text) {
+		return gjson.Result{}, errorAt(text, firstInvalid(text), "the text is not UTF-8", "save the file as UTF-8")
+	}
+	return gjson.ParseBytes(text), nil
+}
+
+// Compact returns valid JSON text without the white space between its tokens.
+func Compact(valid string) []byte {
+	var out bytes.Buffer
+	_ = json.Compact(&out, []byte(valid))
+	return out.Bytes()
+}
+
+// Quote returns s as a JSON string, leaving <, > and & as they are.
+func Quote(s string) string {
+	var out strings.Builder
+	enc := json.NewEncoder(&out)
+	enc.SetEscapeHTML(false)
+	_ = enc.Encode(s) // a string always encodes
+	return strings.TrimSuffix(out.String(), "\n")
+}
+
+func firstTooDeep(text []byte, maxDepth int) int {
+	depth, inString := 0, false
+	for i := 0; i < len(text); i++ {
+		switch c := text[i]; {
+		case inString && c == '\\':
+			i++
+		case c == '"':
+			inString = !inString
+		case inString:
+		case c == '{' || c == '[':
+			if depth++; depth > maxDepth {
+				return i
+			}
+		case c == '}' || c == ']':
+			depth--
+		}
+	}
+	return -1
+}
+
+func firstInvalid(text []byte) int {
+	at := 0
+	for at < len(text) {
+		r, size := utf8.DecodeRune(text[at:])
+		if r == utf8.RuneError && size == 1 {
+			break
+		}
+		at += size
+	}
+	return at
+}
+
+func syntaxError(text []byte) *Error {
+	if len(bytes.TrimSpace(text)) == 0 {
+		return errorAt(text, 0, "not JSON: the document is empty", "write a JSON object")
+	}
+	syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(text, new(json.RawMessage)))
+	if !ok || strings.HasPrefix(syntax.Error(), "unexpected end") {
+		return errorAt(text, len(text), "not JSON: the document ends too early", "close every open quote and bracket")
+	}
+	at := int(syntax.Offset) - 1
+	found, _ := utf8.DecodeRune(text[at:])
+	return errorAt(text, at, fmt.Sprintf("not JSON: unexpected %q", found), syntaxFix(bytes.TrimSpace(text[:at]), found))
+}
+
+// syntaxFix names the usual cause of finding an unexpected character.
+func syntaxFix(before []byte, found rune) string {
+	switch {
+	case strings.ContainsRune("]}", found) && bytes.HasSuffix(before, []byte(",")):
+		return "remove the comma before it"
+	case strings.ContainsRune("/#", found):
+		return "remove the comment: JSON has none"
+	case strings.ContainsRune("'‘’“”„", found):
+		return `use straight double quotes (")`
+	case strings.ContainsRune("\n\r\t", found):
+		return `close the string, or write a line break in it as \n and a tab as \t`
+	case found == '\u00a0':
+		return "replace the no-break space with a plain one"
+	case found == 0 || found == utf8.RuneError:
+		return "save the file as UTF-8"
+	case found == '<' && len(before) == 0:
+		return "this is HTML or XML: put the JSON document in its place"
+	case bytes.HasSuffix(before, []byte(`\`)):
+		return `write a backslash as \\`
+	}
+	return "look for a missing comma, colon or double quote at or just before this place"
+}
+
+func errorAt(text []byte, offset int, message, fix string) *Error {
+	before := text[:offset]
+	return &Error{
+		Line:    1 + bytes.Count(before, []byte("\n")),
+		Column:  1 + utf8.RuneCount(before[bytes.LastIndexByte(before, '\n')+1:]),
+		Message: message,
+		Fix:     fix,
+	}
+}

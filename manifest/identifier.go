@@ -1,0 +1,104 @@
+package manifest
+
+import (
+	"cmp"
+	"regexp"
+	"strings"
+
+	"github.com/caddyard/caddy-ard/internal/hostname"
+)
+
+const (
+	urnPrefix = "urn:air:"
+	// urnPart is an RFC 8141 name without colons.
+	urnPart = `(?:[` + uriPlain + `@/]|%[0-9A-Fa-f]{2})+`
+	urnName = urnPart + `(?::` + urnPart + `)?`
+)
+
+var (
+	urnPattern       = regexp.MustCompile(`^` + urnPrefix + `[A-Za-z0-9.\-]+:` + urnName + `$`)
+	shortNamePattern = regexp.MustCompile(`^` + urnName + `$`)
+	unportable       = regexp.MustCompile(`[^A-Za-z0-9._]+`)
+)
+
+// Name turns text into a part of an identifier that is valid under both the
+// present grammar and the earlier one. It is empty if nothing of text is left.
+func Name(text string) string {
+	return strings.Trim(unportable.ReplaceAllString(text, "-"), "-")
+}
+
+// isShortName tells <name>[:<kind>] from an identifier of some other scheme.
+func isShortName(id string) bool {
+	scheme, _, hasColon := strings.Cut(strings.ToLower(id), ":")
+	otherScheme := hasColon && (scheme == "urn" || scheme == "did") || strings.Contains(id, "://")
+	return !otherScheme && shortNamePattern.MatchString(id)
+}
+
+// publisherOf returns the domain that an identifier claims, valid or not.
+func publisherOf(id string) string {
+	id = strings.ToLower(strings.TrimSpace(id))
+	for _, prefix := range []string{urnPrefix, "urn:ai:"} {
+		if rest, ok := strings.CutPrefix(id, prefix); ok {
+			publisher, _, _ := strings.Cut(rest, ":")
+			return publisher
+		}
+	}
+	return ""
+}
+
+func (c *checker) identifier(id string) {
+	publisher := publisherOf(id)
+	normal, _ := hostname.Normalize(publisher)
+	switch {
+	case urnPattern.MatchString(id) && normal == publisher:
+		c.publisher(memberIdentifier, id)
+	case isShortName(id) && c.site.Publisher == "" && c.author != asReceived:
+	default:
+		c.badIdentifier(id, normal)
+		return
+	}
+	if strings.Contains(id, "/") {
+		c.add(Warning, codeSlash, memberIdentifier, "the identifier has a /, for which some consumers drop the whole manifest",
+			"write "+quote(strings.ReplaceAll(id, "/", ".")))
+	}
+}
+
+// badIdentifier reports id, and suggests the nearest valid spelling.
+func (c *checker) badIdentifier(id, publisher string) {
+	parts := strings.Split(id, ":")
+	problem := "is not urn:air:<publisher>:<name>[:<kind>]"
+	prefix := urnPrefix + cmp.Or(publisher, c.site.Publisher, "<your domain>") + ":"
+	switch {
+	case strings.HasPrefix(id, urnPrefix):
+		if parts = parts[3:]; len(parts) > 2 {
+			problem = "has too many colons"
+		}
+	case len(parts) > 2 && strings.EqualFold(parts[0], "urn"):
+		parts = parts[2:]
+	case c.author != asReceived:
+		prefix, problem = "", "is neither <name>[:<kind>] nor a URN"
+	}
+	name := "<name>"
+	if len(parts) > 0 {
+		last := len(parts) - 1
+		name = cmp.Or(Name(parts[last]), name)
+		if first := Name(strings.Join(parts[:last], ".")); first != "" {
+			name = first + ":" + name
+		}
+	}
+	c.add(Error, codeInvalidID, memberIdentifier, "identifier "+quote(id)+" "+problem, "write "+quote(prefix+name))
+}
+
+// publisher reports an identifier that claims a domain other than the site's.
+func (c *checker) publisher(member, id string) {
+	claimed := publisherOf(id)
+	if claimed == "" || c.site.Publisher == "" || hostname.Same(claimed, c.site.Publisher) {
+		return
+	}
+	severity := Error
+	if c.author == Operator {
+		severity = Warning
+	}
+	c.add(severity, codeForeign, member, "identifier "+quote(id)+" names "+quote(claimed)+", but the publisher is "+c.site.Publisher,
+		"start it with "+urnPrefix+c.site.Publisher+":, or publish the entry on the domain that it names")
+}

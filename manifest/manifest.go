@@ -1,0 +1,167 @@
+// Package manifest reads, checks and writes the manifests of Agentic Resource
+// Discovery (ARD) v0.91. It does no I/O.
+//
+// A publisher takes each document through five steps:
+//
+//   - [Parse] reads it, and repairs the slips that have only one meaning.
+//   - [Manifest.Complete] expands short names and relative URLs for one site.
+//   - [Manifest.Check] leaves out whatever is invalid.
+//   - [Merge] joins several checked documents.
+//   - [Manifest.Encode] writes the bytes to serve.
+//
+// A consumer calls [Verify] instead, which forgives nothing.
+//
+// No step stops at the first fault: each returns all its [Findings]. None
+// changes its input, so goroutines may share a Manifest.
+package manifest
+
+import (
+	"cmp"
+	"encoding/json"
+	"strconv"
+)
+
+// Where a manifest is found, and what it is called there.
+const (
+	Path       = "/.well-known/ard.json"
+	LegacyPath = "/.well-known/ai-catalog.json"
+	Rel        = "ard"
+	MediaType  = "application/ard+json"
+)
+
+// The limits of one document.
+const (
+	MaxBytes   = 8 << 20
+	MaxEntries = 10_000
+	MaxDepth   = 100
+)
+
+// Manifest lists what a site offers to agents.
+type Manifest struct {
+	// File names the document in findings. It may be a path, a URL or a word.
+	File    string
+	Host    *Host
+	Entries []Entry
+}
+
+// Host describes who publishes a manifest.
+type Host struct {
+	DisplayName      string
+	Identifier       string
+	DocumentationURL string
+	LogoURL          string
+	// Extra holds all other members, in the order written.
+	Extra []Member
+
+	parsed
+}
+
+// Entry describes one resource. Empty fields are left out when it is encoded.
+type Entry struct {
+	// Identifier is urn:air:<publisher>:<name>[:<kind>]. Until the manifest is
+	// completed, it may be just <name>[:<kind>].
+	Identifier  string
+	DisplayName string
+	// Type is the media type of the document that URL or Data gives.
+	Type string
+	// URL locates the document. Until the manifest is completed, it may be relative.
+	URL string
+	// Data is the document itself, a JSON object.
+	Data        json.RawMessage
+	Description string
+	// Queries are the representativeQueries, by which registries find the entry.
+	Queries      []string
+	Capabilities []string
+	Tags         []string
+	Version      string
+	// UpdatedAt is an RFC 3339 date-time.
+	UpdatedAt string
+	// Extra holds all other members, such as metadata, trustManifest and
+	// @context, in the order written.
+	Extra []Member
+
+	parsed
+}
+
+// Member is a member of a JSON object, kept as it was written.
+type Member struct {
+	Name  string
+	Value json.RawMessage
+}
+
+// parsed is what Parse knows of an object besides its values.
+type parsed struct {
+	label  string
+	line   int
+	lines  map[string]int // of the members that stand on another line
+	faulty []string       // members that Parse has reported an error for
+}
+
+func (p *parsed) place(file, label, member string) Place {
+	return Place{File: file, Line: cmp.Or(p.lines[member], p.line), Entry: label, Member: member}
+}
+
+// Place says where a member of entry i stands, or with an empty member, the
+// entry itself.
+func (m *Manifest) Place(i int, member string) Place {
+	e := &m.Entries[i]
+	label := e.label
+	if label == "" {
+		label = e.name(i)
+	}
+	return e.place(m.File, label, member)
+}
+
+func (e *Entry) name(i int) string {
+	return clip(cmp.Or(e.Identifier, e.DisplayName, "#"+strconv.Itoa(i+1)))
+}
+
+// The names of members that more than one rule needs.
+const (
+	memberIdentifier  = "identifier"
+	memberDisplayName = "displayName"
+	memberType        = "type"
+	memberURL         = "url"
+	memberData        = "data"
+	memberQueries     = "representativeQueries"
+	memberVersion     = "version"
+	memberUpdatedAt   = "updatedAt"
+	memberMetadata    = "metadata"
+	memberTrust       = "trustManifest"
+	memberContext     = "@context"
+	memberID          = "@id"
+	memberDocsURL     = "documentationUrl"
+	memberLogoURL     = "logoUrl"
+)
+
+// field ties a member's name to the string or the list that holds it.
+type field struct {
+	name string
+	text *string
+	list *[]string
+}
+
+// fields lists the members that are strings or lists, in the order served.
+func (e *Entry) fields() []field {
+	return []field{
+		{name: memberIdentifier, text: &e.Identifier},
+		{name: memberDisplayName, text: &e.DisplayName},
+		{name: memberType, text: &e.Type},
+		{name: memberURL, text: &e.URL},
+		{name: "description", text: &e.Description},
+		{name: memberQueries, list: &e.Queries},
+		{name: "capabilities", list: &e.Capabilities},
+		{name: "tags", list: &e.Tags},
+		{name: memberVersion, text: &e.Version},
+		{name: memberUpdatedAt, text: &e.UpdatedAt},
+	}
+}
+
+func (h *Host) fields() []field {
+	return []field{
+		{name: memberDisplayName, text: &h.DisplayName},
+		{name: memberIdentifier, text: &h.Identifier},
+		{name: memberDocsURL, text: &h.DocumentationURL},
+		{name: memberLogoURL, text: &h.LogoURL},
+	}
+}

@@ -1,0 +1,83 @@
+package manifest
+
+import (
+	"mime"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// The media types of the documents that entries most often point at.
+const (
+	TypeMCP         = "application/mcp-server-card+json"
+	TypeA2A         = "application/a2a-agent-card+json"
+	TypeOpenAPI     = "application/openapi+json"
+	TypeOpenAPIYAML = "application/openapi+yaml"
+	TypeSkill       = "application/agent-skills+md"
+	TypeSkillGzip   = "application/agent-skills+gzip"
+	TypeSkillZip    = "application/agent-skills+zip"
+	TypeCatalog     = "application/ai-catalog+json"
+	TypeRegistry    = "application/ai-registry+json"
+)
+
+var shorthands = map[string]string{
+	"mcp": TypeMCP, "a2a": TypeA2A, "openapi": TypeOpenAPI, "skill": TypeSkill, "catalog": TypeCatalog, "registry": TypeRegistry,
+}
+
+// ExpandType returns the media type for mcp, a2a, openapi, skill, catalog or
+// registry, and anything else unchanged. The URL of the document, which may be
+// empty, tells OpenAPI in YAML from OpenAPI in JSON.
+func ExpandType(shorthand, url string) string {
+	full, ok := shorthands[shorthand]
+	if !ok {
+		return shorthand
+	}
+	path, _, _ := strings.Cut(strings.ToLower(url), "?")
+	if full == TypeOpenAPI && (strings.HasSuffix(path, ".yaml") || strings.HasSuffix(path, ".yml")) {
+		return TypeOpenAPIYAML
+	}
+	return full
+}
+
+// RFC 6838 section 4.2, with the parameters of RFC 9110 section 5.6.6.
+const (
+	typeName      = `[0-9A-Za-z][0-9A-Za-z!#$&^_.+\-]*`
+	typeToken     = "[!#$%&'*+.^_`|~0-9A-Za-z\\-]+"
+	typeParameter = `[ \t]*;[ \t]*` + typeToken + `=(?:` + typeToken + `|"(?:[\t !#-\[\]-~]|\\[\t -~])*")`
+	maxTypeName   = 127
+)
+
+var typePattern = regexp.MustCompile(`^(` + typeName + `)/(` + typeName + `)(?:` + typeParameter + `)*$`)
+
+// parameterless lists the types on which the conformance validator expects no parameter.
+var parameterless = []string{
+	TypeMCP, TypeA2A, TypeSkill, TypeSkillGzip, TypeSkillZip, TypeCatalog, TypeRegistry,
+	"application/agent-card+json", "application/agent-skills+json", "application/ai-registry",
+	"application/agent-plugins+zip", "application/agent-plugins+gzip",
+}
+
+func (c *checker) mediaType(written string) {
+	names := typePattern.FindStringSubmatch(written)
+	base, params, err := mime.ParseMediaType(written)
+	const skillProfile = "urn:air:agent-skills"
+	switch {
+	case names == nil || err != nil || len(names[1]) > maxTypeName || len(names[2]) > maxTypeName:
+		fix := "use a full type such as " + TypeMCP + ", " + TypeA2A + " or " + TypeOpenAPI
+		if full, ok := shorthands[strings.ToLower(written)]; ok {
+			fix = "write " + full
+		}
+		c.add(Error, codeInvalidType, memberType, "type "+quote(written)+" is not a media type", fix)
+	case base == "text/markdown" && len(params) == 1 && params["profile"] == skillProfile:
+	case !strings.HasPrefix(base, "application/"):
+		c.add(Warning, codeUnusualType, memberType, "validators warn of type "+quote(written),
+			"use an application/ type, such as "+TypeSkill+" for a skill")
+	case len(params) > 0 && slices.Contains(parameterless, base):
+		c.add(Warning, codeUnusualType, memberType, "type "+quote(written)+" has parameters that validators warn of", "write "+base)
+	}
+}
+
+// isCatalog reports whether a document of this type lists entries of its own.
+func isCatalog(written string) bool {
+	base, _, _ := mime.ParseMediaType(written)
+	return base == TypeCatalog || base == MediaType
+}

@@ -1,0 +1,195 @@
+package manifest
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/caddyard/caddy-ard/internal/jsondoc"
+)
+
+// Parse reads a document, which findings will call file. It repairs what has
+// only one possible meaning, with a note for each repair.
+//
+// The manifest is nil if the document as a whole is unusable. Otherwise it
+// holds every entry, valid or not: [Manifest.Check] sorts them out.
+func Parse(file string, data []byte) (*Manifest, Findings) {
+	p := parser{file: file}
+	m := p.document(data)
+	return m, p.findings
+}
+
+// Verify judges a document as a consumer receives it from publisher: what Parse
+// would repair or Complete would expand is a fault, and so is another domain in
+// an identifier. The manifest is as Parse returns it.
+func Verify(file string, data []byte, publisher string) (*Manifest, Findings) {
+	p := parser{file: file, strict: true}
+	m := p.document(data)
+	if m == nil {
+		return nil, p.findings
+	}
+	_, checked := m.Check(Site{Publisher: publisher}, asReceived)
+	return m, slices.Concat(p.findings, checked, CheckSize(file, len(data)))
+}
+
+type parser struct {
+	file     string
+	strict   bool
+	findings Findings
+
+	// Lines are counted as the parser moves through the text.
+	text             string
+	offset, newlines int
+}
+
+func (p *parser) lineOf(value gjson.Result) int {
+	if value.Index < p.offset {
+		p.offset, p.newlines = 0, 0
+	}
+	p.newlines += strings.Count(p.text[p.offset:value.Index], "\n")
+	p.offset = value.Index
+	return p.newlines + 1
+}
+
+func (p *parser) fail(code Code, at Place, message, fix string) {
+	at.File = p.file
+	p.findings = append(p.findings, Finding{code, Error, at, message, fix})
+}
+
+func (p *parser) document(data []byte) *Manifest {
+	if len(data) > MaxBytes {
+		p.fail(codeTooLarge, Place{}, fmt.Sprintf("the document is past the limit of %d MiB", MaxBytes>>20),
+			"replace inline data with a url, or move entries into nested catalogs")
+		return nil
+	}
+	text := jsondoc.Text(data)
+	root, err := jsondoc.Parse(text, MaxDepth)
+	if err != nil {
+		code := codeNotJSON
+		if err.TooDeep {
+			code = codeTooDeep
+		}
+		p.fail(code, Place{Line: err.Line, Column: err.Column}, err.Message, err.Fix)
+		return nil
+	}
+	p.text = string(text)
+	if len(text) != len(data) || text[0] != data[0] {
+		o := p.object(&parsed{line: 1}, nil)
+		o.repaired(Error, codeEncoding, "", "the document has a byte-order mark or is UTF-16", "save it as UTF-8 without a byte-order mark")
+		o.done("")
+	}
+	return p.envelope(root)
+}
+
+func (p *parser) envelope(root gjson.Result) *Manifest {
+	var host, entries gjson.Result
+	var names []string
+	for key, value := range members(root) {
+		switch {
+		case key == "entries" && entries.Exists(), key == "host" && host.Exists():
+			p.fail(codeRepeatedMember, Place{Line: p.lineOf(value), Member: key}, key+" is written twice", "keep one")
+			return nil
+		case key == "entries":
+			entries = value
+		case key == "host":
+			host = value
+		case len(names) < 8:
+			names = append(names, quote(key))
+		}
+	}
+	if !p.usable(root, entries, names) {
+		return nil
+	}
+	m := &Manifest{File: p.file}
+	if host.Type != gjson.Null {
+		m.Host = p.host(host)
+	}
+	for i, value := range entries.Array() {
+		m.Entries = append(m.Entries, p.entry(i, value))
+	}
+	return m
+}
+
+// usable reports whether entries is a list of a permitted length.
+func (p *parser) usable(root, entries gjson.Result, otherNames []string) bool {
+	const shape = `write {"entries": [...]}, where each entry has identifier, displayName, type, and url or data`
+	switch {
+	case !entries.Exists():
+		message := "the document is " + kindOf(root) + " without entries"
+		if len(otherNames) > 0 {
+			message += " (it has " + strings.Join(otherNames, ", ") + ")"
+		}
+		p.fail(codeEntriesMissing, Place{Line: p.lineOf(root), Member: "entries"}, message, shape)
+	case !entries.IsArray():
+		p.fail(codeEntriesNotArray, Place{Line: p.lineOf(entries), Member: "entries"}, "entries is "+kindOf(entries)+", not a list", shape)
+	case entries.Get("#").Int() > MaxEntries:
+		p.fail(codeTooManyEntries, Place{Line: p.lineOf(entries), Member: "entries"},
+			"the document is past the limit of 10,000 entries", "move entries into nested catalogs")
+	default:
+		return true
+	}
+	return false
+}
+
+func (p *parser) host(value gjson.Result) *Host {
+	h := &Host{parsed: parsed{line: p.lineOf(value)}}
+	o := p.object(&h.parsed, h.fields())
+	o.prefix = "host."
+	o.raw = []string{memberTrust}
+	if value.IsObject() {
+		h.Extra = o.read(value)
+		o.repairURL(memberDocsURL, &h.DocumentationURL)
+		o.repairURL(memberLogoURL, &h.LogoURL)
+	} else {
+		o.fail(codeWrongType, "", "host is "+kindOf(value)+", not an object", `write {"displayName": "..."}`)
+	}
+	o.done("")
+	return h
+}
+
+func (p *parser) entry(i int, value gjson.Result) Entry {
+	e := Entry{parsed: parsed{line: p.lineOf(value)}}
+	o := p.object(&e.parsed, e.fields())
+	o.raw = []string{memberData, memberMetadata, memberTrust, memberContext, memberID}
+	o.oldNames = oldMemberNames
+	if value.IsObject() {
+		e.Extra = o.read(value)
+		if at := slices.IndexFunc(e.Extra, func(m Member) bool { return m.Name == memberData }); at >= 0 {
+			e.Data = e.Extra[at].Value
+			e.Extra = slices.Delete(e.Extra, at, at+1)
+		}
+		o.repairEntry(&e)
+	} else {
+		o.fail(codeWrongType, "", "the entry is "+kindOf(value)+", not an object", "write an object with identifier, displayName, type, and url or data")
+	}
+	e.label = e.name(i)
+	o.done(e.label)
+	return e
+}
+
+// members yields the members of an object in order, repeated names included.
+func members(object gjson.Result) func(func(string, gjson.Result) bool) {
+	return func(yield func(string, gjson.Result) bool) {
+		if object.IsObject() {
+			object.ForEach(func(key, value gjson.Result) bool { return yield(key.Str, value) })
+		}
+	}
+}
+
+func kindOf(value gjson.Result) string {
+	switch {
+	case value.IsObject():
+		return "an object"
+	case value.IsArray():
+		return "a list"
+	case value.IsBool():
+		return "a boolean"
+	case value.Type == gjson.String:
+		return "a string"
+	case value.Type == gjson.Number:
+		return "a number"
+	}
+	return "null"
+}

@@ -1,0 +1,60 @@
+package manifest
+
+import (
+	"fmt"
+	"strings"
+	"unicode"
+)
+
+// MaxQueries is the most representative queries that an entry should have.
+const MaxQueries = 5
+
+const queryExample = `such as "find a train to Lyon tomorrow"`
+
+// IsSentence tells a request, which makes a useful query, from a label. A
+// sentence has three words or more.
+func IsSentence(query string) bool {
+	// Scripts without spaces are counted by their letters, in fifths of a word.
+	const word = 5
+	total := 0
+	for part := range strings.FieldsSeq(query) {
+		unspaced, spaced := 0, 0
+		for _, r := range part {
+			switch {
+			case r > unicode.MaxASCII && unicode.In(r, unicode.Han, unicode.Hiragana, unicode.Katakana):
+				unspaced += 3
+			case r > unicode.MaxASCII && unicode.In(r, unicode.Thai, unicode.Lao, unicode.Khmer, unicode.Myanmar):
+				unspaced += 2
+			case unicode.IsLetter(r) || unicode.IsDigit(r):
+				spaced = word
+			}
+		}
+		if total += unspaced + spaced; total >= 3*word {
+			return true
+		}
+	}
+	return false
+}
+
+func (c *checker) queries(queries []string) {
+	switch n := len(queries); {
+	case n == 0:
+		c.add(Warning, codeNoQueries, memberQueries, "there are no representativeQueries, so no search will find the entry",
+			"add 2 to 5 requests as a user would word them, "+queryExample)
+	case n == 1:
+		c.add(Warning, codeQueryCount, memberQueries, "there is only one query", "give 2 to 5")
+	case n > MaxQueries:
+		c.add(Warning, codeQueryCount, memberQueries, fmt.Sprintf("there are %d queries", n), "keep the best 2 to 5")
+	}
+	seen := map[string]bool{}
+	for _, query := range queries[:min(len(queries), maxPerObject)] {
+		key := strings.ToLower(strings.Join(strings.Fields(query), " "))
+		switch {
+		case seen[key]:
+			c.add(Warning, codeQueryRepeated, memberQueries, "query "+quote(query)+" is repeated", "replace it with a different request")
+		case !IsSentence(query):
+			c.add(Warning, codeQueryLabel, memberQueries, "query "+quote(query)+" is a label, not a request", "word it as a user would, "+queryExample)
+		}
+		seen[key] = true
+	}
+}

@@ -1,0 +1,53 @@
+package manifest
+
+import "strings"
+
+var oldMemberNames = map[string]string{"id": memberIdentifier, "name": memberDisplayName, "mediaType": memberType}
+
+// repairEntry mends the values of an entry whose members have been read.
+func (o *object) repairEntry(e *Entry) {
+	o.repairIdentifier(&e.Identifier)
+	o.repairURL(memberURL, &e.URL)
+
+	const oldMCP = "application/mcp-server+json"
+	if base, _, _ := strings.Cut(e.Type, ";"); strings.EqualFold(strings.TrimRight(base, " \t"), oldMCP) {
+		o.repaired(Warning, codeOldType, memberType, "type "+quote(e.Type)+" has been renamed", "write "+TypeMCP)
+		e.Type = TypeMCP + e.Type[len(base):]
+	}
+	if whole, ok := completeDate(e.UpdatedAt); ok && !isDateTime(e.UpdatedAt) {
+		o.repaired(Error, codeDateRepaired, memberUpdatedAt, "updatedAt "+quote(e.UpdatedAt)+" is not a full date, time and zone", "write "+quote(whole))
+		e.UpdatedAt = whole
+	}
+}
+
+func (o *object) repairIdentifier(id *string) {
+	parts := strings.SplitN(strings.TrimSpace(*id), ":", 4)
+	if len(parts) < 4 {
+		return
+	}
+	for i := range 3 {
+		parts[i] = strings.ToLower(strings.TrimSpace(parts[i]))
+	}
+	if parts[0] != "urn" || parts[1] != "air" && parts[1] != "ai" {
+		return
+	}
+	mended := urnPrefix + parts[2] + ":" + strings.TrimSpace(parts[3])
+	switch {
+	case parts[1] == "ai":
+		o.repaired(Error, codeOldPrefix, memberIdentifier, "the identifier has the former prefix urn:ai:", "write "+quote(mended))
+	case mended != *id:
+		asReceived := Error
+		if urnPattern.MatchString(*id) { // valid, but not equal to its lower-case twin
+			asReceived = Warning
+		}
+		o.repaired(asReceived, codeURNSpelling, memberIdentifier, "identifier "+quote(*id)+" has stray spaces or upper case", "write "+quote(mended))
+	}
+	*id = mended
+}
+
+func (o *object) repairURL(member string, ref *string) {
+	if mended := encodeURL(*ref, isSpaceOrNonASCII); mended != *ref {
+		o.repaired(Error, codeURLCharacters, member, member+" "+quote(*ref)+" has spaces or non-ASCII characters", "write "+quote(mended))
+		*ref = mended
+	}
+}
