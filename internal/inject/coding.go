@@ -1,0 +1,90 @@
+package inject
+
+import (
+	"bufio"
+	"bytes"
+	"io"
+	"sync"
+
+	"github.com/klauspost/compress/gzip"
+	"github.com/klauspost/compress/zstd"
+)
+
+// coding is a content coding that pages can be edited in.
+type coding struct {
+	// decode calls use with each stream in src, until one fails or src ends.
+	decode   func(src io.Reader, use func(io.Reader) error) error
+	encoders *sync.Pool
+}
+
+type encoder interface {
+	io.WriteCloser
+	Flush() error
+	Reset(io.Writer)
+}
+
+var codings = map[string]*coding{"gzip": gzipCoding, "x-gzip": gzipCoding, "zstd": zstdCoding}
+
+const (
+	// gzipLevel trades a slightly larger page for less of the second compression.
+	gzipLevel = 2
+	// maxZstdWindow is what RFC 9659 allows in HTTP.
+	maxZstdWindow = 8 << 20
+	zstdWindow    = 128 << 10
+)
+
+// The constructors below fail only on invalid options.
+var (
+	gzipCoding = &coding{decodeGzip, &sync.Pool{New: func() any {
+		w, _ := gzip.NewWriterLevel(nil, gzipLevel)
+		return w
+	}}}
+	zstdCoding = &coding{decodeZstd, &sync.Pool{New: func() any {
+		w, _ := zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(zstdWindow), zstd.WithEncoderLevel(zstd.SpeedFastest))
+		return w
+	}}}
+
+	gzipDecoders = sync.Pool{New: func() any { return new(gzipDecoder) }}
+	zstdDecoders = sync.Pool{New: func() any {
+		// With a concurrency of one, the decoder starts no goroutine.
+		r, _ := zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxZstdWindow), zstd.WithDecoderMaxMemory(maxZstdWindow))
+		return r
+	}}
+)
+
+type gzipDecoder struct {
+	in     bufio.Reader
+	member gzip.Reader
+}
+
+// decodeGzip reads member by member. Left to itself, the reader would keep the
+// end of one member until the next begins, and would fail on the stray bytes
+// after the last one that browsers ignore.
+func decodeGzip(src io.Reader, use func(io.Reader) error) error {
+	d := gzipDecoders.Get().(*gzipDecoder)
+	defer gzipDecoders.Put(d)
+	d.in.Reset(src)
+	defer d.in.Reset(nil)
+	for {
+		if err := d.member.Reset(&d.in); err != nil {
+			return err
+		}
+		d.member.Multistream(false)
+		if err := use(&d.member); err != nil {
+			return err
+		}
+		if next, _ := d.in.Peek(2); !bytes.Equal(next, []byte{0x1f, 0x8b}) {
+			return nil
+		}
+	}
+}
+
+func decodeZstd(src io.Reader, use func(io.Reader) error) error {
+	d := zstdDecoders.Get().(*zstd.Decoder)
+	defer zstdDecoders.Put(d)
+	if err := d.Reset(src); err != nil {
+		return err
+	}
+	defer d.Reset(nil) //nolint:errcheck // only drops the reference to src
+	return use(d)
+}

@@ -1,0 +1,46 @@
+package inject
+
+import (
+	"net/http"
+	"strconv"
+	"strings"
+
+	"github.com/caddyard/caddy-ard/internal/field"
+)
+
+// judge says from a response's headers why it cannot be edited. If it can, the
+// outcome is empty and the coding is that of its body, nil for none.
+func judge(h http.Header) (Outcome, *coding) {
+	if field.MediaType(h["Content-Type"]) != "text/html" {
+		return skipNotHTML, nil
+	}
+	contentType := strings.ToLower(h["Content-Type"][0])
+	for _, notASCII := range []string{"utf-16", "utf-32", "ucs-2", "iso-2022"} {
+		if strings.Contains(contentType, notASCII) {
+			return skipCharset, nil
+		}
+	}
+	switch {
+	case field.MediaType(h["Content-Disposition"]) == "attachment":
+		return skipAttachment, nil
+	case field.NoTransform(h):
+		return skipNoTransform, nil
+	case field.Signed(h):
+		return skipSigned, nil
+	}
+	name := strings.ToLower(strings.Join(h["Content-Encoding"], ","))
+	if c := codings[name]; c != nil || name == "" || name == "identity" {
+		return "", c
+	}
+	return skipCoding, nil
+}
+
+// contentLength returns the declared length of a body, or -1.
+func contentLength(h http.Header) int64 {
+	if values := h["Content-Length"]; len(values) > 0 {
+		if n, err := strconv.ParseInt(values[0], 10, 64); err == nil {
+			return n
+		}
+	}
+	return -1
+}
