@@ -1,0 +1,142 @@
+// Package derive turns a document that an app already has into ARD entries. It
+// goes by the body alone, and takes every word from the document.
+package derive
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/caddyard/caddy-ard/internal/jsondoc"
+	"github.com/caddyard/caddy-ard/manifest"
+)
+
+// MaxBytes is the size of the largest document that is read.
+const MaxBytes = 16 << 20
+
+const maxDepth = 1000
+
+// ErrUnknown means that a body is none of the known documents. Any other error
+// means that it is a broken one.
+var ErrUnknown = errors.New("not a known kind of document")
+
+// Kind is a family of document formats.
+type Kind string
+
+// The kinds. The first three also name the entry that is derived.
+const (
+	MCP     Kind = "mcp"
+	A2A     Kind = "a2a"
+	OpenAPI Kind = "openapi"
+	Skills  Kind = "skills"
+	Skill   Kind = "skill"
+	Catalog Kind = "catalog"
+)
+
+// Location says where a document was read.
+type Location struct {
+	Host string
+	// Path is the path that was asked for, and Final where redirects led.
+	Path, Final string
+}
+
+// Document is what a body yields. Its names are short and its URLs may be relative.
+type Document struct {
+	Kind     Kind
+	Manifest *manifest.Manifest
+	Findings manifest.Findings
+	// Self describes the document itself. It is nil for a skills index, which no
+	// media type stands for.
+	Self *manifest.Entry
+}
+
+// Read recognises body and derives its entries.
+func Read(body []byte, at Location) (*Document, error) {
+	at.Final = cmp.Or(at.Final, at.Path)
+	text := jsondoc.Text(body)
+	start := bytes.TrimLeft(text, " \t\r\n")
+	if !bytes.HasPrefix(start, []byte("{")) {
+		return readYAML(start, at)
+	}
+	root, err := jsondoc.Parse(text, maxDepth)
+	if err != nil {
+		return nil, err
+	}
+	doc := index(root)
+	switch doc.kind(at) {
+	case OpenAPI:
+		return single(OpenAPI, openAPI(doc, manifest.TypeOpenAPI, at), at), nil
+	case MCP:
+		return single(MCP, mcpCard(doc, at), at), nil
+	case A2A:
+		return single(A2A, agentCard(doc, at), at), nil
+	case Skills:
+		return skillsIndex(doc, at), nil
+	case Catalog:
+		return catalog(body, at)
+	default:
+		return nil, ErrUnknown
+	}
+}
+
+// object holds a JSON object's members, so that a large one is scanned once.
+type object map[string]gjson.Result
+
+func index(value gjson.Result) object {
+	if !value.IsObject() {
+		return nil
+	}
+	return value.Map()
+}
+
+func (o object) has(names ...string) bool {
+	for _, name := range names {
+		if o[name].Type != gjson.Null {
+			return true
+		}
+	}
+	return false
+}
+
+func (o object) kind(at Location) Kind {
+	named := o["name"].Str != ""
+	atManifestPath := at.Path == manifest.Path || at.Path == manifest.LegacyPath
+	switch {
+	case o.has("openapi", "swagger") && (o["info"].IsObject() || o["paths"].IsObject()):
+		return OpenAPI
+	case o.has("entries") && (atManifestPath || o.has("specVersion") || o["entries"].Get("0.identifier").Exists()):
+		return Catalog
+	case o["serverInfo"].IsObject():
+		return MCP
+	case named && o.has("supportedInterfaces", "defaultInputModes"), named && o.has("skills") && o.has("url", "protocolVersion", "capabilities"):
+		return A2A
+	case o["skills"].IsArray():
+		return Skills
+	case named && (o.has("remotes", "transport", "tools") || strings.Contains(o["$schema"].Str, "modelcontextprotocol")),
+		strings.Contains(o["name"].Str, "/") && o.has("version") && o.has("description"):
+		return MCP
+	}
+	return ""
+}
+
+func single(kind Kind, e manifest.Entry, at Location) *Document {
+	e.Identifier, e.URL = cmp.Or(e.Identifier, string(kind)), at.Path
+	m := &manifest.Manifest{File: at.Path, Entries: []manifest.Entry{e}}
+	return &Document{Kind: kind, Manifest: m, Self: &m.Entries[0]}
+}
+
+func catalog(body []byte, at Location) (*Document, error) {
+	m, findings := manifest.Parse(at.Path, body)
+	if m == nil {
+		return nil, fmt.Errorf("the manifest is unusable: %w", findings.Err())
+	}
+	self := &manifest.Entry{Type: manifest.TypeCatalog, URL: at.Path, DisplayName: at.Host + " catalog"}
+	if m.Host != nil {
+		self.DisplayName = cmp.Or(shorten(m.Host.DisplayName, maxLabel), self.DisplayName)
+	}
+	return &Document{Kind: Catalog, Manifest: m, Findings: findings, Self: self}, nil
+}

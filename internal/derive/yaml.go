@@ -1,0 +1,143 @@
+package derive
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"regexp"
+
+	"github.com/tidwall/gjson"
+	"go.yaml.in/yaml/v3"
+
+	"github.com/caddyard/caddy-ard/internal/jsondoc"
+	"github.com/caddyard/caddy-ard/manifest"
+)
+
+var (
+	frontMatter = regexp.MustCompile(`(?s)\A---[ \t]*\r?\n(.*?)\r?\n---[ \t]*(?:\r?\n|\z)`)
+	nameLine    = regexp.MustCompile(`(?m)^name[ \t]*:`)
+	versionLine = regexp.MustCompile(`\A["']?(?:openapi|swagger)["']?[ \t]*:[ \t]*["']?\d`)
+	// A colon in an unquoted description is not YAML, but agents read such skills.
+	bareDescription = regexp.MustCompile(`(?m)^description:[ \t]+([^"'>|\s].*: .*)$`)
+)
+
+// readYAML reads what is not JSON. Nearly any text is valid YAML, so only text
+// that has the marks of a known document is parsed.
+func readYAML(text []byte, at Location) (*Document, error) {
+	const maxFrontMatter = 64 << 10
+	if bytes.HasPrefix(text, []byte("<")) {
+		return nil, ErrUnknown
+	}
+	if m := frontMatter.FindSubmatch(text[:min(len(text), maxFrontMatter)]); m != nil && nameLine.Match(m[1]) {
+		about, err := parseYAML(bareDescription.ReplaceAll(m[1], []byte("description: >-\n $1")))
+		if err != nil {
+			return nil, err
+		}
+		if e, ok := skill(about); ok {
+			return single(Skill, e, at), nil
+		}
+		return nil, ErrUnknown
+	}
+	for line := range bytes.Lines(text) {
+		if bytes.IndexByte([]byte(`os"'`), line[0]) < 0 || !versionLine.Match(line) {
+			continue
+		}
+		doc, err := parseYAML(text)
+		if err != nil {
+			return nil, err
+		}
+		if doc.kind(at) != OpenAPI {
+			break
+		}
+		return single(OpenAPI, openAPI(doc, manifest.TypeOpenAPIYAML, at), at), nil
+	}
+	return nil, ErrUnknown
+}
+
+// parseYAML gives YAML the shape that the readers of JSON expect.
+func parseYAML(text []byte) (object, error) {
+	var root yaml.Node
+	if err := yaml.Unmarshal(text, &root); err != nil {
+		return nil, fmt.Errorf("not YAML: %w", err)
+	}
+	if len(root.Content) == 0 {
+		return nil, ErrUnknown
+	}
+	// An operation's tags are the deepest thing read: paths, path, method, tags, tag.
+	const depth = 5
+	var out converter
+	out.value(root.Content[0], depth)
+	if out.spent() {
+		return nil, errors.New("the YAML's aliases expand it past the limit of 16 MiB")
+	}
+	return index(gjson.Parse(out.String())), nil
+}
+
+// converter writes YAML as JSON in which every scalar is a string as written.
+type converter struct {
+	bytes.Buffer
+	steps int
+}
+
+func (c *converter) spent() bool { return c.Len()+c.steps > MaxBytes }
+
+func (c *converter) value(n *yaml.Node, depth int) {
+	switch n = follow(n); {
+	case c.spent():
+	case n.Kind == yaml.ScalarNode && n.Tag != "!!null":
+		c.WriteString(jsondoc.Quote(n.Value))
+	case n.Kind == yaml.SequenceNode && depth > 0:
+		c.WriteByte('[')
+		for _, item := range n.Content {
+			c.separate()
+			c.value(item, depth-1)
+		}
+		c.WriteByte(']')
+	case n.Kind == yaml.MappingNode && depth > 0:
+		c.WriteByte('{')
+		c.members(n, depth, 0)
+		c.WriteByte('}')
+	default:
+		c.WriteString("null")
+	}
+}
+
+// members writes a mapping's own members and then the merged ones (<<), since
+// the first of two names counts.
+func (c *converter) members(n *yaml.Node, depth, merges int) {
+	const maxMerges = 8
+	var merged []*yaml.Node
+	for i := 0; n.Kind == yaml.MappingNode && i+1 < len(n.Content) && !c.spent(); i += 2 {
+		key, value := n.Content[i], follow(n.Content[i+1])
+		switch {
+		case key.Tag != "!!merge":
+			c.separate()
+			c.WriteString(jsondoc.Quote(key.Value) + ":")
+			c.value(value, depth-1)
+		case value.Kind == yaml.SequenceNode:
+			merged = append(merged, value.Content...)
+			c.steps += 1 + len(value.Content)
+		default:
+			merged = append(merged, value)
+			c.steps++
+		}
+	}
+	for _, source := range merged {
+		if merges < maxMerges {
+			c.members(follow(source), depth, merges+1)
+		}
+	}
+}
+
+func (c *converter) separate() {
+	if last := c.Bytes()[c.Len()-1]; last != '{' && last != '[' {
+		c.WriteByte(',')
+	}
+}
+
+func follow(n *yaml.Node) *yaml.Node {
+	if n.Kind == yaml.AliasNode {
+		return n.Alias
+	}
+	return n
+}
