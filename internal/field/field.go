@@ -8,6 +8,9 @@ import (
 	"strings"
 )
 
+// UserAgent names the module in the requests that it makes.
+const UserAgent = "caddy-ard (+https://github.com/caddyard/caddy-ard)"
+
 // First returns the first of a field's values. Indexing a header with a
 // canonical name and calling First costs less than Header.Get.
 func First(values []string) string {

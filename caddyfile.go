@@ -1,0 +1,242 @@
+package caddyard
+
+import (
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/caddyserver/caddy/v2"
+	"github.com/caddyserver/caddy/v2/caddyconfig"
+	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
+	"github.com/caddyserver/caddy/v2/caddyconfig/httpcaddyfile"
+
+	"github.com/caddyard/caddy-ard/internal/directive"
+	"github.com/caddyard/caddy-ard/internal/expand"
+	"github.com/caddyard/caddy-ard/internal/site"
+)
+
+func init() {
+	httpcaddyfile.RegisterDirective("ard", parseDirective)
+	// Ahead of redirects, rewrites and authentication, all of which hide manifests.
+	httpcaddyfile.RegisterDirectiveOrder("ard", httpcaddyfile.Before, "redir")
+}
+
+// parseDirective differs from RegisterHandlerDirective in one thing: that would
+// take "ard /etc/ard.json" for a path matcher, and silently do nothing.
+func parseDirective(h httpcaddyfile.Helper) ([]httpcaddyfile.ConfigValue, error) {
+	h.Next()
+	var matchers caddy.ModuleMap
+	if h.NextArg() && !strings.HasPrefix(h.Val(), "/") {
+		h.Prev()
+		var err error
+		if matchers, err = h.ExtractMatcherSet(); err != nil {
+			return nil, directive.At(h.Token(), err)
+		}
+	}
+	h.Reset()
+	handler := new(Handler)
+	if err := handler.UnmarshalCaddyfile(h.Dispenser); err != nil {
+		return nil, err
+	}
+	return h.NewRoute(matchers, handler), nil
+}
+
+// UnmarshalCaddyfile sets up the handler from Caddyfile tokens. Syntax:
+//
+//	ard [@matcher] [discover] {
+//		origin    <scheme://host[:port]>
+//		publisher <domain>
+//		host <display name> {
+//			identifier        <id>
+//			documentation_url <url>
+//			logo_url          <url>
+//		}
+//
+//		entry <name> {
+//			display_name <text>
+//			type         <media type> | mcp | a2a | openapi | skill | catalog | registry
+//			url          <url or /path>
+//			data         <json>
+//			data_file    <path>
+//			from         </path>
+//			description  <text>
+//			query        <text>
+//			capabilities <token...>
+//			tags         <token...>
+//			version      <text>
+//			updated_at   <date or timestamp>
+//			metadata     <key> <value>
+//			member       <name> <json>
+//		}
+//		file     <path or glob>
+//		discover [<more paths...>]
+//		tenant   <source> ...
+//		refresh  <duration>
+//
+//		legacy      redirect | serve | off
+//		link_header off
+//		link_tag    <paths...> | off
+//		json_ld     [<paths...>]
+//		agentmap
+//	}
+//
+// entry, file, query, metadata and member may repeat.
+func (h *Handler) UnmarshalCaddyfile(d *caddyfile.Dispenser) error {
+	d.Next()
+	p := &parser{d: d, tokens: map[place][]caddyfile.Token{{}: {d.Token()}}}
+	for d.NextArg() {
+		switch {
+		case d.Val() == "discover" && h.Discover == nil:
+			h.Discover = new(Discover)
+		case h.Discover != nil:
+			return directive.Errorf(d, "ard discover takes no argument %q; give more paths in a block: discover <paths...>", d.Val())
+		default:
+			return directive.Errorf(d, "ard takes only a named matcher and the word discover, not %q; to serve a manifest file, write a block with: file %[1]s", d.Val())
+		}
+	}
+	if err := directive.Block(d, "ard", p.options(h)); err != nil {
+		return err
+	}
+	return p.judge(h)
+}
+
+// parser remembers where each value was written, for the findings on it.
+type parser struct {
+	d      *caddyfile.Dispenser
+	line   int // in site.Written, of the entry being read
+	tokens map[place][]caddyfile.Token
+}
+
+type place struct {
+	line   int
+	member string
+}
+
+// note records the current line's tokens as the place of a member.
+func (p *parser) note(member string) []caddyfile.Token {
+	name := p.d.Token()
+	args := p.d.RemainingArgsAsTokens()
+	for range args {
+		p.d.Prev()
+	}
+	at := place{p.line, member}
+	p.tokens[at] = append(append(p.tokens[at], name), args...)
+	return args
+}
+
+// text is an option with one argument.
+func (p *parser) text(member, usage string, into *string) directive.Option {
+	return directive.Option{Parse: func() error {
+		p.note(member)
+		return directive.Line(p.d, usage, into)
+	}}
+}
+
+// texts is an option with one argument that may repeat.
+func (p *parser) texts(member, usage string, into *[]string) directive.Option {
+	return directive.Option{Repeats: true, Parse: func() error {
+		*into = append(*into, "")
+		return p.text(member, usage, &(*into)[len(*into)-1]).Parse()
+	}}
+}
+
+// list is an option with any number of arguments.
+func (p *parser) list(member, usage string, atLeast int, set func([]string)) directive.Option {
+	return directive.Option{Parse: func() error {
+		p.note(member)
+		args, err := directive.List(p.d, usage, atLeast)
+		set(args)
+		return err
+	}}
+}
+
+func (p *parser) options(h *Handler) directive.Options {
+	return directive.Options{
+		"origin":    p.text("origin", "origin <scheme://host[:port]>", &h.Origin),
+		"publisher": p.text("publisher", "publisher <domain>", &h.Publisher),
+		"host":      {Parse: func() error { return p.host(h) }},
+		"entry":     {Parse: func() error { return p.entry(h) }, Repeats: true},
+		"file":      p.texts("file", "file <path or glob>", &h.Files),
+		"discover":  p.list("discover", "discover [<paths...>]", 0, func(paths []string) { h.Discover = &Discover{Paths: paths} }),
+		"tenant":    {Parse: func() error { return p.tenant(h) }},
+		"refresh":   {Parse: func() error { return p.refresh(h) }},
+		"legacy":    p.text("legacy", "legacy redirect|serve|off", &h.Legacy),
+		"link_header": {Parse: func() error {
+			var value string
+			if err := directive.Line(p.d, "link_header off", &value); err != nil || value == "off" {
+				h.LinkHeader = new(false)
+				return err
+			}
+			return directive.Errorf(p.d, "link_header %q is unknown; write link_header off, or remove the line to keep the header", value)
+		}},
+		"link_tag": p.list("link_tag", "link_tag <paths...>, or link_tag off", 1, func(args []string) { h.LinkTag = pagesOf(args) }),
+		"json_ld":  p.list("json_ld", "json_ld [<paths...>]", 0, func(args []string) { h.JSONLD = pagesOf(args) }),
+		"agentmap": {Parse: func() error {
+			h.Agentmap = true
+			return directive.Line(p.d, "agentmap")
+		}},
+	}
+}
+
+func pagesOf(args []string) *Pages {
+	paths := slices.DeleteFunc(slices.Clone(args), func(arg string) bool { return arg == "off" })
+	return &Pages{Paths: paths, Off: len(paths) < len(args)}
+}
+
+func (p *parser) refresh(h *Handler) error {
+	var text string
+	if err := directive.Line(p.d, "refresh <duration>", &text); err != nil {
+		return err
+	}
+	refresh, err := caddy.ParseDuration(text)
+	if err != nil || refresh <= 0 {
+		return directive.Errorf(p.d, "refresh %q is not a positive duration; write one such as 30s or 5m", text)
+	}
+	h.Refresh = caddy.Duration(refresh)
+	return nil
+}
+
+func (p *parser) tenant(h *Handler) error {
+	var sources []string
+	for _, info := range caddy.GetModules(tenantNamespace) {
+		sources = append(sources, info.ID.Name())
+	}
+	if !p.d.NextArg() || !slices.Contains(sources, p.d.Val()) {
+		return directive.Errorf(p.d, "tenant needs a source, not %q; the sources are %s", p.d.Val(), strings.Join(sources, ", "))
+	}
+	name := p.d.Val()
+	source, err := caddyfile.UnmarshalModule(p.d, tenantNamespace+"."+name)
+	if err != nil {
+		return err
+	}
+	h.TenantRaw = caddyconfig.JSONModuleObject(source, "source", name, nil)
+	return nil
+}
+
+// judge reports all that Provision would refuse without reading a file, while
+// the lines are still known. What depends on the environment is left to
+// Provision, which may run in another.
+func (p *parser) judge(h *Handler) error {
+	var errs []error
+	for _, f := range h.compile().findings {
+		if f.Line < site.FirstEntryLine {
+			f.Line = 0
+		}
+		tokens := p.tokens[place{f.Line, f.Member}]
+		if slices.ContainsFunc(tokens, func(t caddyfile.Token) bool { return expand.HasEnv(t.Text) }) {
+			continue
+		}
+		tokens = slices.Concat(tokens, p.tokens[place{line: f.Line}], p.tokens[place{}])
+		at := tokens[0]
+		// Of an option's several lines, the message is about the last one that it quotes.
+		for _, t := range p.tokens[place{f.Line, f.Member}] {
+			if _, err := expand.Text(t.Text); strings.Contains(f.Message, `"`+t.Text+`"`) || err != nil && strings.Contains(err.Error(), f.Message) {
+				at = t
+			}
+		}
+		errs = append(errs, directive.At(at, errors.New(f.String())))
+	}
+	return errors.Join(errs...)
+}
+
+var _ caddyfile.Unmarshaler = (*Handler)(nil)

@@ -1,0 +1,101 @@
+package caddyard
+
+import (
+	"regexp"
+	"strings"
+
+	"github.com/caddyard/caddy-ard/internal/directive"
+	"github.com/caddyard/caddy-ard/internal/site"
+)
+
+func (p *parser) host(h *Handler) error {
+	h.Host = new(Host)
+	p.note("host.displayName")
+	if err := directive.Args(p.d, "host <display name>", &h.Host.DisplayName); err != nil {
+		return err
+	}
+	return directive.Block(p.d, "host", directive.Options{
+		"identifier":        p.text("host.identifier", "identifier <id>", &h.Host.Identifier),
+		"documentation_url": p.text("host.documentationUrl", "documentation_url <url>", &h.Host.DocumentationURL),
+		"logo_url":          p.text("host.logoUrl", "logo_url <url>", &h.Host.LogoURL),
+	})
+}
+
+func (p *parser) entry(h *Handler) error {
+	p.line = site.FirstEntryLine + len(h.Entries)
+	defer func() { p.line = 0 }()
+	p.note("")
+	p.note("identifier")
+
+	var e Entry
+	if err := directive.Args(p.d, "entry <name> { ... }", &e.Name); err != nil {
+		return err
+	}
+	err := directive.Block(p.d, "entry", directive.Options{
+		"display_name": p.text("displayName", "display_name <text>", &e.DisplayName),
+		"type":         p.text("type", "type <media type or shorthand>", &e.Type),
+		"url":          p.text("url", "url <url or /path>", &e.URL),
+		"data":         {Parse: func() error { return p.data(&e) }},
+		"data_file":    p.text("data_file", "data_file <path>", &e.DataFile),
+		"from":         p.text("from", "from </path>", &e.From),
+		"description":  p.text("description", "description <text>", &e.Description),
+		"query":        p.texts("representativeQueries", "query <text>, one to a line", &e.Queries),
+		"capabilities": p.list("capabilities", "capabilities <token...>", 1, func(args []string) { e.Capabilities = args }),
+		"tags":         p.list("tags", "tags <token...>", 1, func(args []string) { e.Tags = args }),
+		"version":      p.text("version", "version <text>", &e.Version),
+		"updated_at":   p.text("updatedAt", "updated_at <date or timestamp>", &e.UpdatedAt),
+		"metadata":     {Parse: func() error { return p.metadata(&e) }, Repeats: true},
+		"member":       {Parse: func() error { return p.member(&e) }, Repeats: true},
+	})
+	h.Entries = append(h.Entries, e)
+	return err
+}
+
+// scalar matches the numbers and booleans of JSON. 007 and 1.2.3 are not among them.
+var scalar = regexp.MustCompile(`^(?:true|false|-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?)$`)
+
+func (p *parser) metadata(e *Entry) error {
+	var m Metadata
+	args := p.note("metadata")
+	if err := directive.Line(p.d, "metadata <key> <value>", &m.Key, &m.Value); err != nil {
+		return err
+	}
+	if !args[1].Quoted() && scalar.MatchString(m.Value) {
+		m.JSON, m.Value = m.Value, ""
+	}
+	e.Metadata = append(e.Metadata, m)
+	return nil
+}
+
+func (p *parser) data(e *Entry) error {
+	p.note("data")
+	if err := directive.Line(p.d, "data `<json>`, in backticks or a heredoc", &e.Data); err != nil {
+		return err
+	}
+	return p.unrewritten(e.Data)
+}
+
+func (p *parser) member(e *Entry) error {
+	var m Member
+	name := ""
+	if p.d.NextArg() {
+		name = p.d.Val()
+		p.d.Prev()
+	}
+	p.note(name)
+	if err := directive.Line(p.d, "member <name> `<json>`, in backticks or a heredoc", &m.Name, &m.Value); err != nil {
+		return err
+	}
+	e.Members = append(e.Members, m)
+	return p.unrewritten(m.Value)
+}
+
+// unrewritten refuses JSON in which Caddy has replaced {path}, {query} or their
+// kin with the long form, as it does in every token.
+func (p *parser) unrewritten(json string) error {
+	if _, after, found := strings.Cut(json, "{http."); found {
+		name, _, _ := strings.Cut(after, "}")
+		return directive.Errorf(p.d, `Caddy has turned a placeholder in this JSON into {http.%.60s}; move the document to a data_file, or write the opening brace as \u007b`, name)
+	}
+	return nil
+}

@@ -1,0 +1,101 @@
+// Package page advertises a site's manifest in the responses of its app: in the
+// Link header, in a page's head and in robots.txt.
+package page
+
+import (
+	"hash/fnv"
+	"io"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+
+	"github.com/caddyard/caddy-ard/internal/inject"
+	"github.com/caddyard/caddy-ard/internal/site"
+	"github.com/caddyard/caddy-ard/manifest"
+)
+
+const (
+	tagOpen  = `<link rel="` + manifest.Rel + `" href="`
+	tagClose = manifest.Path + `">`
+)
+
+var relativeTag = []byte(tagOpen + tagClose)
+
+// Markup is what goes into the head of a page.
+type Markup struct {
+	View       site.View
+	Tag        bool
+	LinkedData bool
+}
+
+// Edit calls next, and inserts the markup if the answer is a page.
+func (m Markup) Edit(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) (inject.Outcome, error) {
+	var whole *http.Request
+	if len(r.Header["Range"]) > 0 {
+		whole = withoutRange(r)
+	}
+	outcome, err := inject.Serve(w, r, inject.Edit{Rel: manifest.Rel, Markup: m.forHead, Version: m.version()}, next.ServeHTTP)
+	if outcome != inject.SkipRange {
+		return outcome, err
+	}
+	// Routes cannot be run twice for one request, so the second one starts afresh.
+	clear(w.Header())
+	r.Context().Value(caddyhttp.ServerCtxKey).(http.Handler).ServeHTTP(w, whole)
+	return outcome, nil
+}
+
+func withoutRange(r *http.Request) *http.Request {
+	original := r.Context().Value(caddyhttp.OriginalRequestCtxKey).(http.Request)
+	whole := r.Clone(r.Context())
+	whole.URL, whole.RequestURI, whole.Body = new(*original.URL), original.RequestURI, http.NoBody
+	whole.Header.Del("Range")
+	whole.Header.Del("If-Range")
+	return whole
+}
+
+func (m Markup) forHead(head inject.Head) []byte {
+	var tag []byte
+	switch {
+	case !m.Tag || head.HasRel:
+	case leadsElsewhere(head.Base, m.View.Origin):
+		// An origin holds nothing that HTML would need escaped.
+		tag = []byte(tagOpen + m.View.Origin.String() + tagClose)
+	default:
+		tag = relativeTag
+	}
+	if !m.LinkedData {
+		return tag
+	}
+	return append(tag[:len(tag):len(tag)], m.View.Edition.LinkedData...)
+}
+
+// leadsElsewhere reports whether a <base> would take a path to another origin.
+func leadsElsewhere(base string, origin site.Origin) bool {
+	if base == "" {
+		return false
+	}
+	u, err := url.Parse(strings.ReplaceAll(strings.TrimSpace(base), `\`, "/"))
+	if err != nil {
+		return true
+	}
+	if u.Scheme == "" && u.Host == "" {
+		return false
+	}
+	other, _ := site.NewOrigin(u.Scheme == "https" || u.Scheme == "" && origin.HTTPS, u.Host)
+	return other != origin
+}
+
+// version follows the markup, and is the same on every server of a cluster.
+func (m Markup) version() string {
+	sum := fnv.New32a()
+	if m.Tag {
+		_, _ = io.WriteString(sum, m.View.Origin.String())
+	}
+	if m.LinkedData {
+		_, _ = io.WriteString(sum, m.View.Edition.ETag)
+	}
+	return "ard" + strconv.FormatUint(uint64(sum.Sum32()), 36)
+}

@@ -1,0 +1,161 @@
+package page
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"net/http"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+
+	"github.com/caddyard/caddy-ard/internal/field"
+	"github.com/caddyard/caddy-ard/internal/site"
+	"github.com/caddyard/caddy-ard/manifest"
+)
+
+const maxRobots = 512 << 10
+
+// rule tells a real robots.txt that is labelled as HTML from an app's fallback page.
+var rule = regexp.MustCompile(`(?im)^[\s\x{feff}]*(?:user-agent|sitemap|agentmap)[ \t]*:`)
+
+// Robots serves robots.txt with an Agentmap line. Whatever could change the
+// file's meaning, above all a 5xx, which says "stay out", is passed on as it is.
+func Robots(w http.ResponseWriter, r *http.Request, origin site.Origin, next caddyhttp.Handler) error {
+	h := w.Header()
+	before := h.Clone()
+	own := &robotsWriter{ResponseWriter: w}
+	err := askPlainly(own, r, next)
+	if own.passing {
+		return err
+	}
+	if err != nil {
+		failure, _ := errors.AsType[caddyhttp.HandlerError](err)
+		if own.status != 0 || !isMissing(failure.StatusCode) {
+			_ = own.pass() // err says more than a failed write would
+			return err
+		}
+	}
+
+	body := own.body
+	switch declared := field.First(h["Content-Length"]); {
+	case own.status != http.StatusOK, field.IsHTML(h["Content-Type"]) && !rule.Match(body):
+		field.Reset(h, before)
+		body = nil
+		h.Set("Content-Type", "text/plain; charset=utf-8")
+	case bytes.IndexByte(body, 0) >= 0, declared != "" && declared != strconv.Itoa(len(body)): // UTF-16, or cut short
+		return own.pass()
+	}
+	body = withLine(body, origin.String()+manifest.Path)
+
+	sum := sha256.Sum256(body)
+	etag := fmt.Sprintf(`"%x"`, sum[:10])
+	h.Set("Etag", etag)
+	h.Del("Last-Modified")
+	h.Del("Accept-Ranges")
+	h.Del("Content-Length")
+	if field.NoneMatch(r.Header["If-None-Match"], etag) {
+		w.WriteHeader(http.StatusNotModified)
+		return nil
+	}
+	h.Set("Content-Length", strconv.Itoa(len(body)))
+	w.WriteHeader(http.StatusOK)
+	_, _ = w.Write(body) // fails only if the client has gone; dropped for HEAD
+	return nil
+}
+
+// askPlainly gets the whole file, uncompressed, whatever the client asked for.
+func askPlainly(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) error {
+	var overrides field.Overrides
+	defer overrides.Undo(r.Header)
+	overrides.Set(r.Header, "Accept-Encoding", "identity")
+	for _, name := range []string{"Range", "If-Range", "If-Match", "If-None-Match", "If-Modified-Since", "If-Unmodified-Since"} {
+		overrides.Set(r.Header, name)
+	}
+	// The server looks at its own request to drop the body for HEAD, not at this copy.
+	defer func(method string) { r.Method = method }(r.Method)
+	r.Method = http.MethodGet
+	return next.ServeHTTP(w, r)
+}
+
+func isMissing(status int) bool { return status == http.StatusNotFound || status == http.StatusGone }
+
+// withLine appends the Agentmap line unless it is there, in the file's own line ending.
+func withLine(body []byte, target string) []byte {
+	if regexp.MustCompile(`(?m)(?:^|\r)[\s\x{feff}]*(?i:agentmap)[ \t]*:[ \t]*` + regexp.QuoteMeta(target) + `(?:[\s#]|$)`).Match(body) {
+		return body
+	}
+	newline := "\n"
+	if bytes.Contains(body, []byte("\r\n")) {
+		newline = "\r\n"
+	}
+	if len(body) > 0 && !bytes.HasSuffix(body, []byte("\n")) {
+		body = append(body, newline...)
+	}
+	return append(body, "Agentmap: "+target+newline...)
+}
+
+// robotsWriter keeps an answer that may be added to or replaced, and passes on any other.
+type robotsWriter struct {
+	http.ResponseWriter
+	status  int
+	body    []byte
+	passing bool
+}
+
+func (w *robotsWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
+
+func (w *robotsWriter) WriteHeader(status int) {
+	if status < http.StatusOK {
+		w.ResponseWriter.WriteHeader(status)
+		return
+	}
+	if w.status != 0 {
+		return
+	}
+	w.status = status
+	h := w.Header()
+	mediaType, coding := field.MediaType(h["Content-Type"]), field.First(h["Content-Encoding"])
+	editable := (mediaType == "" || strings.HasPrefix(mediaType, "text/")) && (coding == "" || coding == "identity") && !field.NoTransform(h) && !field.Signed(h)
+	if !isMissing(status) && (status != http.StatusOK || !editable) {
+		_ = w.pass() // there is no body yet to fail on
+	}
+}
+
+// pass sends what has been kept, and all that follows.
+func (w *robotsWriter) pass() error {
+	if w.status == 0 || isMissing(w.status) {
+		return nil
+	}
+	w.passing = true
+	w.ResponseWriter.WriteHeader(w.status)
+	if len(w.body) == 0 {
+		return nil
+	}
+	_, err := w.ResponseWriter.Write(w.body)
+	return err
+}
+
+func (w *robotsWriter) Write(p []byte) (int, error) {
+	w.WriteHeader(http.StatusOK)
+	switch {
+	case w.passing:
+		return w.ResponseWriter.Write(p)
+	case isMissing(w.status):
+		return len(p), nil
+	}
+	if w.body = append(w.body, p...); len(w.body) > maxRobots {
+		return len(p), w.pass()
+	}
+	return len(p), nil
+}
+
+func (w *robotsWriter) FlushError() error {
+	if w.WriteHeader(http.StatusOK); !w.passing {
+		return nil
+	}
+	return http.NewResponseController(w.ResponseWriter).Flush()
+}

@@ -1,0 +1,141 @@
+// Package serve answers requests for the manifest, at both of its paths.
+package serve
+
+import (
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/caddyard/caddy-ard/internal/field"
+	"github.com/caddyard/caddy-ard/internal/site"
+	"github.com/caddyard/caddy-ard/manifest"
+)
+
+const (
+	allowed    = "GET, HEAD, OPTIONS"
+	plainJSON  = "application/json"
+	retryAfter = "30"
+)
+
+// Request is a request for one of the two paths.
+type Request struct {
+	*http.Request
+	// MediaType is what the path serves in place of plain JSON, if the client prefers it.
+	MediaType string
+	// Redirect is set if the path is to lead to the current one.
+	Redirect bool
+	// Identified is set if the server knows who the client is.
+	Identified bool
+}
+
+// Answer writes the response, and returns its status. The site must be
+// advertised or unavailable.
+func Answer(w http.ResponseWriter, r Request, v site.View) int {
+	h := header{Header: w.Header(), values: make([]string, 0, 10)}
+	h.offer("Access-Control-Allow-Origin", "*")
+	h.offer("Access-Control-Expose-Headers", "ETag")
+	h.set("X-Content-Type-Options", "nosniff")
+	if r.Identified || len(r.Header["Authorization"]) > 0 || len(r.Header["Cookie"]) > 0 {
+		h.offer("Cache-Control", "private, max-age=300")
+	} else {
+		h.offer("Cache-Control", "public, max-age=300")
+	}
+
+	// A 301 rather than a 308, which some crawlers do not follow.
+	status := http.StatusMovedPermanently
+	switch {
+	case r.Method == http.MethodOptions:
+		h.set("Allow", allowed)
+		h.offer("Access-Control-Allow-Methods", allowed)
+		h.offer("Access-Control-Allow-Headers", "If-None-Match, *")
+		h.offer("Access-Control-Max-Age", "86400")
+		status = http.StatusNoContent
+	case r.Method != http.MethodGet && r.Method != http.MethodHead:
+		h.set("Allow", allowed)
+		h.set("Cache-Control", "no-store")
+		status = http.StatusMethodNotAllowed
+	case v.Unavailable:
+		h.set("Retry-After", retryAfter)
+		h.set("Cache-Control", "no-store")
+		status = http.StatusServiceUnavailable
+	case v.Alias != nil:
+		h.set("Location", v.Alias.String()+manifest.Path)
+	case r.Redirect:
+		h.set("Location", manifest.Path)
+	default:
+		return send(w, &h, r, v.Edition)
+	}
+	w.WriteHeader(status)
+	return status
+}
+
+func send(w http.ResponseWriter, h *header, r Request, e *site.Edition) int {
+	// Each representation has a strong ETag of its own (RFC 9110 section 8.8.3). The
+	// suffix is not "-gzip", which Caddy's encode handler would strip from requests.
+	body, mediaType, etag, gzipped := e.Body, plainJSON, e.ETag, false
+	if prefers(r.Header["Accept"], r.MediaType) {
+		mediaType, etag = r.MediaType, etag[:len(etag)-1]+`-t"`
+	}
+	if field.Quality(r.Header["Accept-Encoding"], "gzip", "*") > 0 && e.Gzip() != nil {
+		body, etag, gzipped = e.Gzip(), etag[:len(etag)-1]+`-z"`, true
+	}
+	h.set("Etag", etag)
+	h.add("Vary", "Accept, Accept-Encoding")
+	if field.NoneMatch(r.Header["If-None-Match"], etag) {
+		w.WriteHeader(http.StatusNotModified)
+		return http.StatusNotModified
+	}
+
+	h.set("Content-Type", mediaType)
+	h.set("Content-Length", strconv.Itoa(len(body)))
+	if gzipped {
+		h.set("Content-Encoding", "gzip")
+	}
+	w.WriteHeader(http.StatusOK)
+	if r.Method != http.MethodHead {
+		_, _ = w.Write(body) // fails only if the client has gone
+	}
+	return http.StatusOK
+}
+
+// prefers reports whether Accept ranks mediaType above plain JSON, or the same
+// and names it first.
+func prefers(accept []string, mediaType string) bool {
+	own := field.Quality(accept, mediaType)
+	if own == 0 {
+		return false
+	}
+	if plain := field.Quality(accept, plainJSON, "application/*", "*/*"); own != plain {
+		return own > plain
+	}
+	before, _, _ := strings.Cut(strings.ToLower(strings.Join(accept, ",")), plainJSON)
+	return strings.Contains(before, mediaType)
+}
+
+// header sets a response's fields from one allocation. Values cannot be shared
+// between responses, because Caddy's header handler edits them in place.
+type header struct {
+	http.Header
+	values []string
+}
+
+func (h *header) set(name, value string) {
+	h.values = append(h.values, value)
+	h.Header[name] = slices.Clip(h.values[len(h.values)-1:])
+}
+
+// offer sets a field unless Caddy's header directive has.
+func (h *header) offer(name, value string) {
+	if len(h.Header[name]) == 0 {
+		h.set(name, value)
+	}
+}
+
+func (h *header) add(name, value string) {
+	if present := h.Header[name]; len(present) > 0 {
+		h.Header[name] = append(slices.Clip(present), value)
+	} else {
+		h.set(name, value)
+	}
+}

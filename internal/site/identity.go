@@ -1,0 +1,94 @@
+package site
+
+import (
+	"cmp"
+	"fmt"
+	"net/url"
+	"strconv"
+	"strings"
+
+	"github.com/caddyard/caddy-ard/internal/expand"
+	"github.com/caddyard/caddy-ard/internal/hostname"
+	"github.com/caddyard/caddy-ard/manifest"
+)
+
+// Origin is a scheme, a normalised host name, and a port that is zero for the
+// scheme's own.
+type Origin struct {
+	Host  string
+	Port  uint16
+	HTTPS bool
+}
+
+// NewOrigin normalises a Host header. It reports false if that is neither a DNS
+// name nor an IP address.
+func NewOrigin(https bool, hostport string) (Origin, bool) {
+	host, port, ok := hostname.Split(hostport)
+	if https && port == 443 || !https && port == 80 {
+		port = 0
+	}
+	return Origin{Host: host, Port: port, HTTPS: https}, ok
+}
+
+func (o Origin) String() string {
+	scheme, port := "http://", ""
+	if o.HTTPS {
+		scheme = "https://"
+	}
+	if o.Port != 0 {
+		port = ":" + strconv.Itoa(int(o.Port))
+	}
+	return scheme + o.Host + port
+}
+
+// Identity holds the origin and publisher options. Zero fields follow the request.
+type Identity struct {
+	Origin    Origin
+	Publisher string
+}
+
+// ParseOrigin reads the origin option.
+func ParseOrigin(text string) (Origin, error) {
+	if u, err := url.Parse(text); err == nil && (u.Scheme == "http" || u.Scheme == "https") {
+		if o, ok := NewOrigin(u.Scheme == "https", u.Host); ok && u.User == nil && strings.Trim(u.Path, "/")+u.RawQuery+u.Fragment == "" {
+			return o, nil
+		}
+	}
+	return Origin{}, fmt.Errorf("%q is not an origin; write scheme://host[:port], such as https://example.com", expand.For(text, "{host}"))
+}
+
+// ParsePublisher reads the publisher option.
+func ParsePublisher(text string) (string, error) {
+	if name, ok := hostname.Normalize(text); ok && hostname.IsDomain(name) {
+		return name, nil
+	}
+	return "", fmt.Errorf("%q is not a domain name; write one with a dot and no scheme or port, such as example.com", expand.For(text, "{host}"))
+}
+
+func (id Identity) fixed() bool {
+	return id.Origin.Host != "" && !expand.HasHost(id.Origin.Host+id.Publisher)
+}
+
+func (id Identity) originFor(requested Origin) Origin {
+	if id.Origin.Host == "" {
+		return requested
+	}
+	id.Origin.Host = expand.For(id.Origin.Host, requested.Host)
+	return id.Origin
+}
+
+func (id Identity) site(host string, origin Origin) manifest.Site {
+	return manifest.Site{Origin: origin.String(), Publisher: manifest.PublisherFor(cmp.Or(expand.For(id.Publisher, host), origin.Host))}
+}
+
+// atLoad returns what is known of the site before any request.
+func (id Identity) atLoad() manifest.Site {
+	var known manifest.Site
+	if id.Origin.Host != "" && !expand.HasHost(id.Origin.Host) {
+		known.Origin = id.Origin.String()
+	}
+	if name := cmp.Or(id.Publisher, id.Origin.Host); name != "" && !expand.HasHost(name) {
+		known.Publisher = manifest.PublisherFor(name)
+	}
+	return known
+}

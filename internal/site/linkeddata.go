@@ -1,0 +1,54 @@
+package site
+
+import (
+	"fmt"
+	"unicode/utf16"
+	"unicode/utf8"
+
+	"github.com/caddyard/caddy-ard/manifest"
+)
+
+const maxLinkedData = 64 << 10
+
+// linkedData returns a script element for each entry that fits.
+func linkedData(entries []manifest.Entry) ([]byte, manifest.Findings) {
+	var scripts []byte
+	leftOut := 0
+	for _, e := range entries {
+		document := e.LinkedData()
+		if len(scripts)+len(document) > maxLinkedData {
+			leftOut++
+			continue
+		}
+		more := append(appendInert(append(scripts, `<script type="application/ld+json">`...), document), "</script>"...)
+		if len(more) > maxLinkedData {
+			leftOut++
+			continue
+		}
+		scripts = more
+	}
+	if leftOut == 0 {
+		return scripts, nil
+	}
+	return scripts, manifest.Findings{{
+		Code: codeLinkedData, Severity: manifest.Warning,
+		Message: fmt.Sprintf("%d of %d entries are past the limit of %d KiB of JSON-LD in a page", leftOut, len(entries), maxLinkedData>>10),
+		Fix:     "put the most important entries first; all of them are in the manifest",
+	}}
+}
+
+// appendInert escapes JSON so that it is the same in any ASCII-compatible charset
+// and cannot end a script element or open a comment. These characters occur only
+// in JSON's strings, where an escape means the same.
+func appendInert(out, json []byte) []byte {
+	for _, r := range string(json) {
+		if r < utf8.RuneSelf && r != '<' && r != '>' && r != '&' {
+			out = append(out, byte(r))
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			out = fmt.Appendf(out, `\u%04x`, unit)
+		}
+	}
+	return out
+}

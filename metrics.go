@@ -1,0 +1,58 @@
+package caddyard
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"strconv"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/caddyard/caddy-ard/internal/discover"
+	"github.com/caddyard/caddy-ard/internal/inject"
+)
+
+// The counters last as long as the process, whereas each configuration has a new
+// registry. None has a host label: clients choose the host.
+var (
+	manifestAnswers = prometheus.NewCounterVec(counter("manifest_answers_total", "Answers on the two manifest paths, by status code."), []string{"code"})
+	sourceReads     = prometheus.NewCounterVec(counter("source_reads_total", "Reads of files, tenants' documents and the app's documents, by outcome."), []string{"source", "outcome"})
+	pagesEdited     = prometheus.NewCounter(counter("pages_edited_total", "Pages that got a link tag or JSON-LD."))
+	pagesSkipped    = prometheus.NewCounterVec(counter("pages_skipped_total", "Responses on a link_tag or json_ld path that were not edited, by reason."), []string{"reason"})
+
+	manifestsServed = manifestAnswers.WithLabelValues("200")
+)
+
+func counter(name, help string) prometheus.CounterOpts {
+	return prometheus.CounterOpts{Namespace: "caddy", Subsystem: "ard", Name: name, Help: help}
+}
+
+func registerMetrics(registry *prometheus.Registry) error {
+	for _, collector := range []prometheus.Collector{manifestAnswers, sourceReads, pagesEdited, pagesSkipped} {
+		err := registry.Register(collector)
+		if _, byAnotherBlock := errors.AsType[prometheus.AlreadyRegisteredError](err); err != nil && !byAnotherBlock {
+			return fmt.Errorf("registering metrics: %w", err)
+		}
+	}
+	return nil
+}
+
+func countAnswer(status int) {
+	if status == http.StatusOK {
+		manifestsServed.Inc()
+	} else {
+		manifestAnswers.WithLabelValues(strconv.Itoa(status)).Inc()
+	}
+}
+
+func countRead(source string, outcome discover.Outcome) {
+	sourceReads.WithLabelValues(source, string(outcome)).Inc()
+}
+
+func countPage(outcome inject.Outcome) {
+	if outcome == inject.Edited {
+		pagesEdited.Inc()
+	} else {
+		pagesSkipped.WithLabelValues(string(outcome)).Inc()
+	}
+}

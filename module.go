@@ -1,0 +1,145 @@
+// Package caddyard is a Caddy module that makes a site discoverable by AI agents
+// through Agentic Resource Discovery (ARD).
+//
+// Importing it registers the ard directive and handler, the tenant sources, the
+// /ard/ routes of the admin API, and the caddy ard commands.
+package caddyard
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"net"
+	"net/http"
+
+	"github.com/caddyserver/caddy/v2"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+	"go.uber.org/zap"
+
+	"github.com/caddyard/caddy-ard/internal/discover"
+	"github.com/caddyard/caddy-ard/internal/site"
+)
+
+func init() { caddy.RegisterModule(Handler{}) }
+
+// Handler serves a site's ARD manifest at `/.well-known/ard.json`, redirects the
+// former path to it, and advertises it in the site's pages.
+//
+// It needs one source at least: entries, files, discover or tenant. Text and URL
+// values take `{env.*}`, which is resolved at load, and `{host}`.
+//
+// The manifest is public: it is served ahead of any authentication that comes
+// later in the route.
+type Handler struct {
+	// The site's public `scheme://host[:port]`. Default: that of each request.
+	Origin string `json:"origin,omitempty"`
+
+	// The domain in the site's identifiers. Default: the origin's host.
+	Publisher string `json:"publisher,omitempty"`
+
+	// Who publishes. Default: the first source's host, else the host name.
+	Host *Host `json:"host,omitempty"`
+
+	// Entries written in the configuration.
+	Entries []Entry `json:"entries,omitempty"`
+
+	// Paths or globs of manifest files. Edits are picked up without a reload.
+	Files []string `json:"files,omitempty"`
+
+	// If set, the documents that the app already serves are listed.
+	Discover *Discover `json:"discover,omitempty"`
+
+	// Where each host's own document is. If set, a host without one gets nothing.
+	TenantRaw json.RawMessage `json:"tenant,omitempty" caddy:"namespace=http.ard.tenants inline_key=source"`
+
+	// How soon a source is read again. Default: 2s for files, 1m for other tenant
+	// sources, and 10m for the app's documents.
+	Refresh caddy.Duration `json:"refresh,omitempty"`
+
+	// What `/.well-known/ai-catalog.json` does: `redirect` (default), `serve` or `off`.
+	Legacy string `json:"legacy,omitempty"`
+
+	// Whether HTML responses and `/` get a Link header. Default: true.
+	LinkHeader *bool `json:"link_header,omitempty"`
+
+	// The pages that get a `<link rel="ard">`. Default: `/`.
+	LinkTag *Pages `json:"link_tag,omitempty"`
+
+	// The pages that get the entries as JSON-LD. Default: none.
+	JSONLD *Pages `json:"json_ld,omitempty"`
+
+	// Whether robots.txt gets an Agentmap line.
+	Agentmap bool `json:"agentmap,omitempty"`
+
+	sites     *site.Block
+	cacheKey  *[sha256.Size]byte
+	tagPaths  caddyhttp.MatchPath
+	dataPaths caddyhttp.MatchPath
+	logger    *zap.Logger
+}
+
+// CaddyModule returns the Caddy module information.
+func (Handler) CaddyModule() caddy.ModuleInfo {
+	return caddy.ModuleInfo{ID: "http.handlers.ard", New: func() caddy.Module { return new(Handler) }}
+}
+
+// caches carries last good copies over a reload that leaves a block unchanged.
+var caches = caddy.NewUsagePool()
+
+type pooledCache struct{ *site.Cache }
+
+func (pooledCache) Destruct() error { return nil }
+
+// Provision checks the configuration and the operator's files. It uses no
+// network, since caddy validate runs it too.
+func (h *Handler) Provision(ctx caddy.Context) error {
+	h.logger = ctx.Logger()
+	c := h.compile()
+	if err := c.findings.Err(); err != nil {
+		return err
+	}
+	h.tagPaths, h.dataPaths = c.tagPaths, c.dataPaths
+	if err := registerMetrics(ctx.GetMetricsRegistry()); err != nil {
+		return err
+	}
+
+	key := fmt.Appendf(nil, "%#v %s", c.site, h.TenantRaw)
+	// What the app shows on one listener says nothing of another, such as an internal one.
+	if server, ok := ctx.Value(caddyhttp.ServerCtxKey).(*caddyhttp.Server); ok && !c.site.Plan.Empty() {
+		key = fmt.Append(key, server.Listen)
+	}
+	if err := h.loadTenant(ctx, &c.site); err != nil {
+		return err
+	}
+	h.cacheKey = new(sha256.Sum256(key))
+	cache, _, err := caches.LoadOrNew(*h.cacheKey, func() (caddy.Destructor, error) { return pooledCache{site.NewCache()}, nil })
+	if err != nil {
+		return err
+	}
+	h.sites, err = site.New(c.site, site.Hooks{Log: h.logger, Visitor: visitorFor, OnRead: countRead}, cache.(pooledCache).Cache)
+	return err
+}
+
+// Cleanup ends the reads under way. It also follows a failed Provision.
+func (h *Handler) Cleanup() error {
+	if h.sites != nil {
+		h.sites.Close()
+	}
+	if h.cacheKey == nil {
+		return nil
+	}
+	_, err := caches.Delete(*h.cacheKey)
+	return err
+}
+
+// visitorFor keeps of r only which server and listener it came in by.
+func visitorFor(r *http.Request) discover.Visitor {
+	listener, _ := r.Context().Value(http.LocalAddrContextKey).(net.Addr)
+	return discover.Visitor{Server: r.Context().Value(caddyhttp.ServerCtxKey).(*caddyhttp.Server), Listener: listener, TLS: r.TLS != nil}
+}
+
+var (
+	_ caddy.Provisioner           = (*Handler)(nil)
+	_ caddy.CleanerUpper          = (*Handler)(nil)
+	_ caddyhttp.MiddlewareHandler = (*Handler)(nil)
+)

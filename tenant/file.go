@@ -1,0 +1,94 @@
+package tenant
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"github.com/caddyserver/caddy/v2"
+	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
+
+	"github.com/caddyard/caddy-ard/internal/directive"
+	"github.com/caddyard/caddy-ard/internal/disk"
+	"github.com/caddyard/caddy-ard/internal/expand"
+	"github.com/caddyard/caddy-ard/manifest"
+)
+
+func init() { caddy.RegisterModule(File{}) }
+
+// File reads each site's document from a file of its own.
+type File struct {
+	// Where a site's file is, with `{host}` in it. Only regular files are read,
+	// and no link may lead out of the folder before the first `{host}`.
+	Path string `json:"path,omitempty"`
+
+	folder, rest string
+}
+
+// CaddyModule returns the Caddy module information.
+func (File) CaddyModule() caddy.ModuleInfo {
+	return caddy.ModuleInfo{ID: "http.ard.tenants.file", New: func() caddy.Module { return new(File) }}
+}
+
+// Provision splits the path at the end of its fixed folder.
+func (f *File) Provision(caddy.Context) error { return f.compile() }
+
+func (f *File) compile() error {
+	path, err := expand.Text(f.Path)
+	if err != nil {
+		return err
+	}
+	path = filepath.Clean(path)
+	fixed, _, hasHost := strings.Cut(path, expand.Host)
+	if !hasHost {
+		return fmt.Errorf("the tenant path %q lacks {host}; write one such as /srv/ard/{host}.json, or use file for a manifest that all hosts share", f.Path)
+	}
+	f.folder, _ = filepath.Split(fixed)
+	f.rest = path[len(f.folder):]
+	return nil
+}
+
+// Load implements Source.
+func (f *File) Load(_ context.Context, host, version string) (Document, error) {
+	name := expand.For(f.rest, host)
+	if disk.Unchanged(f.folder+name, version) {
+		return Document{Unchanged: true}, nil
+	}
+	body, version, err := disk.Read(f.open, name, manifest.MaxBytes)
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) || errors.Is(err, syscall.ENAMETOOLONG) {
+		return Document{Absent: true}, nil
+	}
+	return Document{Body: body, Version: version}, err
+}
+
+// open looks the folder up each time, since a deployment may swap it for another.
+func (f *File) open(name string, flag int, perm fs.FileMode) (*os.File, error) {
+	root, err := os.OpenRoot(filepath.Clean(f.folder))
+	if err != nil {
+		return nil, err
+	}
+	defer root.Close()
+	return root.OpenFile(name, flag, perm)
+}
+
+// UnmarshalCaddyfile sets up the source from Caddyfile tokens. Syntax:
+//
+//	file <path with {host}>
+func (f *File) UnmarshalCaddyfile(d *caddyfile.Dispenser) error {
+	d.Next()
+	if err := directive.Line(d, "tenant file <path with {host}>", &f.Path); err != nil || expand.HasEnv(f.Path) {
+		return err
+	}
+	return directive.At(d.Token(), f.compile())
+}
+
+var (
+	_ Source                = (*File)(nil)
+	_ caddy.Provisioner     = (*File)(nil)
+	_ caddyfile.Unmarshaler = (*File)(nil)
+)

@@ -1,0 +1,189 @@
+package tenant
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/caddyserver/caddy/v2"
+	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/caddyard/caddy-ard/internal/directive"
+	"github.com/caddyard/caddy-ard/internal/disk"
+	"github.com/caddyard/caddy-ard/internal/expand"
+	"github.com/caddyard/caddy-ard/internal/field"
+	"github.com/caddyard/caddy-ard/manifest"
+)
+
+func init() { caddy.RegisterModule(HTTP{}) }
+
+// HTTP asks a control plane for each site's document. A 200 is the document, and
+// a 404 or 410 means that there is none. Redirects are not followed.
+type HTTP struct {
+	// The URL to get, with `{host}` in its path or query.
+	URL string `json:"url,omitempty"`
+
+	// Headers to send, such as Authorization. Values take `{env.*}` and `{host}`.
+	Headers http.Header `json:"headers,omitempty"`
+
+	url     string
+	headers http.Header
+	client  *http.Client
+}
+
+// CaddyModule returns the Caddy module information.
+func (HTTP) CaddyModule() caddy.ModuleInfo {
+	return caddy.ModuleInfo{ID: "http.ard.tenants.http", New: func() caddy.Module { return new(HTTP) }}
+}
+
+// Provision resolves placeholders and sets up the client.
+func (h *HTTP) Provision(caddy.Context) error {
+	const idleConnections = 32
+	h.client = &http.Client{
+		Transport: &http.Transport{
+			Proxy: http.ProxyFromEnvironment, ForceAttemptHTTP2: true, TLSHandshakeTimeout: 10 * time.Second,
+			MaxIdleConnsPerHost: idleConnections, IdleConnTimeout: time.Minute,
+		},
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}
+	return errors.Join(h.compileURL(), h.compileHeaders())
+}
+
+func (h *HTTP) compileURL() (err error) {
+	if h.url, err = expand.Text(h.URL); err != nil {
+		return err
+	}
+	const example = "https://panel.internal/ard/{host}"
+	switch u, err := url.Parse(h.url); {
+	case err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https":
+		return fmt.Errorf("the tenant URL %q is not an http or https URL; write one such as %s", h.URL, example)
+	case expand.HasHost(u.Host + u.User.String()):
+		return fmt.Errorf("the tenant URL %q has {host} in its authority, which would let clients choose the server; put it in the path or query, as in %s", h.URL, example)
+	case !expand.HasHost(u.RequestURI()):
+		return fmt.Errorf("the tenant URL %q lacks {host}; put it in the path or query, as in %s", h.URL, example)
+	}
+	return nil
+}
+
+func (h *HTTP) compileHeaders() error {
+	h.headers = http.Header{}
+	for name, values := range h.Headers {
+		for _, written := range values {
+			value, err := expand.Text(written)
+			if err != nil {
+				return fmt.Errorf("header %s: %w", name, err)
+			}
+			if !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value) {
+				return fmt.Errorf("header %q has a character that HTTP does not allow; remove any colon from the name and any line break from the value", name)
+			}
+			h.headers.Add(name, value)
+		}
+	}
+	return nil
+}
+
+// Cleanup closes the connections to the control plane.
+func (h *HTTP) Cleanup() error {
+	h.client.CloseIdleConnections()
+	return nil
+}
+
+// Load implements Source. A version is the header of a conditional request.
+func (h *HTTP) Load(ctx context.Context, host, version string) (Document, error) {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, expand.For(h.url, url.QueryEscape(host)), nil)
+	if err != nil {
+		return Document{}, withoutURL(err)
+	}
+	req.Header = http.Header{"User-Agent": {field.UserAgent}, "Accept": {"application/json"}}
+	own := h.headers.Clone()
+	for _, values := range own {
+		for i := range values {
+			values[i] = expand.For(values[i], host)
+		}
+	}
+	maps.Copy(req.Header, own)
+	req.Host = own.Get("Host")
+	if name, value, ok := strings.Cut(version, ":"); ok {
+		req.Header.Set(name, value)
+	}
+
+	resp, err := h.client.Do(req)
+	if err != nil {
+		return Document{}, withoutURL(err)
+	}
+	defer resp.Body.Close()
+	if resp.StatusCode == http.StatusOK {
+		body, err := disk.ReadAll(resp.Body, resp.ContentLength, manifest.MaxBytes)
+		return Document{Body: body, Version: condition(resp.Header)}, err
+	}
+	_, _ = io.CopyN(io.Discard, resp.Body, 16<<10) // so that the connection can be used again
+	switch {
+	case resp.StatusCode == http.StatusNotFound, resp.StatusCode == http.StatusGone:
+		return Document{Absent: true}, nil
+	case resp.StatusCode == http.StatusNotModified && version != "":
+		return Document{Unchanged: true}, nil
+	}
+	return Document{}, fmt.Errorf("the control plane answered with status %d", resp.StatusCode)
+}
+
+// condition returns the header that asks whether a response is still current. A
+// date has whole seconds, so it counts only once that second is over.
+func condition(h http.Header) string {
+	if etag := h.Get("Etag"); etag != "" {
+		return "If-None-Match:" + etag
+	}
+	if modified := h.Get("Last-Modified"); modified != "" && modified != h.Get("Date") {
+		return "If-Modified-Since:" + modified
+	}
+	return ""
+}
+
+// withoutURL keeps the URL, which may hold a secret, out of logs.
+func withoutURL(err error) error {
+	if urlErr, ok := errors.AsType[*url.Error](err); ok {
+		err = urlErr.Err
+	}
+	return fmt.Errorf("asking the control plane: %w", err)
+}
+
+// UnmarshalCaddyfile sets up the source from Caddyfile tokens. Syntax:
+//
+//	http <url with {host}> {
+//		header <name> <value>
+//	}
+func (h *HTTP) UnmarshalCaddyfile(d *caddyfile.Dispenser) error {
+	d.Next()
+	if err := directive.Args(d, "tenant http <url with {host}>", &h.URL); err != nil {
+		return err
+	}
+	if !expand.HasEnv(h.URL) {
+		if err := directive.At(d.Token(), h.compileURL()); err != nil {
+			return err
+		}
+	}
+	return directive.Block(d, "tenant http", directive.Options{
+		"header": {Repeats: true, Parse: func() error {
+			var name, value string
+			err := directive.Line(d, "header <name> <value>", &name, &value)
+			if h.Headers == nil {
+				h.Headers = http.Header{}
+			}
+			h.Headers.Add(name, value)
+			return err
+		}},
+	})
+}
+
+var (
+	_ Source                = (*HTTP)(nil)
+	_ caddy.Provisioner     = (*HTTP)(nil)
+	_ caddy.CleanerUpper    = (*HTTP)(nil)
+	_ caddyfile.Unmarshaler = (*HTTP)(nil)
+)

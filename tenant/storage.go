@@ -1,0 +1,56 @@
+package tenant
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+
+	"github.com/caddyserver/caddy/v2"
+	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
+
+	"github.com/caddyard/caddy-ard/internal/directive"
+	"github.com/caddyard/caddy-ard/internal/store"
+)
+
+func init() { caddy.RegisterModule(Storage{}) }
+
+// Storage reads each site's document from the key `ard/tenants/<host>.json` in
+// Caddy's configured storage, where the admin API's `/ard/tenants/<host>` puts it.
+type Storage struct {
+	tenants store.Tenants
+}
+
+// CaddyModule returns the Caddy module information.
+func (Storage) CaddyModule() caddy.ModuleInfo {
+	return caddy.ModuleInfo{ID: "http.ard.tenants.storage", New: func() caddy.Module { return new(Storage) }}
+}
+
+// Provision finds the configured storage.
+func (s *Storage) Provision(ctx caddy.Context) error {
+	s.tenants = store.Tenants{Storage: ctx.Storage()}
+	return nil
+}
+
+// Load implements Source. Asking storage for a key's age would cost as much as
+// reading it, so there are no versions.
+func (s *Storage) Load(ctx context.Context, host, _ string) (Document, error) {
+	body, err := s.tenants.Get(ctx, host)
+	if errors.Is(err, fs.ErrNotExist) {
+		return Document{Absent: true}, nil
+	}
+	return Document{Body: body}, err
+}
+
+// UnmarshalCaddyfile sets up the source from Caddyfile tokens. Syntax:
+//
+//	storage
+func (*Storage) UnmarshalCaddyfile(d *caddyfile.Dispenser) error {
+	d.Next()
+	return directive.Line(d, "tenant storage")
+}
+
+var (
+	_ Source                = (*Storage)(nil)
+	_ caddy.Provisioner     = (*Storage)(nil)
+	_ caddyfile.Unmarshaler = (*Storage)(nil)
+)

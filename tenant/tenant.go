@@ -1,0 +1,34 @@
+// Package tenant defines where the ard handler gets each site's own document
+// from, and has the file, http and storage sources.
+//
+// To add a source, register a Caddy module in the namespace http.ard.tenants
+// that implements [Source]. If it also implements caddyfile.Unmarshaler, it can
+// be named in a Caddyfile: tenant <name> [<args...>].
+package tenant
+
+import "context"
+
+// Source holds the documents of many sites. The handler does the caching,
+// checking and retrying, and bounds how many calls are under way.
+type Source interface {
+	// Load returns the document of a host. The host is in lower case and punycode,
+	// has no port, and holds only letters, digits, dots and hyphens, unless it is
+	// an IPv6 address in brackets. version is the Version last returned for it,
+	// or empty.
+	//
+	// An error keeps the last good copy in service. Load is called from many
+	// goroutines, and must return soon after ctx is done.
+	Load(ctx context.Context, host, version string) (Document, error)
+}
+
+// Document is what a Source has for one host.
+type Document struct {
+	// Body is a manifest, or {"aliasOf": "<host>"}. The caller keeps it.
+	Body []byte
+	// Version is optional. It identifies Body, as an ETag does.
+	Version string
+	// Absent means that the host has no document, which switches ARD off for it.
+	Absent bool
+	// Unchanged means that the version passed to Load is still the current one.
+	Unchanged bool
+}
