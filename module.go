@@ -16,6 +16,7 @@ import (
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 	"go.uber.org/zap"
 
+	_ "github.com/caddyard/caddy-ard/internal/cli" // the caddy ard commands
 	"github.com/caddyard/caddy-ard/internal/discover"
 	"github.com/caddyard/caddy-ard/internal/site"
 )

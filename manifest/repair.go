@@ -34,7 +34,7 @@ func (o *object) repairIdentifier(id *string) {
 	mended := urnPrefix + parts[2] + ":" + strings.TrimSpace(parts[3])
 	switch {
 	case parts[1] == "ai":
-		o.repaired(Error, codeOldPrefix, memberIdentifier, "the identifier has the former prefix urn:ai:", "write "+quote(mended))
+		o.repaired(Error, codeOldPrefix, memberIdentifier, "the identifier has the former prefix urn:ai:", "start it with "+urnPrefix)
 	case mended != *id:
 		asReceived := Error
 		if urnPattern.MatchString(*id) { // valid, but not equal to its lower-case twin

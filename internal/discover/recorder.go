@@ -5,7 +5,10 @@ import (
 	"errors"
 	"net/http"
 
+	"github.com/klauspost/compress/gzip"
+
 	"github.com/caddyard/caddy-ard/internal/derive"
+	"github.com/caddyard/caddy-ard/internal/disk"
 	"github.com/caddyard/caddy-ard/internal/field"
 )
 
@@ -59,4 +62,18 @@ func (w *recorder) Write(p []byte) (int, error) {
 		return 0, errEnough
 	}
 	return len(p), nil
+}
+
+// decode undoes gzip, which object stores send whether it is accepted or not.
+func (w *recorder) decode() {
+	if field.First(w.header["Content-Encoding"]) != "gzip" || len(w.body) == 0 {
+		return
+	}
+	r, err := gzip.NewReader(bytes.NewReader(w.body))
+	if err == nil {
+		w.body, err = disk.ReadAll(r, -1, derive.MaxBytes)
+	}
+	if err != nil {
+		w.broken = err.Error()
+	}
 }

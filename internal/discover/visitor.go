@@ -131,6 +131,7 @@ func (v Visitor) get(ctx context.Context, target *url.URL, conditions http.Heade
 	r := v.Request(ctx, target)
 	maps.Copy(r.Header, conditions)
 	v.Server.ServeHTTP(got, r)
+	got.decode()
 	return got
 }
 

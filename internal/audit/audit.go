@@ -1,0 +1,87 @@
+// Package audit tells whether agents can find a site, and what to change if not.
+package audit
+
+import (
+	"context"
+	"net/url"
+	"slices"
+	"time"
+
+	"github.com/caddyard/caddy-ard/manifest"
+)
+
+// The findings that only a live site or a registry can give. docs/findings.md explains them.
+const (
+	codeServedAsHTML  manifest.Code = "served-as-html"
+	codeLogin         manifest.Code = "login-required"
+	codeLegacyOnly    manifest.Code = "legacy-only"
+	codeMissing       manifest.Code = "manifest-missing"
+	codeUnavailable   manifest.Code = "manifest-unavailable"
+	codeContentType   manifest.Code = "content-type"
+	codeCORS          manifest.Code = "missing-cors"
+	codeRedirects     manifest.Code = "too-many-redirects"
+	codeLegacyMissing manifest.Code = "legacy-missing"
+	codeURLIsPage     manifest.Code = "url-is-page"
+	codeDeadURL       manifest.Code = "dead-url"
+	codeLockedURL     manifest.Code = "locked-url"
+	codeBlockedURL    manifest.Code = "blocked-url"
+	codeUncheckedURL  manifest.Code = "unchecked-url"
+	codeTypeMismatch  manifest.Code = "type-mismatch"
+	codeDeadSignal    manifest.Code = "dead-signal"
+	codeNoSignal      manifest.Code = "signal-missing"
+	codeRank          manifest.Code = "registry-rank"
+	codeNotRanked     manifest.Code = "registry-not-ranked"
+	codeNotIndexed    manifest.Code = "registry-not-indexed"
+	codeRegistryError manifest.Code = "registry-error"
+)
+
+// phaseTimeout bounds the fetches of all entries' URLs, and again the searches.
+const phaseTimeout = 2 * time.Minute
+
+// Options adjust a check.
+type Options struct {
+	// Publisher is the normalised domain that identifiers should name, if not the site's.
+	Publisher string
+	// Registry is the base URL of a registry to search, or nil.
+	Registry *url.URL
+	// Progress, if set, is told how many requests of a phase are done. Calls do not overlap.
+	Progress func(done, total int)
+	// Network is the system's unless set.
+	Network Network
+}
+
+// Report is the result of a check.
+type Report struct {
+	Target  string `json:"target"`
+	Entries int    `json:"entries"`
+	// Signals is empty for a file.
+	Signals  []Signal          `json:"signals,omitempty"`
+	Findings manifest.Findings `json:"findings"`
+	// Incomplete means that the registry could not be asked everything.
+	Incomplete bool `json:"incomplete,omitempty"`
+}
+
+// Signal is one way in which a site can point at its manifest.
+type Signal struct {
+	Name    string `json:"name"`
+	Present bool   `json:"present"`
+}
+
+func (r *Report) add(severity manifest.Severity, code manifest.Code, at manifest.Place, message, fix string) {
+	r.Findings = append(r.Findings, manifest.Finding{Code: code, Severity: severity, Place: at, Message: message, Fix: fix})
+}
+
+// File judges a document as the file option of the ard directive would.
+func File(ctx context.Context, name string, data []byte, opts Options) Report {
+	m, repairs := manifest.Parse(name, data)
+	report := Report{Target: name, Findings: repairs}
+	if m == nil {
+		return report
+	}
+	site := manifest.Site{Publisher: opts.Publisher}
+	valid, checked := m.Complete(site).Check(site, manifest.Operator)
+	report.Entries = len(m.Entries)
+	report.Findings = slices.Concat(repairs, checked, manifest.CheckSize(name, len(valid.Encode(site.Publisher))))
+	report.search(ctx, valid, opts)
+	return report
+}

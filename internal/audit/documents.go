@@ -1,0 +1,133 @@
+package audit
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/url"
+	"strings"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/caddyard/caddy-ard/internal/derive"
+	"github.com/caddyard/caddy-ard/internal/field"
+	"github.com/caddyard/caddy-ard/internal/jsondoc"
+	"github.com/caddyard/caddy-ard/manifest"
+)
+
+const maxURLs = 1000
+
+// reference is a URL, and what an entry says is there.
+type reference struct{ url, mediaType string }
+
+// verdict is a finding that has no place yet. The zero verdict is a pass.
+type verdict struct {
+	severity     manifest.Severity
+	code         manifest.Code
+	message, fix string
+}
+
+// documents fetches each entry's url, once however many entries have it.
+func (c *siteCheck) documents(ctx context.Context, m *manifest.Manifest) {
+	ctx, cancel := context.WithTimeout(ctx, phaseTimeout)
+	defer cancel()
+	var todo []reference
+	listed := map[reference]bool{}
+	for _, e := range m.Entries {
+		// Any other URL has a finding already, or is not one to fetch.
+		u, err := url.Parse(e.URL)
+		if ref := (reference{e.URL, e.Type}); err == nil && u.Host != "" && strings.HasPrefix(u.Scheme, "http") && !listed[ref] {
+			listed[ref], todo = true, append(todo, ref)
+		}
+	}
+
+	var mu sync.Mutex
+	verdicts := map[reference]verdict{}
+	var fetches errgroup.Group
+	fetches.SetLimit(maxFetches)
+	for _, ref := range todo[:min(len(todo), maxURLs)] {
+		fetches.Go(func() error {
+			v := c.document(ctx, ref)
+			mu.Lock()
+			defer mu.Unlock()
+			if ctx.Err() == nil {
+				verdicts[ref] = v
+				c.opts.progress(len(verdicts), min(len(todo), maxURLs))
+			}
+			return nil
+		})
+	}
+	_ = fetches.Wait() // none fails
+
+	for i, e := range m.Entries {
+		if v := verdicts[reference{e.URL, e.Type}]; v.code != "" {
+			c.add(v.severity, v.code, m.Place(i, "url"), v.message, v.fix)
+		}
+	}
+	if left := len(todo) - len(verdicts); left > 0 {
+		c.add(manifest.Warning, codeUncheckedURL, manifest.Place{File: m.File},
+			fmt.Sprintf("%d URLs are past the limit of %d URLs or %s, and were not fetched", left, maxURLs, phaseTimeout),
+			"split the manifest into nested catalogs, and check each by its URL")
+	}
+}
+
+func (o Options) progress(done, total int) {
+	if o.Progress != nil {
+		o.Progress(done, total)
+	}
+}
+
+func (c *siteCheck) document(ctx context.Context, ref reference) verdict {
+	target, _ := url.Parse(ref.url) // as it did when it was listed
+	mediaType := field.MediaType([]string{ref.mediaType})
+	a := c.client.get(ctx, target, acceptJSON, derive.MaxBytes)
+	name := show(target)
+	switch {
+	case errors.Is(a.err, errPrivate):
+		return verdict{manifest.Error, codeBlockedURL, name + " was not fetched: " + a.failure(), "use the document's public URL"}
+	case mediaType == manifest.TypeRegistry && a.err == nil: // a base URL, which need not answer GET
+		return verdict{}
+	case a.isLogin() && (a.status/100 != 2 || len(a.redirects) > 0):
+		return verdict{manifest.Warning, codeLockedURL, name + " is behind a login or a bot filter", "let anonymous clients get the document; the service itself may stay locked"}
+	case a.failure() != "":
+		return verdict{manifest.Error, codeDeadURL, name + " cannot be fetched: " + a.failure(), "correct the url, or publish the document there"}
+	case a.isPage() && mediaType != "text/html":
+		return verdict{manifest.Error, codeURLIsPage, name + " is a web page, not a document for agents", "point url at the card, description or skill file itself"}
+	case len(a.body) > derive.MaxBytes:
+		return verdict{manifest.Note, codeUncheckedURL, fmt.Sprintf("%s is past the limit of %d MiB, so its type was not checked", name, derive.MaxBytes>>20), "make it smaller if agents are to read it"}
+	}
+	if is := mismatch(mediaType, a.body); is != "" {
+		return verdict{manifest.Error, codeTypeMismatch, fmt.Sprintf("%s is not %.130s: it is %s", name, mediaType, is), "correct the type, or point url at the right document"}
+	}
+	return verdict{}
+}
+
+// mismatch says what a body is if that is not mediaType, and is otherwise empty.
+func mismatch(mediaType string, body []byte) string {
+	switch mediaType {
+	case manifest.TypeMCP, manifest.TypeA2A, manifest.TypeOpenAPI, manifest.TypeOpenAPIYAML, manifest.TypeSkill, manifest.TypeCatalog:
+		switch doc, err := derive.Read(body, derive.Location{Path: manifest.Path}); {
+		case errors.Is(err, derive.ErrUnknown):
+			return err.Error()
+		case err != nil:
+			return fmt.Sprintf("broken (%.200v)", err)
+		case doc.Self == nil:
+			return "an index of skills"
+		case doc.Self.Type != mediaType && (mediaType != manifest.TypeOpenAPIYAML || doc.Kind != derive.OpenAPI): // JSON is YAML too
+			return doc.Self.Type
+		}
+		return ""
+	}
+	switch {
+	case strings.HasSuffix(mediaType, "+zip") && !bytes.HasPrefix(body, []byte("PK")):
+		return "no zip archive"
+	case strings.HasSuffix(mediaType, "+gzip") && !bytes.HasPrefix(body, []byte("\x1f\x8b")):
+		return "no gzip archive"
+	case (strings.HasSuffix(mediaType, "+json") || mediaType == "application/json") && !json.Valid(jsondoc.Text(body)):
+		return "not JSON"
+	}
+	return ""
+}

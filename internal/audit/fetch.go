@@ -1,0 +1,141 @@
+package audit
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"regexp"
+	"time"
+
+	"github.com/caddyard/caddy-ard/internal/field"
+	"github.com/caddyard/caddy-ard/internal/jsondoc"
+)
+
+const (
+	fetchTimeout = 10 * time.Second
+	maxRedirects = 5
+	maxFetches   = 8
+	// browserOrigin makes a server send the CORS headers that a browser would get.
+	browserOrigin = "https://agent.example"
+)
+
+var errRedirects = fmt.Errorf("it redirects more than %d times", maxRedirects)
+
+// client fetches for one check. It uses no proxy, which would hide from the guard
+// where a request goes.
+type client struct {
+	*http.Transport
+	guard *guard
+}
+
+func newClient(network Network) client {
+	g := &guard{Network: cmp.Or(network, Network(system{}))}
+	return client{guard: g, Transport: &http.Transport{
+		DialContext: g.dial, ForceAttemptHTTP2: true, MaxIdleConnsPerHost: maxFetches, MaxResponseHeaderBytes: 1 << 20,
+	}}
+}
+
+// hop is one response.
+type hop struct {
+	url    *url.URL
+	status int
+	header http.Header
+}
+
+// answer is where a URL led. Its status is zero if the last request failed.
+type answer struct {
+	hop
+	redirects []hop
+	body      []byte // at most one byte past the limit
+	err       error
+}
+
+func (c client) get(ctx context.Context, target *url.URL, accept string, limit int64) answer {
+	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
+	defer cancel()
+	var a answer
+	for a.url = target; ; {
+		a.hop, a.body, a.err = c.send(ctx, http.MethodGet, a.url, http.Header{"Accept": {accept}, "Origin": {browserOrigin}}, nil, limit)
+		next, err := a.url.Parse(a.header.Get("Location"))
+		if a.status/100 != 3 || a.header.Get("Location") == "" || err != nil {
+			return a
+		}
+		a.redirects = append(a.redirects, a.hop)
+		if a.hop = (hop{url: next}); len(a.redirects) > maxRedirects {
+			a.err = errRedirects
+			return a
+		}
+	}
+}
+
+func (c client) send(ctx context.Context, method string, target *url.URL, header http.Header, body []byte, limit int64) (hop, []byte, error) {
+	req, err := http.NewRequestWithContext(ctx, method, target.String(), bytes.NewReader(body))
+	if err != nil {
+		return hop{url: target}, nil, err
+	}
+	req.Header = header
+	req.Header.Set("User-Agent", field.UserAgent)
+	resp, err := c.RoundTrip(req)
+	if err == nil {
+		defer resp.Body.Close()
+		if body, err = io.ReadAll(io.LimitReader(resp.Body, limit+1)); err == nil {
+			return hop{target, resp.StatusCode, resp.Header}, body, nil
+		}
+	}
+	if errors.Is(err, context.DeadlineExceeded) {
+		err = fmt.Errorf("no complete answer within %s", fetchTimeout)
+	}
+	return hop{url: target}, nil, err
+}
+
+// failure says why there is no document, or is empty.
+func (a answer) failure() string {
+	switch {
+	case a.err != nil:
+		return fmt.Sprintf("%.300v", a.err)
+	case a.status != http.StatusOK:
+		return fmt.Sprintf("status %d", a.status)
+	}
+	return ""
+}
+
+var (
+	htmlStart = regexp.MustCompile(`(?is)\A\s*(?:<!--.*?-->\s*|<\?xml.*?>\s*)*<(?:!doctype\s+html|html|head|body)\b`)
+	loginURL  = regexp.MustCompile(`(?i)\b(?:log[-_]?in|sign[-_]?in|sso|oauth2?|auth|authorize|authenticate)\b`)
+	loginForm = regexp.MustCompile(`(?i)<input[^>]+type=["']?password`)
+)
+
+// start returns the first bytes of the body, as UTF-8 and without white space.
+func (a answer) start() []byte {
+	return bytes.TrimSpace(jsondoc.Text(a.body[:min(len(a.body), 4<<10)]))
+}
+
+func (a answer) isJSONObject() bool {
+	return a.status == http.StatusOK && bytes.HasPrefix(a.start(), []byte("{"))
+}
+
+func (a answer) isPage() bool {
+	start := a.start()
+	return a.status == http.StatusOK && (htmlStart.Match(start) || field.IsHTML(a.header["Content-Type"]) && bytes.HasPrefix(start, []byte("<")))
+}
+
+func (a answer) isLogin() bool {
+	if a.status == http.StatusUnauthorized || a.status == http.StatusForbidden {
+		return true
+	}
+	sentToLogin := len(a.redirects) > 0 && a.url.Path != a.redirects[0].url.Path && loginURL.MatchString(a.url.Host+a.url.Path)
+	return !a.isJSONObject() && (sentToLogin || a.isPage() && loginForm.Match(a.body))
+}
+
+func (h hop) allowsCORS() bool {
+	allowed := h.header["Access-Control-Allow-Origin"]
+	return len(allowed) == 1 && (allowed[0] == "*" || allowed[0] == browserOrigin)
+}
+
+// show makes a URL fit for a message.
+func show(u *url.URL) string { return fmt.Sprintf("%.300s", u.Redacted()) }

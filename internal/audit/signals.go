@@ -1,0 +1,115 @@
+package audit
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"net/http"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/tidwall/gjson"
+	"golang.org/x/net/html"
+	"golang.org/x/net/html/atom"
+
+	"github.com/caddyard/caddy-ard/internal/field"
+	"github.com/caddyard/caddy-ard/internal/jsondoc"
+	"github.com/caddyard/caddy-ard/manifest"
+)
+
+var agentmapLine = regexp.MustCompile(`(?im)^[ \t]*agentmap[ \t]*:[ \t]*([^\s#]+)`)
+
+// pointer is a signal's target, and the URL that it is relative to.
+type pointer struct {
+	base *url.URL
+	ref  string
+}
+
+func (c *siteCheck) signals(ctx context.Context) {
+	c.Signals = []Signal{{"well-known", c.current.isJSONObject()}, {"legacy", c.legacy.isJSONObject()}}
+	tag, hasLinkedData := c.inPage()
+	for _, signal := range []struct {
+		name, what, how string
+		target          *pointer
+	}{
+		{"link-header", "Link header on /", `send Link: <` + manifest.Path + `>; rel="ard"`, c.inHeader()},
+		{"link-tag", "link tag on /", `put <link rel="ard" href="` + manifest.Path + `"> in the page's head`, tag},
+		{"agentmap", "Agentmap line in robots.txt", "add Agentmap: and the manifest's full URL", c.inRobots()},
+	} {
+		c.Signals = append(c.Signals, Signal{signal.name, signal.target != nil})
+		if signal.target == nil {
+			c.add(manifest.Note, codeNoSignal, manifest.Place{}, "there is no "+signal.what+", which is optional", signal.how)
+		} else if why := c.leadsNowhere(ctx, *signal.target); why != "" {
+			c.add(manifest.Error, codeDeadSignal, manifest.Place{}, fmt.Sprintf("the %s points at %.300q, which has no manifest (%s)", signal.what, signal.target.ref, why),
+				"point it at the manifest, or remove it: consumers try it first")
+		}
+	}
+	c.Signals = append(c.Signals, Signal{"json-ld", hasLinkedData})
+}
+
+func (c *siteCheck) inHeader() *pointer {
+	for _, h := range append(slices.Clone(c.home.redirects), c.home.hop) {
+		if target, ok := field.Link(h.header["Link"], manifest.Rel); ok {
+			return &pointer{h.url, target}
+		}
+	}
+	return nil
+}
+
+func (c *siteCheck) inRobots() *pointer {
+	if m := agentmapLine.FindSubmatch(jsondoc.Text(c.robots.body)); m != nil && c.robots.status == http.StatusOK {
+		return &pointer{c.robots.url, string(m[1])}
+	}
+	return nil
+}
+
+func (c *siteCheck) inPage() (tag *pointer, hasLinkedData bool) {
+	page, err := html.Parse(bytes.NewReader(c.home.body))
+	if err != nil || !c.home.isPage() {
+		return nil, false
+	}
+	base := c.home.url
+	for n := range page.Descendants() {
+		attribute := func(name string) string {
+			if i := slices.IndexFunc(n.Attr, func(a html.Attribute) bool { return a.Key == name }); i >= 0 {
+				return strings.TrimSpace(n.Attr[i].Val)
+			}
+			return ""
+		}
+		switch {
+		case n.DataAtom == atom.Base && base == c.home.url && attribute("href") != "":
+			if u, err := base.Parse(attribute("href")); err == nil {
+				base = u
+			}
+		case n.DataAtom == atom.Link && tag == nil && field.HasRel(attribute("rel"), manifest.Rel):
+			tag = &pointer{ref: attribute("href")}
+		case n.DataAtom == atom.Script && attribute("type") == "application/ld+json" && n.FirstChild != nil:
+			hasLinkedData = hasLinkedData || strings.Contains(n.FirstChild.Data, `"urn:air:`)
+		}
+	}
+	if tag != nil {
+		tag.base = base
+	}
+	return tag, hasLinkedData
+}
+
+// leadsNowhere says why a signal's target is no manifest, or is empty.
+func (c *siteCheck) leadsNowhere(ctx context.Context, p pointer) string {
+	target, err := p.base.Parse(p.ref)
+	if err != nil {
+		return "not a URL"
+	}
+	if show(target) == c.Target { // whose faults have their own findings
+		if c.current.isPage() {
+			return "a web page"
+		}
+		return c.current.failure()
+	}
+	a := c.client.get(ctx, target, acceptJSON, manifest.MaxBytes)
+	if why := a.failure(); why != "" || gjson.GetBytes(jsondoc.Text(a.body), "entries").IsArray() {
+		return why
+	}
+	return "some other document"
+}

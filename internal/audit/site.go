@@ -1,0 +1,129 @@
+package audit
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/caddyard/caddy-ard/internal/field"
+	"github.com/caddyard/caddy-ard/manifest"
+)
+
+const acceptJSON = "application/json, */*;q=0.8"
+
+// siteCheck is the state of one check of a live site.
+type siteCheck struct {
+	Report
+	client client
+	opts   Options
+	// The answers for the four paths that every site is asked for.
+	current, legacy, home, robots answer
+}
+
+// Site judges a live site as a consumer would. target is any URL on the site, or
+// that of a manifest if it ends in .json. An error means that nothing answered.
+func Site(ctx context.Context, target *url.URL, opts Options) (Report, error) {
+	at := func(path string) *url.URL { return target.ResolveReference(&url.URL{Path: path}) }
+	manifestURL := at(manifest.Path)
+	if strings.HasSuffix(target.Path, ".json") && target.Path != manifest.LegacyPath {
+		manifestURL = target
+	}
+	c := &siteCheck{Report: Report{Target: show(manifestURL)}, client: newClient(opts.Network), opts: opts}
+	defer c.client.CloseIdleConnections()
+
+	c.current = c.client.get(ctx, manifestURL, acceptJSON, manifest.MaxBytes)
+	if c.current.err != nil && len(c.current.redirects) == 0 {
+		return Report{}, fmt.Errorf("cannot fetch %s: %w", c.Target, c.current.err)
+	}
+	c.legacy = c.client.get(ctx, at(manifest.LegacyPath), acceptJSON, manifest.MaxBytes)
+	c.client.guard.settled.Store(true)
+	var fetches sync.WaitGroup
+	fetches.Go(func() { c.home = c.client.get(ctx, at("/"), "text/html, */*;q=0.8", 2<<20) })
+	fetches.Go(func() { c.robots = c.client.get(ctx, at("/robots.txt"), "text/plain, */*;q=0.8", 512<<10) })
+	fetches.Wait()
+
+	served, ok := c.locate()
+	c.signals(ctx)
+	if !ok {
+		return c.Report, ctx.Err()
+	}
+	c.delivery(served)
+	m, findings := manifest.Verify(show(served.url), served.body, cmp.Or(opts.Publisher, manifest.PublisherFor(served.url.Host)))
+	// A staging site's own URLs are private because it is.
+	own := `"` + served.url.Scheme + "://" + served.url.Host + "/"
+	c.Findings = append(c.Findings, slices.DeleteFunc(findings, func(f manifest.Finding) bool {
+		return f.Code == "private-url" && strings.Contains(f.Message, own)
+	})...)
+	if m != nil {
+		c.Entries = len(m.Entries)
+		c.documents(ctx, m)
+		c.search(ctx, m, opts)
+	}
+	return c.Report, ctx.Err()
+}
+
+// locate reports what keeps consumers from the manifest, and returns the answer
+// that holds it, if one does.
+func (c *siteCheck) locate() (answer, bool) {
+	a, here := c.current, manifest.Place{File: c.Target}
+	absent := a.status == http.StatusNotFound || a.status == http.StatusGone
+	switch {
+	case a.isLogin():
+		c.add(manifest.Error, codeLogin, here, "the manifest is behind a login or a bot filter ("+cmp.Or(a.failure(), "a login page")+" at "+show(a.url)+")",
+			"let anonymous clients get "+manifest.Path)
+	case a.isPage():
+		c.add(manifest.Error, codeServedAsHTML, here, "the answer is a web page, not the manifest",
+			"serve the manifest at this path ahead of the app's fallback page, as application/json")
+	case a.status == http.StatusOK:
+		return a, true
+	case !absent:
+		c.add(manifest.Error, codeUnavailable, here, "the manifest cannot be fetched: "+a.failure(), "make this URL answer 200; the server's log should say why it does not")
+	case !c.legacy.isJSONObject():
+		c.add(manifest.Error, codeMissing, here, "there is no manifest ("+a.failure()+")", "publish one at this URL, and check that no rule hides paths that start with a dot")
+	}
+	if !c.legacy.isJSONObject() {
+		return answer{}, false
+	}
+	if absent || a.isPage() && !a.isLogin() {
+		c.add(manifest.Error, codeLegacyOnly, here, "the manifest is only at the former path, "+manifest.LegacyPath,
+			"serve it at "+manifest.Path+", and redirect the former path there with a 301")
+	}
+	return c.legacy, true
+}
+
+// delivery judges the headers and redirects that come with the manifest.
+func (c *siteCheck) delivery(served answer) {
+	here := manifest.Place{File: show(served.url)}
+	const useJSON = "send Content-Type: application/json"
+	switch mediaType := field.MediaType(served.header["Content-Type"]); {
+	case field.IsHTML(served.header["Content-Type"]):
+		c.add(manifest.Error, codeServedAsHTML, here, "the manifest is served as "+mediaType, useJSON)
+	case mediaType != "application/json" && !strings.HasSuffix(mediaType, "+json"):
+		c.add(manifest.Warning, codeContentType, here, fmt.Sprintf("the manifest is served as %.100q", mediaType), useJSON)
+	}
+	if n := len(served.redirects); n > 1 {
+		c.add(manifest.Warning, codeRedirects, manifest.Place{File: show(served.redirects[0].url)},
+			fmt.Sprintf("it takes %d redirects to reach the manifest, and some consumers follow only one", n), "redirect straight to "+show(served.url))
+	}
+
+	hops := append(slices.Clone(served.redirects), served.hop)
+	if c.legacy.isJSONObject() {
+		hops = append(append(hops, c.legacy.redirects...), c.legacy.hop)
+	} else {
+		c.add(manifest.Note, codeLegacyMissing, manifest.Place{}, "the former path, "+manifest.LegacyPath+", has no manifest, and older consumers look only there",
+			"redirect it to "+manifest.Path+" with a 301")
+	}
+	reported := map[string]bool{}
+	for _, h := range hops {
+		if name := show(h.url); !h.allowsCORS() && !reported[name] {
+			reported[name] = true
+			c.add(manifest.Warning, codeCORS, manifest.Place{File: name}, fmt.Sprintf("agents in a browser cannot read the %d answer at %s", h.status, name),
+				"send Access-Control-Allow-Origin: * exactly once, on redirects too")
+		}
+	}
+}
