@@ -1,0 +1,181 @@
+package testbed
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/klauspost/compress/gzip"
+	"github.com/klauspost/compress/zstd"
+	"github.com/tidwall/gjson"
+
+	"github.com/caddyard/caddy-ard/manifest"
+)
+
+// Client asks one loopback port. It follows no redirect and adds no header.
+type Client struct {
+	Transport http.RoundTripper
+	// Scheme is http unless changed.
+	Scheme string
+
+	t    testing.TB
+	port string
+}
+
+// NewClient returns a client that speaks HTTP/1.1.
+func NewClient(t testing.TB, port string) Client {
+	return Client{Scheme: "http", t: t, port: port}.using(func(*http.Transport) {})
+}
+
+func (c Client) using(adjust func(*http.Transport)) Client {
+	transport := &http.Transport{DisableCompression: true, MaxIdleConnsPerHost: 64}
+	adjust(transport)
+	c.t.Cleanup(transport.CloseIdleConnections)
+	c.Transport = transport
+	return c
+}
+
+func (c Client) withoutKeepAlive() Client {
+	return c.using(func(t *http.Transport) { t.DisableKeepAlives = true })
+}
+
+// EachProtocol runs test over HTTP/1.1 and over HTTP/2.
+func (c Client) EachProtocol(t *testing.T, test func(*testing.T, Client)) {
+	t.Run("h1", func(t *testing.T) { test(t, NewClient(t, c.port)) })
+	t.Run("h2", func(t *testing.T) {
+		test(t, NewClient(t, c.port).using(func(t *http.Transport) {
+			t.Protocols = new(http.Protocols)
+			t.Protocols.SetUnencryptedHTTP2(true)
+		}))
+	})
+}
+
+// URL returns the URL of a path.
+func (c Client) URL(path string) string { return c.Scheme + "://127.0.0.1:" + c.port + path }
+
+// Open sends a request with headers of the form "Name: value".
+func (c Client) Open(ctx context.Context, method, path, body string, headers ...string) (*http.Response, error) {
+	req, err := http.NewRequestWithContext(ctx, method, c.URL(path), strings.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	for _, header := range headers {
+		if name, value, _ := strings.Cut(header, ": "); name == "Host" {
+			req.Host = value
+		} else {
+			req.Header.Add(name, value)
+		}
+	}
+	return c.Transport.RoundTrip(req)
+}
+
+// Response is a response that has been read to its end.
+type Response struct {
+	Status  int
+	Header  http.Header
+	Trailer http.Header
+	// Body is decoded. Length is how long it was as sent.
+	Body   string
+	Length int
+}
+
+// Try is Do for a request that may fail.
+func (c Client) Try(method, path, body string, headers ...string) (Response, error) {
+	resp, err := c.Open(c.t.Context(), method, path, body, headers...)
+	if err != nil {
+		return Response{}, err
+	}
+	defer resp.Body.Close()
+	sent, err := io.ReadAll(resp.Body)
+	out := Response{Status: resp.StatusCode, Header: resp.Header, Trailer: resp.Trailer, Length: len(sent)}
+	if err != nil || len(sent) == 0 {
+		return out, err
+	}
+	decoded, err := Decode(resp.Header.Get("Content-Encoding"), bytes.NewReader(sent))
+	if err != nil {
+		return out, err
+	}
+	plain, err := io.ReadAll(decoded)
+	out.Body = string(plain)
+	return out, err
+}
+
+// Do makes a request. It may be called from any goroutine.
+func (c Client) Do(method, path, body string, headers ...string) Response {
+	c.t.Helper()
+	resp, err := c.Try(method, path, body, headers...)
+	if err != nil {
+		c.t.Errorf("%s %s %q: %v", method, path, headers, err)
+	}
+	return resp
+}
+
+// Get makes a GET request.
+func (c Client) Get(path string, headers ...string) Response {
+	c.t.Helper()
+	return c.Do(http.MethodGet, path, "", headers...)
+}
+
+// Manifest gets a host's manifest.
+func (c Client) Manifest(host string, headers ...string) Response {
+	c.t.Helper()
+	return c.Get(manifest.Path, append(headers, "Host: "+host)...)
+}
+
+// JSON returns the value at a gjson path in the body.
+func (r Response) JSON(path string) string { return gjson.Get(r.Body, path).String() }
+
+// Names returns the identifiers of a manifest, less their publisher, with spaces between.
+func (r Response) Names() string {
+	var names []string
+	for _, id := range gjson.Get(r.Body, "entries.#.identifier").Array() {
+		names = append(names, strings.SplitN(id.Str, ":", 4)[3])
+	}
+	return strings.Join(names, " ")
+}
+
+// Decode undoes gzip or zstd, and leaves any other coding.
+func Decode(coding string, r io.Reader) (io.Reader, error) {
+	switch coding {
+	case "gzip":
+		return gzip.NewReader(r)
+	case "zstd":
+		return zstd.NewReader(r, zstd.WithDecoderConcurrency(1))
+	}
+	return r, nil
+}
+
+// Encoder is a compressor that can be flushed.
+type Encoder interface {
+	io.WriteCloser
+	Flush() error
+}
+
+type identity struct{ io.Writer }
+
+func (identity) Flush() error { return nil }
+func (identity) Close() error { return nil }
+
+// Encode applies gzip or zstd, and for any other coding nothing.
+func Encode(coding string, w io.Writer) Encoder {
+	switch coding {
+	case "gzip":
+		return gzip.NewWriter(w)
+	case "zstd":
+		z, _ := zstd.NewWriter(w, zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(1<<16)) // the options are valid
+		return z
+	}
+	return identity{w}
+}
+
+// Encoded returns text in a coding.
+func Encoded(coding, text string) string {
+	var out strings.Builder
+	z := Encode(coding, &out)
+	_, _ = io.WriteString(z, text)
+	_ = z.Close()
+	return out.String()
+}
