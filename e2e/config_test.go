@@ -104,6 +104,10 @@ func TestJSONForm(t *testing.T) {
 			`"tenant":{"headers":{"X-Key":["{env.KEY}"]},"source":"http","url":"http://cp.example/{http.request.host}"}}`)
 }
 
+func withHandler(handler string) []byte {
+	return fmt.Appendf(nil, `{"apps":{"http":{"servers":{"s":{"listen":["127.0.0.1:1"],"routes":[{"handle":[%s]}]}}}}}`, handler)
+}
+
 func TestInvalidJSONConfigurations(t *testing.T) {
 	for options, want := range map[string]string{
 		`"legacy":"off"`:                        "ard has no source",
@@ -117,7 +121,7 @@ func TestInvalidJSONConfigurations(t *testing.T) {
 		`"entries":[{"name":"a","from":"/a","metadata":[{"key":"k","json":"[]"}]}]`: `metadata "k" is a list`,
 		`"entries":[{"name":"a","from":"/a","members":[{"name":"k"}]}]`:             "in the value of k",
 	} {
-		err := testbed.Validate(fmt.Appendf(nil, `{"apps":{"http":{"servers":{"s":{"listen":["127.0.0.1:1"],"routes":[{"handle":[{"handler":"ard",%s}]}]}}}}}`, options))
+		err := testbed.Validate(withHandler(`{"handler":"ard",` + options + "}"))
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s\n got: %v\nwant: %s", options, err, want)
 		}

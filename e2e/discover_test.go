@@ -159,7 +159,7 @@ func TestUnrulyApps(t *testing.T) {
 	}{
 		"three redirects":    {hops(3), "found "},
 		"four redirects":     {hops(4), "absent redirects more than 3 times"},
-		"redirect elsewhere": {http.RedirectHandler("http://"+elsewhere.addr+"/server-card", 302).ServeHTTP, "absent redirects to another origin"},
+		"redirect elsewhere": {http.RedirectHandler("http://"+elsewhere.addr+"/server-card", http.StatusFound).ServeHTTP, "absent redirects to another origin"},
 		"endless HTML":       {endless("text/html", "<p>"), "absent HTML"},
 		"an event stream":    {endless("text/event-stream", "data:\n"), "absent an event stream"},
 		"endless JSON":       {endless("application/json", "{   "), "failed the document is past the limit of 16 MiB"},

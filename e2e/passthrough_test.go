@@ -41,7 +41,7 @@ func TestWebSocketOverHTTP2(t *testing.T) {
 	conn, err := net.Dial("tcp", "127.0.0.1:"+c.Port)
 	testbed.Must(t, err)
 	defer conn.Close()
-	client, err := new(http2.Transport).NewClientConn(conn)
+	client, err := new(http2.Transport).NewClientConn(conn) //nolint:staticcheck // net/http refuses the :protocol header
 	testbed.Must(t, err)
 
 	toServer, frames := io.Pipe()
@@ -137,7 +137,7 @@ func TestHTTPS(t *testing.T) {
 		Servers: "strict_sni_host on",
 		Sites:   "https://shop.localhost:$PORT {\nard discover\nencode\nreverse_proxy " + app.addr + "\n}",
 	})
-	config := &tls.Config{ServerName: "shop.localhost", InsecureSkipVerify: true} //nolint:gosec // Caddy's internal CA is not installed
+	config := &tls.Config{ServerName: "shop.localhost", InsecureSkipVerify: true}
 	quic := &http3.Transport{TLSClientConfig: config.Clone(), DisableCompression: true}
 	defer quic.Close()
 	tcp := &http.Transport{TLSClientConfig: config.Clone(), ForceAttemptHTTP2: true, DisableCompression: true}

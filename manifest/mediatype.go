@@ -42,8 +42,8 @@ func ExpandType(shorthand, url string) string {
 // RFC 6838 section 4.2, with the parameters of RFC 9110 section 5.6.6.
 const (
 	typeName      = `[0-9A-Za-z][0-9A-Za-z!#$&^_.+\-]*`
-	typeToken     = "[!#$%&'*+.^_`|~0-9A-Za-z\\-]+"
-	typeParameter = `[ \t]*;[ \t]*` + typeToken + `=(?:` + typeToken + `|"(?:[\t !#-\[\]-~]|\\[\t -~])*")`
+	typeWord      = "[!#$%&'*+.^_`|~0-9A-Za-z\\-]+"
+	typeParameter = `[ \t]*;[ \t]*` + typeWord + `=(?:` + typeWord + `|"(?:[\t !#-\[\]-~]|\\[\t -~])*")`
 	maxTypeName   = 127
 )
 

@@ -65,40 +65,40 @@ func parseYAML(text []byte) (object, error) {
 	}
 	// An operation's tags are the deepest thing read: paths, path, method, tags, tag.
 	const depth = 5
-	var out converter
-	out.value(root.Content[0], depth)
-	if out.spent() {
+	var c converter
+	c.value(root.Content[0], depth)
+	if c.spent() {
 		return nil, errors.New("the YAML's aliases expand it past the limit of 16 MiB")
 	}
-	return index(gjson.Parse(out.String())), nil
+	return index(gjson.Parse(c.out.String())), nil
 }
 
 // converter writes YAML as JSON in which every scalar is a string as written.
 type converter struct {
-	bytes.Buffer
+	out   bytes.Buffer
 	steps int
 }
 
-func (c *converter) spent() bool { return c.Len()+c.steps > MaxBytes }
+func (c *converter) spent() bool { return c.out.Len()+c.steps > MaxBytes }
 
 func (c *converter) value(n *yaml.Node, depth int) {
 	switch n = follow(n); {
 	case c.spent():
 	case n.Kind == yaml.ScalarNode && n.Tag != "!!null":
-		c.WriteString(jsondoc.Quote(n.Value))
+		c.out.WriteString(jsondoc.Quote(n.Value))
 	case n.Kind == yaml.SequenceNode && depth > 0:
-		c.WriteByte('[')
+		c.out.WriteByte('[')
 		for _, item := range n.Content {
 			c.separate()
 			c.value(item, depth-1)
 		}
-		c.WriteByte(']')
+		c.out.WriteByte(']')
 	case n.Kind == yaml.MappingNode && depth > 0:
-		c.WriteByte('{')
+		c.out.WriteByte('{')
 		c.members(n, depth, 0)
-		c.WriteByte('}')
+		c.out.WriteByte('}')
 	default:
-		c.WriteString("null")
+		c.out.WriteString("null")
 	}
 }
 
@@ -112,7 +112,7 @@ func (c *converter) members(n *yaml.Node, depth, merges int) {
 		switch {
 		case key.Tag != "!!merge":
 			c.separate()
-			c.WriteString(jsondoc.Quote(key.Value) + ":")
+			c.out.WriteString(jsondoc.Quote(key.Value) + ":")
 			c.value(value, depth-1)
 		case value.Kind == yaml.SequenceNode:
 			merged = append(merged, value.Content...)
@@ -130,8 +130,8 @@ func (c *converter) members(n *yaml.Node, depth, merges int) {
 }
 
 func (c *converter) separate() {
-	if last := c.Bytes()[c.Len()-1]; last != '{' && last != '[' {
-		c.WriteByte(',')
+	if last := c.out.Bytes()[c.out.Len()-1]; last != '{' && last != '[' {
+		c.out.WriteByte(',')
 	}
 }
 

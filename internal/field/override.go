@@ -3,6 +3,7 @@ package field
 import (
 	"maps"
 	"net/http"
+	"slices"
 )
 
 // Overrides changes request headers for the handlers that follow, and puts
@@ -25,8 +26,8 @@ func (o *Overrides) Set(h http.Header, name string, values ...string) {
 
 // Undo reverts every Set.
 func (o *Overrides) Undo(h http.Header) {
-	for i := len(*o) - 1; i >= 0; i-- {
-		put(h, (*o)[i].name, (*o)[i].before)
+	for _, change := range slices.Backward(*o) {
+		put(h, change.name, change.before)
 	}
 }
 

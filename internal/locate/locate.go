@@ -44,7 +44,7 @@ func Handlers[H caddyhttp.MiddlewareHandler](ctx context.Context, host, path str
 			if err != nil {
 				continue
 			}
-			listener := &net.TCPAddr{IP: net.ParseIP(address.Host), Port: int(address.StartPort)} //nolint:gosec // a port fits
+			listener := &net.TCPAddr{IP: net.ParseIP(address.Host), Port: int(address.StartPort)}
 			visitor := discover.Visitor{Host: host, Listener: listener, TLS: len(server.TLSConnPolicies) > 0 && listener.Port != httpPort}
 			r := caddyhttp.PrepareRequest(visitor.Request(ctx, &url.URL{Path: path}), caddy.NewReplacer(), nil, server)
 			w := walker{server: server, request: r, groups: map[string]bool{}}

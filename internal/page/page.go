@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -69,7 +70,7 @@ func (m Markup) forHead(head inject.Head) []byte {
 	if !m.LinkedData {
 		return tag
 	}
-	return append(tag[:len(tag):len(tag)], m.View.Edition.LinkedData...)
+	return append(slices.Clip(tag), m.View.Edition.LinkedData...)
 }
 
 // leadsElsewhere reports whether a <base> would take a path to another origin.

@@ -62,7 +62,7 @@ func (b *Block) assemble(in inputs) assembly {
 		document := decompress(in.tenant)
 		defer takeTurn(len(document))()
 		m, repairs := manifest.Parse(tenantName, document)
-		a.ofTenant = append(repairs, add(m, manifest.Untrusted)...)
+		a.ofTenant = slices.Concat(repairs, add(m, manifest.Untrusted))
 	}
 	if in.survey != nil {
 		for _, doc := range in.survey.Found {

@@ -93,7 +93,7 @@ func (c *Cache) place(s *site) {
 			publishes = publishes || result.Document != nil
 		}
 	}
-	s.weight.Store(uint32(min(weight, math.MaxInt32))) //nolint:gosec // bounded on this line
+	s.weight.Store(uint32(min(weight, math.MaxInt32)))
 
 	into, from := c.strangers, c.sites
 	if publishes {

@@ -43,7 +43,7 @@ func linkedData(entries []manifest.Entry) ([]byte, manifest.Findings) {
 func appendInert(out, json []byte) []byte {
 	for _, r := range string(json) {
 		if r < utf8.RuneSelf && r != '<' && r != '>' && r != '&' {
-			out = append(out, byte(r))
+			out = utf8.AppendRune(out, r)
 			continue
 		}
 		for _, unit := range utf16.AppendRune(nil, r) {

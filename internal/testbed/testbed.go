@@ -228,7 +228,7 @@ func Command(ctx context.Context, args ...string) *exec.Cmd {
 	if err != nil {
 		panic(err)
 	}
-	cmd := exec.CommandContext(ctx, self, args...) //nolint:gosec // the test binary itself
+	cmd := exec.CommandContext(ctx, self, args...)
 	// The race detector would otherwise sleep for a second at exit.
 	cmd.Env = append(os.Environ(), asCaddy+"=1", "GORACE=atexit_sleep_ms=0")
 	return cmd

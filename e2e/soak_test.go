@@ -1,0 +1,225 @@
+//go:build soak
+
+package e2e
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/caddyard/caddy-ard/internal/testbed"
+	"github.com/caddyard/caddy-ard/manifest"
+)
+
+var soakFor = flag.Duration("soak", 5*time.Minute, "how long TestSoak runs")
+
+const soakTenants = 50
+
+// flaky is a server on a fixed port that can be stopped and started.
+type flaky struct {
+	addr    string
+	handler http.HandlerFunc
+	server  *http.Server
+}
+
+func (f *flaky) toggle(t *testing.T) {
+	if f.server != nil {
+		_ = f.server.Close()
+		f.server = nil
+		return
+	}
+	listener, err := net.Listen("tcp", f.addr)
+	if err != nil {
+		t.Error(err)
+		return
+	}
+	server := &http.Server{Handler: f.handler, ReadHeaderTimeout: time.Minute}
+	f.server = server
+	go func() { _ = server.Serve(listener) }()
+}
+
+// soak holds a tenant on each of two kinds of host: tN.file.example and tN.http.example.
+type soak struct {
+	t   *testing.T
+	c   *testbed.Caddy
+	dir string
+
+	manifests, unavailable, edited, unedited, failed, hungUp atomic.Int64
+}
+
+func soakHost(random *rand.Rand) string {
+	return fmt.Sprintf("t%d.%s.example", random.IntN(soakTenants), []string{"file", "http"}[random.IntN(2)])
+}
+
+// soakPage names its host, so that one tenant's page cannot pass for another's.
+func soakPage(host string) string { return strings.Replace(longPage, "Shop", host, 1) }
+
+func soakApp(w http.ResponseWriter, r *http.Request) {
+	host, _, _ := strings.Cut(r.Host, ":")
+	switch r.URL.Path {
+	case "/", "/stream":
+		coding := r.FormValue("coding")
+		w.Header().Set("Content-Type", "text/html")
+		if coding != "" {
+			w.Header().Set("Content-Encoding", coding)
+		}
+		z, page := testbed.Encode(coding, w), soakPage(host)
+		if r.URL.Path == "/stream" {
+			_, _ = io.WriteString(z, page[:40])
+			_ = z.Flush()
+			_ = http.NewResponseController(w).Flush()
+			page = page[40:]
+		}
+		_, _ = io.WriteString(z, page)
+		_ = z.Close()
+	case "/openapi.json":
+		send(w, "application/json", strings.Replace(openAPI, "Orders", host, 1))
+	default:
+		http.NotFound(w, r)
+	}
+}
+
+func (s *soak) rewrite(random *rand.Rand) {
+	host := soakHost(random)
+	content := documentOf(entryJSON("own", fmt.Sprintf(`,"description":%q,"version":"%d"`, host, random.Int())))
+	path := filepath.Join(s.dir, host+".json")
+	switch random.IntN(10) {
+	case 0:
+		_ = os.Remove(path)
+	case 1:
+		_ = os.WriteFile(path, []byte(content[:random.IntN(len(content))]), 0o600)
+	default: // in place, so that readers meet half-written files
+		_ = os.WriteFile(path, []byte(content), 0o600)
+	}
+}
+
+func (s *soak) getManifest(host string) {
+	got, err := s.c.Try("GET", ardPath, "", "Host: "+host, "Accept-Encoding: gzip")
+	switch {
+	case err != nil: // a reload closes idle connections
+		s.failed.Add(1)
+	case got.Status == http.StatusOK:
+		s.manifests.Add(1)
+		m, findings := manifest.Verify("", []byte(got.Body), host)
+		if findings.Err() != nil || m.Entries[0].Description != host || len(m.Entries) > 1 && m.Entries[1].DisplayName != host {
+			s.t.Errorf("%s was served %s: %v", host, got.Body, findings.Err())
+		}
+	case got.Status == http.StatusServiceUnavailable:
+		s.unavailable.Add(1)
+	}
+}
+
+func (s *soak) getPage(host string, random *rand.Rand) {
+	path := []string{"/", "/stream"}[random.IntN(2)] + "?coding=" + []string{"", "gzip", "zstd"}[random.IntN(3)]
+	headers := []string{"Host: " + host, "Accept-Encoding: " + []string{"gzip, zstd", "gzip;q=1, zstd;q=0.5", "identity"}[random.IntN(3)]}
+	if random.IntN(5) == 0 {
+		if resp, err := s.c.Open(s.t.Context(), "GET", path, "", headers...); err == nil {
+			_, _ = resp.Body.Read(make([]byte, 10))
+			_ = resp.Body.Close()
+			s.hungUp.Add(1)
+		}
+		return
+	}
+	switch got, err := s.c.Try("GET", path, "", headers...); {
+	case err != nil || got.Status == http.StatusBadGateway: // the upstream is down, and the client knows
+		s.failed.Add(1)
+	case got.Body == soakPage(host):
+		s.unedited.Add(1)
+	case got.Body == tagged(soakPage(host)):
+		s.edited.Add(1)
+	default:
+		s.t.Errorf("%s%s: status %d and a corrupt page of %d bytes: %.200q", host, path, got.Status, len(got.Body), got.Body)
+	}
+}
+
+// load runs the traffic and the faults for a while, and returns what is left afterwards.
+func (s *soak) load(duration time.Duration, seed uint64, reload func(), servers ...*flaky) (goroutines int, heap uint64) {
+	ctx, stop := context.WithTimeout(s.t.Context(), duration)
+	defer stop()
+	var loops sync.WaitGroup
+	every := func(pause time.Duration, do func(*rand.Rand)) {
+		seed++
+		random := rand.New(rand.NewPCG(seed, 0))
+		loops.Go(func() {
+			for ; ctx.Err() == nil && !s.t.Failed(); time.Sleep(pause) {
+				do(random)
+			}
+		})
+	}
+	every(time.Second, func(*rand.Rand) { reload() })
+	every(5*time.Millisecond, s.rewrite)
+	for i, server := range servers {
+		every(time.Duration(1100+600*i)*time.Millisecond, func(*rand.Rand) {
+			server.toggle(s.t)
+			time.Sleep(300 * time.Millisecond)
+			server.toggle(s.t)
+		})
+	}
+	for range 4 {
+		every(0, func(random *rand.Rand) { s.getManifest(soakHost(random)) })
+		every(0, func(random *rand.Rand) { s.getPage(soakHost(random), random) })
+	}
+	every(10*time.Millisecond, func(random *rand.Rand) { s.getManifest(fmt.Sprintf("made-up%d.http.example", random.IntN(1000))) })
+	loops.Wait()
+
+	reload() // which closes every connection, and ends every read
+	testbed.Eventually(s.t, "the module's goroutines have ended", func() bool { return len(ownGoroutines()) == 0 })
+	time.Sleep(time.Second)
+	var stats runtime.MemStats
+	runtime.GC()
+	runtime.GC() // the second one empties sync.Pools
+	runtime.ReadMemStats(&stats)
+	return runtime.NumGoroutine(), stats.HeapAlloc
+}
+
+// TestSoak sends mixed traffic while the configuration is reloaded, tenants'
+// files are rewritten, the upstream and the control plane come and go, and
+// clients hang up.
+func TestSoak(t *testing.T) {
+	s := &soak{t: t, dir: t.TempDir()}
+	app := &flaky{addr: "127.0.0.1:" + testbed.FreePort(), handler: soakApp}
+	plane := &flaky{addr: "127.0.0.1:" + testbed.FreePort(), handler: http.FileServer(http.Dir(s.dir)).ServeHTTP}
+	for _, server := range []*flaky{app, plane} {
+		server.toggle(t)
+		defer server.toggle(t)
+	}
+	var cfg testbed.Config
+	for kind, source := range map[string]string{"file": s.dir, "http": "http://" + plane.addr} {
+		cfg.Sites += fmt.Sprintf("http://*.%s.example:$PORT {\n%sencode\nreverse_proxy %s\n}\n",
+			kind, hosting(kind+" "+source+"/{host}.json", "discover", "refresh 200ms", "link_tag *"), app.addr)
+	}
+	s.c = testbed.Start(t, cfg)
+	reload := func() {
+		if err := s.c.Load(cfg); err != nil {
+			t.Error(err)
+		}
+	}
+
+	const rounds = 5
+	var goroutines [rounds]int
+	var heap [rounds]uint64
+	for i := range rounds {
+		goroutines[i], heap[i] = s.load(*soakFor/rounds, uint64(i)*100, reload, app, plane)
+		t.Logf("after round %d: %d goroutines, %.1f MB of live heap", i+1, goroutines[i], float64(heap[i])/1e6)
+	}
+	t.Logf("%d manifests, %d answers of 503, %d pages edited and %d not, %d hang-ups, %d visible failures",
+		s.manifests.Load(), s.unavailable.Load(), s.edited.Load(), s.unedited.Load(), s.hungUp.Load(), s.failed.Load())
+	if s.manifests.Load() == 0 || s.edited.Load() == 0 || s.hungUp.Load() == 0 || s.failed.Load() == 0 {
+		t.Error("some kind of traffic or fault never happened")
+	}
+	if goroutines[rounds-1] > goroutines[1]+20 || heap[rounds-1] > heap[1]+heap[1]/2 {
+		t.Error("goroutines or heap did not level off")
+	}
+}

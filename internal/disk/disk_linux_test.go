@@ -1,0 +1,30 @@
+package disk
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+)
+
+func TestVersions(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "a.json")
+	write := func(content string) {
+		// The same size and modification time, as after "cp -p".
+		if err := os.WriteFile(path, []byte(content), 0o600); err != nil || os.Chtimes(path, time.Unix(1e9, 0), time.Unix(1e9, 0)) != nil {
+			t.Fatal(err)
+		}
+	}
+	write("one")
+	if _, version, err := Read(os.OpenFile, path, 1<<20); version != "" || err != nil {
+		t.Errorf("a file that may still change unnoticed has version %q: %v", version, err)
+	}
+	time.Sleep(settleTime + 50*time.Millisecond)
+	content, version, err := Read(os.OpenFile, path, 1<<20)
+	if string(content) != "one" || !Unchanged(path, version) {
+		t.Errorf("got %q at version %q: %v", content, version, err)
+	}
+	if write("two"); Unchanged(path, version) {
+		t.Error("the edit went unnoticed")
+	}
+}

@@ -1,0 +1,29 @@
+package testbed
+
+import (
+	"os"
+	"path/filepath"
+	"regexp"
+	"testing"
+)
+
+// Example runs one of the repository's Caddyfiles from its root, with free ports
+// in place of those that it names. It returns clients by the ports named.
+func Example(t testing.TB, root, caddyfile string) map[string]Client {
+	t.Helper()
+	text, err := os.ReadFile(filepath.Join(root, caddyfile))
+	Must(t, err)
+	clients := map[string]Client{}
+	var ports []string
+	text = regexp.MustCompile(`\b84\d\d\b`).ReplaceAllFunc(text, func(named []byte) []byte {
+		if _, known := clients[string(named)]; !known {
+			ports = append(ports, FreePort())
+			clients[string(named)] = NewClient(t, ports[len(ports)-1])
+		}
+		return []byte(clients[string(named)].port)
+	})
+	cmd := Command(t.Context(), "run", "--config", WriteFile(t, t.TempDir(), "Caddyfile", string(text)))
+	cmd.Dir = root
+	Run(t, cmd, ports...)
+	return clients
+}
