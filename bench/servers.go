@@ -1,0 +1,127 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"time"
+)
+
+// server is one process: a Caddy, or an nginx without a master.
+type server struct {
+	cmd         *exec.Cmd
+	addr, admin string
+	startedIn   time.Duration
+}
+
+func freeAddr() (string, error) {
+	l, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return "", err
+	}
+	return l.Addr().String(), l.Close()
+}
+
+func (b *bench) caddy(ctx context.Context, global, site string) (*server, error) {
+	addr, addrErr := freeAddr()
+	admin, adminErr := freeAddr()
+	_, port, _ := net.SplitHostPort(addr)
+	config := fmt.Sprintf("{\nadmin %s\npersist_config off\nauto_https off\ndefault_bind 127.0.0.1\nstorage file_system data\n%s\n}\nhttp://:%s {\n%s\n}\n", admin, global, port, site)
+	if err := errors.Join(addrErr, adminErr, b.write("Caddyfile", config)); err != nil {
+		return nil, err
+	}
+	s := &server{cmd: exec.CommandContext(ctx, "./caddy", "run", "--config", "Caddyfile"), addr: addr, admin: admin}
+	return s, b.start(s)
+}
+
+func (b *bench) nginx(ctx context.Context, locations string) (*server, error) {
+	addr, err := freeAddr()
+	if err != nil {
+		return nil, err
+	}
+	config := "daemon off; master_process off; pid nginx.pid; error_log stderr; events {} http { access_log off; sendfile on; keepalive_requests 1000000;\n"
+	config += "client_body_temp_path temp; proxy_temp_path temp; fastcgi_temp_path temp; uwsgi_temp_path temp; scgi_temp_path temp;\n"
+	if b.upstream != "" {
+		config += "upstream app { server " + b.upstream + "; keepalive 64; }\n"
+	}
+	if err := b.write("nginx.conf", config+"server { listen "+addr+"; "+locations+" } }"); err != nil {
+		return nil, err
+	}
+	program, err := exec.LookPath("nginx")
+	if err != nil {
+		program = "/usr/sbin/nginx" // which Debian leaves off a user's PATH
+	}
+	s := &server{cmd: exec.CommandContext(ctx, program, "-p", b.dir, "-c", "nginx.conf", "-e", "stderr"), addr: addr}
+	return s, b.start(s)
+}
+
+func (b *bench) start(s *server) error {
+	var log strings.Builder
+	s.cmd.Dir, s.cmd.Stderr = b.dir, &log
+	began := time.Now()
+	if err := s.cmd.Start(); err != nil {
+		return err
+	}
+	for ; time.Since(began) < 20*time.Second; time.Sleep(time.Millisecond) {
+		if conn, err := net.Dial("tcp", s.addr); err == nil {
+			s.startedIn = time.Since(began)
+			return conn.Close()
+		}
+	}
+	s.stop()
+	return fmt.Errorf("%s did not start: %s", s.cmd, log.String())
+}
+
+func (s *server) stop() {
+	_ = s.cmd.Process.Kill()
+	_ = s.cmd.Wait() // which reports the kill
+}
+
+// cpuSeconds adds up the time that the process's threads have run for.
+func (s *server) cpuSeconds() float64 {
+	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", s.cmd.Process.Pid))
+	var total float64
+	for _, path := range threads {
+		var nanoseconds float64
+		stat, _ := os.ReadFile(path)
+		_, _ = fmt.Sscan(string(stat), &nanoseconds)
+		total += nanoseconds
+	}
+	return total / 1e9
+}
+
+var client = &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: connections}, Timeout: time.Minute}
+
+// get returns a 200 response as text, with its body decoded. If gzip is set, the
+// body must have come in it.
+func (s *server) get(ctx context.Context, host, path string, gzip bool) (string, error) {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+s.addr+path, nil)
+	if err != nil {
+		return "", err
+	}
+	req.Host = host
+	if !gzip {
+		req.Header.Set("Accept-Encoding", "identity")
+	}
+	resp, err := client.Do(req)
+	if err != nil {
+		return "", err
+	}
+	defer resp.Body.Close()
+	if resp.StatusCode != http.StatusOK || resp.Uncompressed != gzip {
+		return "", fmt.Errorf("%s%s: %s, compressed: %t", host, path, resp.Status, resp.Uncompressed)
+	}
+	var out strings.Builder
+	out.WriteString(resp.Status + "\r\n")
+	_ = resp.Header.Write(&out) // a Builder does not fail
+	out.WriteString("\r\n")
+	_, err = io.Copy(&out, resp.Body)
+	return out.String(), err
+}
