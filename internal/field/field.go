@@ -32,6 +32,16 @@ func IsHTML(values []string) bool {
 	return base == "text/html" || base == "application/xhtml+xml"
 }
 
+// Length returns a Content-Length, or -1.
+func Length(values []string) int64 {
+	if len(values) > 0 {
+		if n, err := strconv.ParseInt(values[0], 10, 64); err == nil {
+			return n
+		}
+	}
+	return -1
+}
+
 // Items yields the comma-separated items of a field.
 func Items(values []string) iter.Seq[string] {
 	return func(yield func(string) bool) {

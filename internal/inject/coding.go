@@ -26,8 +26,8 @@ type encoder interface {
 var codings = map[string]*coding{"gzip": gzipCoding, "x-gzip": gzipCoding, "zstd": zstdCoding}
 
 const (
-	// gzipLevel trades a slightly larger page for less of the second compression.
-	gzipLevel = 2
+	// gzipLevel trades a larger page for less of the second compression.
+	gzipLevel = gzip.BestSpeed
 	// maxZstdWindow is what RFC 9659 allows in HTTP.
 	maxZstdWindow = 8 << 20
 	zstdWindow    = 128 << 10

@@ -1,6 +1,7 @@
 package inject
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -10,6 +11,10 @@ import (
 
 	"github.com/caddyard/caddy-ard/internal/field"
 )
+
+// misjudged matches pages that html.Parse reads otherwise than browsers do: in a
+// script, it forgets a <!-- at the next < that starts no tag.
+var misjudged = regexp.MustCompile(`(?is)<script.*<!--.*<[^/a-z].*<script`)
 
 // FuzzRewrite checks that only the markup is added, however the page is coded
 // and split, and lets html.Parse judge the place.
@@ -34,7 +39,7 @@ func FuzzRewrite(f *testing.F) {
 
 		before, beforeErr := parse(page)
 		after, afterErr := parse(got)
-		if beforeErr != nil || afterErr != nil { // nested past the parser's limit
+		if beforeErr != nil || afterErr != nil || misjudged.MatchString(page) {
 			return
 		}
 		switch outcome {

@@ -12,9 +12,8 @@ type pump struct {
 	stop   func()
 	yield  func(struct{}) bool
 
-	data    []byte
-	ended   bool // no more will be pushed
-	drained bool // the function has been told so
+	data  []byte
+	ended bool // no more will be pushed
 }
 
 func (p *pump) start(consume func(io.Reader)) {
@@ -40,7 +39,6 @@ func (p *pump) end() {
 func (p *pump) Read(into []byte) (int, error) {
 	for len(p.data) == 0 {
 		if p.ended {
-			p.drained = true
 			return 0, io.EOF
 		}
 		if !p.yield(struct{}{}) {

@@ -82,13 +82,13 @@ func (c *recoder) encode(p []byte) error {
 		c.original = nil
 	}
 	c.dirty = true
-	if _, err := c.encoder.Write(p); err != nil || c.encoded.Len() < holdLimit {
+	if _, err := c.encoder.Write(p); err != nil || c.encoded.Len() < chunkSize {
 		return err
 	}
 	return c.send()
 }
 
-// send passes on what the encoder has produced, which it does in many small writes.
+// send passes on what the encoder has produced in many small writes.
 func (c *recoder) send() error {
 	if c.encoded.Len() == 0 {
 		return nil
@@ -106,10 +106,8 @@ func (c *recoder) write(p []byte) error {
 	}
 	c.push(p)
 	switch {
-	case c.encoder != nil && c.err != nil:
-		return c.err
 	case c.encoder != nil:
-		return c.send()
+		return c.err
 	case c.err != nil || len(c.original) > searchLimit:
 		return c.passOriginal()
 	}

@@ -2,7 +2,6 @@ package inject
 
 import (
 	"net/http"
-	"strconv"
 	"strings"
 
 	"github.com/caddyard/caddy-ard/internal/field"
@@ -33,14 +32,4 @@ func judge(h http.Header) (Outcome, *coding) {
 		return "", c
 	}
 	return skipCoding, nil
-}
-
-// contentLength returns the declared length of a body, or -1.
-func contentLength(h http.Header) int64 {
-	if values := h["Content-Length"]; len(values) > 0 {
-		if n, err := strconv.ParseInt(values[0], 10, 64); err == nil {
-			return n
-		}
-	}
-	return -1
 }

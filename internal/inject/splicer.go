@@ -1,11 +1,8 @@
 package inject
 
 import (
-	"bytes"
 	"slices"
 	"sync"
-
-	"golang.org/x/net/html/atom"
 )
 
 const (
@@ -33,21 +30,15 @@ type splicer struct {
 	pooled *[]byte // what held started as
 	held   []byte
 	sent   int // offset of held in the page
-	safe   int // the head is known not to end before this offset
-	skipAt int // the token at this offset cannot end the head, however it goes on
 }
 
 func (s *splicer) open(edit Edit, emit func([]byte) error) {
-	s.rel, s.markup, s.emit, s.skipAt = edit.Rel, edit.Markup, emit, -1
+	s.rel, s.markup, s.emit = edit.Rel, edit.Markup, emit
 	s.pooled = buffers.Get().(*[]byte)
 	s.held = (*s.pooled)[:0]
-	s.start(s.scan)
 }
 
-func (s *splicer) release() {
-	s.stop()
-	buffers.Put(s.pooled)
-}
+func (s *splicer) release() { buffers.Put(s.pooled) }
 
 // decided reports whether the markup has been inserted or given up on.
 func (s *splicer) decided() bool { return s.outcome != "" }
@@ -56,13 +47,9 @@ func (s *splicer) write(p []byte) error {
 	if s.decided() {
 		return s.emit(p)
 	}
-	room := searchLimit - s.sent - len(s.held)
 	s.held = append(s.held, p...)
-	s.push(p[:min(len(p), room)])
-	if !s.decided() {
-		s.lookAhead()
-	}
-	if !s.decided() && len(p) >= room {
+	s.scan(p[:min(len(p), searchLimit-s.offset)])
+	if !s.decided() && s.offset == searchLimit {
 		s.outcome = skipLongHead
 	}
 	switch {
@@ -74,41 +61,6 @@ func (s *splicer) write(p []byte) error {
 	return nil
 }
 
-// lookAhead judges the token that the scanner has only seen the start of, so
-// that a long comment, script or run of text does not hold up the page.
-func (s *splicer) lookAhead() {
-	seen := min(s.sent+len(s.held), searchLimit)
-	if s.inert() || s.skipAt == s.offset {
-		s.safe = seen
-		return
-	}
-	s.safe = max(s.safe, s.offset)
-	rest := skipBlank(s.held[s.safe-s.sent:seen-s.sent], s.safe)
-	s.safe = seen - len(rest)
-	switch {
-	case len(rest) == 0, len(rest) == 1 && (rest[0] == '<' || rest[0] == '&'):
-	case s.safe == 0 && bytes.HasPrefix([]byte(bom), rest):
-	case rest[0] != '<' || !isLetter(rest[1]) && bytes.IndexByte([]byte("/!?"), rest[1]) < 0:
-		s.bodyText(rest, s.safe)
-	case rest[1] == '!' || rest[1] == '?' || startsHeadTag(rest[1:]):
-		s.skipAt, s.safe = s.offset, seen
-	}
-}
-
-func isLetter(c byte) bool { return 'a' <= c|0x20 && c|0x20 <= 'z' }
-
-func startsHeadTag(tag []byte) bool {
-	end := bytes.IndexAny(tag[:min(len(tag), len("basefont "))], whitespace+"/")
-	return end > 0 && staysInHead(atom.Lookup(bytes.Map(lowerASCII, tag[:end])))
-}
-
-func lowerASCII(r rune) rune {
-	if 'A' <= r && r <= 'Z' {
-		return r + 'a' - 'A'
-	}
-	return r
-}
-
 // splice sends all that is held, with the markup if its place was found.
 func (s *splicer) splice() error {
 	if s.outcome == Edited {
@@ -116,7 +68,7 @@ func (s *splicer) splice() error {
 		if s.added = len(markup); s.added == 0 {
 			s.outcome = skipPresent
 		}
-		s.held = slices.Insert(s.held, s.offset-s.sent, markup...)
+		s.held = slices.Insert(s.held, s.mark-s.sent, markup...)
 	}
 	held := s.held
 	s.held = nil
@@ -125,12 +77,12 @@ func (s *splicer) splice() error {
 
 // flush sends all that is known to come before the markup.
 func (s *splicer) flush() error {
-	n := s.safe - s.sent
+	n := s.safe() - s.sent
 	if s.decided() || n == 0 {
 		return nil
 	}
 	err := s.emit(s.held[:n])
-	s.held, s.sent = slices.Delete(s.held, 0, n), s.safe
+	s.held, s.sent = slices.Delete(s.held, 0, n), s.sent+n
 	return err
 }
 
@@ -140,7 +92,7 @@ func (s *splicer) close(whole bool) error {
 		return nil
 	}
 	if whole {
-		s.end()
+		s.endOfPage()
 	} else {
 		s.outcome = skipBroken
 	}

@@ -94,7 +94,7 @@ func (w *writer) skip(reason Outcome) {
 	status := http.StatusOK
 	if len(w.request.others) > 0 && field.NoneMatch(w.request.others, field.First(h["Etag"])) {
 		// A 304 means reading the body for nothing, which is cheap only if it is small.
-		if length := contentLength(h); length <= searchLimit && (length >= 0 || reason != skipNotHTML) {
+		if length := field.Length(h["Content-Length"]); length <= searchLimit && (length >= 0 || reason != skipNotHTML) {
 			w.mode, status = discarding, http.StatusNotModified
 			delete(h, "Content-Length")
 			delete(h, "Content-Encoding")
@@ -107,7 +107,7 @@ func (w *writer) skip(reason Outcome) {
 // body can tell.
 func (w *writer) answerHead(identity bool) {
 	h := w.Header()
-	length := contentLength(h)
+	length := field.Length(h["Content-Length"])
 	w.mode, w.skipped = discarding, skipMethod
 	w.request.tag(h)
 	delete(h, "Accept-Ranges")
@@ -124,7 +124,7 @@ func (w *writer) answerHead(identity bool) {
 }
 
 func (w *writer) open(coding *coding) {
-	b := &body{declared: contentLength(w.Header())}
+	b := &body{declared: field.Length(w.Header()["Content-Length"])}
 	w.mode, w.body = editing, b
 	if coding == nil {
 		b.first = &b.page

@@ -41,12 +41,12 @@ func Robots(w http.ResponseWriter, r *http.Request, origin site.Origin, next cad
 	}
 
 	body := own.body
-	switch declared := field.First(h["Content-Length"]); {
+	switch declared := field.Length(h["Content-Length"]); {
 	case own.status != http.StatusOK, field.IsHTML(h["Content-Type"]) && !rule.Match(body):
 		field.Reset(h, before)
 		body = nil
 		h.Set("Content-Type", "text/plain; charset=utf-8")
-	case bytes.IndexByte(body, 0) >= 0, declared != "" && declared != strconv.Itoa(len(body)): // UTF-16, or cut short
+	case bytes.IndexByte(body, 0) >= 0, declared > int64(len(body)): // UTF-16, or cut short
 		return own.pass()
 	}
 	body = withLine(body, origin.String()+manifest.Path)
