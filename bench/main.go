@@ -18,8 +18,8 @@ import (
 
 func main() {
 	var b bench
-	flag.IntVar(&b.pairs, "pairs", 15, "alternating pairs of runs for each row")
-	flag.IntVar(&b.seconds, "seconds", 2, "length of each run")
+	flag.IntVar(&b.pairs, "pairs", 31, "alternating pairs of runs for each row")
+	flag.IntVar(&b.seconds, "seconds", 1, "length of each run")
 	flag.IntVar(&b.tenants, "tenants", 100_000, "tenants in the hosting row")
 	only := flag.String("only", "", "run only the rows that match this regular expression")
 	flag.Parse()

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -16,10 +15,9 @@ import (
 
 	"github.com/caddyard/caddy-ard/internal/field"
 	"github.com/caddyard/caddy-ard/internal/jsondoc"
+	"github.com/caddyard/caddy-ard/internal/robots"
 	"github.com/caddyard/caddy-ard/manifest"
 )
-
-var agentmapLine = regexp.MustCompile(`(?im)^[ \t]*agentmap[ \t]*:[ \t]*([^\s#]+)`)
 
 // pointer is a signal's target, and the URL that it is relative to.
 type pointer struct {
@@ -59,8 +57,8 @@ func (c *siteCheck) inHeader() *pointer {
 }
 
 func (c *siteCheck) inRobots() *pointer {
-	if m := agentmapLine.FindSubmatch(jsondoc.Text(c.robots.body)); m != nil && c.robots.status == http.StatusOK {
-		return &pointer{c.robots.url, string(m[1])}
+	if targets := robots.Agentmaps(c.robots.body); len(targets) > 0 && c.robots.status == http.StatusOK {
+		return &pointer{c.robots.url, targets[0]}
 	}
 	return nil
 }

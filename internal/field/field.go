@@ -112,7 +112,7 @@ func Quality(values []string, names ...string) float64 {
 
 // HasRel reports whether a space-separated list of link relations holds rel.
 func HasRel(list, rel string) bool {
-	for candidate := range strings.FieldsFuncSeq(list, func(r rune) bool { return strings.ContainsRune(" \t\n\f\r", r) }) {
+	for candidate := range strings.FieldsFuncSeq(list, func(r rune) bool { return r == ' ' || '\t' <= r && r <= '\r' && r != '\v' }) {
 		if strings.EqualFold(candidate, rel) {
 			return true
 		}

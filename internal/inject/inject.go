@@ -14,9 +14,8 @@ type Edit struct {
 	Rel string
 	// Markup returns the ASCII to insert into a page, which may be none.
 	Markup func(Head) []byte
-	// Version changes whenever the markup does, and ends the ETag of an edited
-	// page. It must be fit for an ETag.
-	Version string
+	// Suffix ends the ETag of an edited page. It must change whenever the markup does.
+	Suffix string
 }
 
 // Head is what a page's head holds.
@@ -59,7 +58,7 @@ const (
 // page. If next fails before it answers, Serve writes nothing.
 func Serve(w http.ResponseWriter, r *http.Request, edit Edit, next func(http.ResponseWriter, *http.Request) error) (Outcome, error) {
 	out := &writer{ResponseWriter: w, edit: edit}
-	out.request.prepare(r, edit.suffix())
+	out.request.prepare(r, edit.Suffix)
 	defer out.request.overrides.Undo(r.Header)
 	if r.Method != http.MethodGet && r.Method != http.MethodHead {
 		return skipMethod, next(w, r)
@@ -71,5 +70,3 @@ func Serve(w http.ResponseWriter, r *http.Request, edit Edit, next func(http.Res
 	err := next(out, r)
 	return out.finish(err == nil), err
 }
-
-func (e Edit) suffix() string { return "-" + e.Version }

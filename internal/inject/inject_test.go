@@ -18,7 +18,7 @@ import (
 
 const mark = `<link rel="ard" href="/inserted">`
 
-var testEdit = Edit{Rel: "ard", Version: "v1", Markup: func(h Head) []byte {
+var testEdit = Edit{Rel: "ard", Suffix: "-v1", Markup: func(h Head) []byte {
 	if h.HasRel {
 		return nil
 	}

@@ -59,6 +59,7 @@ type lexer struct {
 	wanted    string // the attribute to report
 	capturing bool
 	value     []byte
+	room      [16]byte // for a value of the usual length
 	quote     byte
 
 	dashes      int       // in a row, just seen
@@ -93,17 +94,23 @@ func endsName(c byte) bool { return c == '>' || c == '/' || isSpace(c) }
 func (s *scanner) scan(p []byte) {
 	for len(p) > 0 && s.outcome == "" {
 		n := s.plainRun(p)
-		if n == 0 && s.step(p[0]) {
-			n = 1
-		}
 		s.offset, p = s.offset+n, p[n:]
+		if len(p) > 0 && s.step(p[0]) {
+			s.offset, p = s.offset+1, p[1:]
+		}
 	}
 }
 
-// plainRun returns how many bytes can be passed over without a look at each.
+// plainRun takes the bytes that cannot change the state, and says how many.
 func (s *scanner) plainRun(p []byte) int {
 	var until byte
 	switch {
+	case s.state == inTagName, s.state == inAttributeName, s.state == inRawTagName:
+		n := 0
+		for ; n < len(p) && isLetter(p[n]); n++ {
+			s.name.add(p[n])
+		}
+		return n
 	case s.state == inQuotedValue && !s.capturing:
 		until = s.quote
 	case s.state == inRawText && s.escapes == 0, s.state == inText && s.templates > 0:
@@ -305,10 +312,6 @@ func (s *scanner) stepRawText(c byte) bool {
 			return true
 		}
 	default:
-		if isLetter(c) {
-			s.name.add(c)
-			return true
-		}
 		switch {
 		case !endsName(c) || atom.Lookup(s.name.bytes()) != s.rawTag || s.rawTag == atom.Plaintext:
 		case !s.closing:

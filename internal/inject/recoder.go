@@ -27,12 +27,12 @@ type recoder struct {
 	encoder  encoder // nil until the splicer emits
 	dirty    bool    // the encoder holds bytes that a flush would release
 	encoded  bytes.Buffer
-	pooled   *[]byte // what encoded started as
+	pooled   *[]byte // what original, and then encoded, started as
 }
 
 func (c *recoder) open() {
 	c.pooled = buffers.Get().(*[]byte)
-	c.encoded = *bytes.NewBuffer((*c.pooled)[:0])
+	c.original = (*c.pooled)[:0]
 	c.start(func(src io.Reader) {
 		err := c.coding.decode(src, c.copyToPage)
 		c.done, c.err = true, err
@@ -78,8 +78,8 @@ func (c *recoder) encode(p []byte) error {
 			return errUnchanged
 		}
 		c.encoder = c.coding.encoders.Get().(encoder)
+		c.original, c.encoded = nil, *bytes.NewBuffer((*c.pooled)[:0])
 		c.encoder.Reset(&c.encoded)
-		c.original = nil
 	}
 	c.dirty = true
 	if _, err := c.encoder.Write(p); err != nil || c.encoded.Len() < chunkSize {

@@ -105,7 +105,7 @@ func (s *scanner) attribute(tag atom.Atom, value []byte) {
 	switch {
 	case s.templates > 0:
 	case tag == atom.Link:
-		s.head.HasRel = s.head.HasRel || len(value) >= len(s.rel) && field.HasRel(html.UnescapeString(string(value)), s.rel)
+		s.head.HasRel = s.head.HasRel || field.HasRel(html.UnescapeString(string(value)), s.rel)
 	case !s.hasBase:
 		s.head.Base, s.hasBase = html.UnescapeString(string(value)), true
 	}

@@ -34,6 +34,7 @@ type splicer struct {
 
 func (s *splicer) open(edit Edit, emit func([]byte) error) {
 	s.rel, s.markup, s.emit = edit.Rel, edit.Markup, emit
+	s.value = s.room[:0]
 	s.pooled = buffers.Get().(*[]byte)
 	s.held = (*s.pooled)[:0]
 }

@@ -3,8 +3,8 @@
 package page
 
 import (
+	"encoding/binary"
 	"hash/fnv"
-	"io"
 	"net/http"
 	"net/url"
 	"slices"
@@ -38,7 +38,7 @@ func (m Markup) Edit(w http.ResponseWriter, r *http.Request, next caddyhttp.Hand
 	if len(r.Header["Range"]) > 0 {
 		whole = withoutRange(r)
 	}
-	outcome, err := inject.Serve(w, r, inject.Edit{Rel: manifest.Rel, Markup: m.forHead, Version: m.version()}, next.ServeHTTP)
+	outcome, err := inject.Serve(w, r, inject.Edit{Rel: manifest.Rel, Markup: m.forHead, Suffix: m.suffix()}, next.ServeHTTP)
 	if outcome != inject.SkipRange {
 		return outcome, err
 	}
@@ -89,14 +89,16 @@ func leadsElsewhere(base string, origin site.Origin) bool {
 	return other != origin
 }
 
-// version follows the markup, and is the same on every server of a cluster.
-func (m Markup) version() string {
-	sum := fnv.New32a()
-	if m.Tag {
-		_, _ = io.WriteString(sum, m.View.Origin.String())
+// suffix follows the markup, and is the same on every server of a cluster.
+func (m Markup) suffix() string {
+	follows := make([]byte, 0, 128)
+	if origin := m.View.Origin; m.Tag {
+		follows = strconv.AppendBool(binary.BigEndian.AppendUint16(append(follows, origin.Host...), origin.Port), origin.HTTPS)
 	}
 	if m.LinkedData {
-		_, _ = io.WriteString(sum, m.View.Edition.ETag)
+		follows = append(follows, m.View.Edition.ETag...)
 	}
-	return "ard" + strconv.FormatUint(uint64(sum.Sum32()), 36)
+	sum := fnv.New32a()
+	_, _ = sum.Write(follows) // a hash does not fail
+	return string(strconv.AppendUint(append(follows[:0], "-ard"...), uint64(sum.Sum32()), 36))
 }

@@ -6,21 +6,18 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"regexp"
 	"strconv"
 	"strings"
 
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
 	"github.com/caddyard/caddy-ard/internal/field"
+	"github.com/caddyard/caddy-ard/internal/robots"
 	"github.com/caddyard/caddy-ard/internal/site"
 	"github.com/caddyard/caddy-ard/manifest"
 )
 
 const maxRobots = 512 << 10
-
-// rule tells a real robots.txt that is labelled as HTML from an app's fallback page.
-var rule = regexp.MustCompile(`(?im)^[\s\x{feff}]*(?:user-agent|sitemap|agentmap)[ \t]*:`)
 
 // Robots serves robots.txt with an Agentmap line. Whatever could change the
 // file's meaning, above all a 5xx, which says "stay out", is passed on as it is.
@@ -42,14 +39,14 @@ func Robots(w http.ResponseWriter, r *http.Request, origin site.Origin, next cad
 
 	body := own.body
 	switch declared := field.Length(h["Content-Length"]); {
-	case own.status != http.StatusOK, field.IsHTML(h["Content-Type"]) && !rule.Match(body):
+	case own.status != http.StatusOK, field.IsHTML(h["Content-Type"]) && !robots.HasRules(body):
 		field.Reset(h, before)
 		body = nil
 		h.Set("Content-Type", "text/plain; charset=utf-8")
 	case bytes.IndexByte(body, 0) >= 0, declared > int64(len(body)): // UTF-16, or cut short
 		return own.pass()
 	}
-	body = withLine(body, origin.String()+manifest.Path)
+	body = robots.WithAgentmap(body, origin.String()+manifest.Path)
 
 	sum := sha256.Sum256(body)
 	etag := fmt.Sprintf(`"%x"`, sum[:10])
@@ -82,21 +79,6 @@ func askPlainly(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) 
 }
 
 func isMissing(status int) bool { return status == http.StatusNotFound || status == http.StatusGone }
-
-// withLine appends the Agentmap line unless it is there, in the file's own line ending.
-func withLine(body []byte, target string) []byte {
-	if regexp.MustCompile(`(?m)(?:^|\r)[\s\x{feff}]*(?i:agentmap)[ \t]*:[ \t]*` + regexp.QuoteMeta(target) + `(?:[\s#]|$)`).Match(body) {
-		return body
-	}
-	newline := "\n"
-	if bytes.Contains(body, []byte("\r\n")) {
-		newline = "\r\n"
-	}
-	if len(body) > 0 && !bytes.HasSuffix(body, []byte("\n")) {
-		body = append(body, newline...)
-	}
-	return append(body, "Agentmap: "+target+newline...)
-}
 
 // robotsWriter keeps an answer that may be added to or replaced, and passes on any other.
 type robotsWriter struct {

@@ -57,21 +57,17 @@ type read struct {
 // freshen starts a read unless one is under way, and waits for it as long as the
 // request may. Only requests queue, so there are never more goroutines than slots.
 func (b *Block) freshen(q *query, rd read) {
-	patience := q.r.Context()
-	if rd.wait > 0 {
-		var cancel context.CancelFunc
-		patience, cancel = context.WithTimeout(patience, q.start+rd.wait-now())
-		defer cancel()
-	}
 	// A read that a reload cancels leaves the source due, hence the loop.
 	for {
-		done := b.join(patience, q, rd)
+		done := b.join(q, rd)
 		if done == nil || rd.wait == 0 {
 			return
 		}
 		select {
 		case <-done:
-		case <-patience.Done():
+		case <-time.After(q.start + rd.wait - now()):
+			return
+		case <-q.r.Context().Done():
 			return
 		}
 	}
@@ -79,7 +75,7 @@ func (b *Block) freshen(q *query, rd read) {
 
 // join returns the channel of the read under way, starting one if it can. It
 // returns nil if there is nothing to wait for.
-func (b *Block) join(patience context.Context, q *query, rd read) <-chan struct{} {
+func (b *Block) join(q *query, rd read) <-chan struct{} {
 	rd.mu.Lock()
 	done, due := rd.schedule.reading, rd.schedule.dueAt <= q.start
 	rd.mu.Unlock()
@@ -90,7 +86,7 @@ func (b *Block) join(patience context.Context, q *query, rd read) <-chan struct{
 		return done
 	}
 	slots := b.cache.slots
-	if !slots.try(rd.slot) && (rd.wait == 0 || !slots.await(patience, rd.slot)) {
+	if !slots.try(rd.slot) && (rd.wait == 0 || !slots.await(q.r.Context(), rd.slot, q.start+rd.wait-now())) {
 		return nil
 	}
 
@@ -117,14 +113,11 @@ func (b *Block) join(patience context.Context, q *query, rd read) <-chan struct{
 	if b.spawn(run) {
 		return done
 	}
-	// The request has outlived its configuration, so it reads for itself or not at all.
-	ctx, cancel := context.WithCancel(context.Background())
-	defer context.AfterFunc(patience, cancel)()
-	if rd.wait == 0 {
-		cancel()
-	}
+	// The request has outlived its configuration, so it reads for itself, for as
+	// long as it would have waited.
+	ctx, cancel := context.WithTimeout(context.Background(), q.start+rd.wait-now())
+	defer cancel()
 	run(ctx)
-	cancel()
 	return nil
 }
 

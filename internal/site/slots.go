@@ -3,6 +3,7 @@ package site
 import (
 	"context"
 	"sync"
+	"time"
 )
 
 const (
@@ -40,7 +41,9 @@ func (s slots) try(kind slotKind) bool {
 	})
 }
 
-func (s slots) await(ctx context.Context, kind slotKind) bool {
+func (s slots) await(ctx context.Context, kind slotKind, limit time.Duration) bool {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
 	return s.take(kind, func(pool chan struct{}) bool {
 		select {
 		case pool <- struct{}{}:
