@@ -20,6 +20,7 @@ func TestUnusableDocuments(t *testing.T) {
 		"{\"é\": 1 // why\n}":               "ard.json:1:9: not JSON: unexpected '/'; remove the comment",
 		"{“entries”: []}":                   "ard.json:1:2: not JSON: unexpected '“'; use straight double quotes",
 		"{\"entries\": [":                   "ard.json:1:14: not JSON: the document ends too early",
+		"```json\n{}\n```":                  "remove the Markdown fence",
 		"<!doctype html>":                   "this is HTML",
 		"{\"entries\":[],\n\"a\":\"\xe9\"}": "ard.json:2:6: the text is not UTF-8",
 		`[]`:                                "the document is a list without entries",

@@ -65,6 +65,8 @@ func (c *checker) mediaType(written string) {
 		fix := "use a full type such as " + TypeMCP + ", " + TypeA2A + " or " + TypeOpenAPI
 		if full, ok := shorthands[strings.ToLower(written)]; ok {
 			fix = "write " + full
+		} else if trimmed := strings.TrimSpace(written); trimmed != written && typePattern.MatchString(trimmed) {
+			fix = "remove the spaces around it"
 		}
 		c.add(Error, codeInvalidType, memberType, "type "+quote(written)+" is not a media type", fix)
 	case base == "text/markdown" && len(params) == 1 && params["profile"] == skillProfile:

@@ -21,7 +21,12 @@ func (o *object) repairEntry(e *Entry) {
 }
 
 func (o *object) repairIdentifier(id *string) {
-	parts := strings.SplitN(strings.TrimSpace(*id), ":", 4)
+	trimmed := strings.TrimSpace(*id)
+	if trimmed != *id && isShortName(trimmed) {
+		o.repaired(Error, codeURNSpelling, memberIdentifier, "identifier "+quote(*id)+" has stray spaces", "write "+quote(trimmed))
+		*id = trimmed
+	}
+	parts := strings.SplitN(trimmed, ":", 4)
 	if len(parts) < 4 {
 		return
 	}

@@ -122,6 +122,8 @@ func syntaxFix(before []byte, found rune) string {
 		return `use straight double quotes (")`
 	case strings.ContainsRune("\n\r\t", found):
 		return `close the string, or write a line break in it as \n and a tab as \t`
+	case found == '`':
+		return "remove the Markdown fence around the JSON"
 	case found == '\u00a0':
 		return "replace the no-break space with a plain one"
 	case found == 0 || found == utf8.RuneError:

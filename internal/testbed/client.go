@@ -6,7 +6,9 @@ import (
 	"io"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
@@ -23,11 +25,13 @@ type Client struct {
 
 	t    testing.TB
 	port string
+	// reloaded is set once the server behind the port has replaced another.
+	reloaded *atomic.Bool
 }
 
 // NewClient returns a client that speaks HTTP/1.1.
 func NewClient(t testing.TB, port string) Client {
-	return Client{Scheme: "http", t: t, port: port}.using(func(*http.Transport) {})
+	return Client{Scheme: "http", t: t, port: port, reloaded: new(atomic.Bool)}.using(func(*http.Transport) {})
 }
 
 func (c Client) using(adjust func(*http.Transport)) Client {
@@ -107,6 +111,11 @@ func (c Client) Try(method, path, body string, headers ...string) (Response, err
 func (c Client) Do(method, path, body string, headers ...string) Response {
 	c.t.Helper()
 	resp, err := c.Try(method, path, body, headers...)
+	// For a moment after a reload, the old server may take a connection and drop it.
+	for try := 0; err != nil && resp.Status == 0 && c.reloaded.Load() && try < 5; try++ {
+		time.Sleep(20 * time.Millisecond)
+		resp, err = c.Try(method, path, body, headers...)
+	}
 	if err != nil {
 		c.t.Errorf("%s %s %q: %v", method, path, headers, err)
 	}

@@ -145,6 +145,7 @@ func Start(t testing.TB, cfg Config) *Caddy {
 	c := newCaddy(t, inProcessAdmin())
 	t.Cleanup(func() { Must(t, caddy.Stop()) })
 	Must(t, c.Load(cfg))
+	c.reloaded.Store(false)
 	return c
 }
 
@@ -160,6 +161,8 @@ func (c *Caddy) Load(cfg Config) error {
 	if err != nil {
 		return err
 	}
+	c.reloaded.Store(true)
+	c.Admin.reloaded.Store(true)
 	return caddy.Load(adapted, true)
 }
 
