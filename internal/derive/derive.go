@@ -112,7 +112,7 @@ func (o object) kind(at Location) Kind {
 		return Catalog
 	case o["serverInfo"].IsObject():
 		return MCP
-	case named && o.has("supportedInterfaces", "defaultInputModes"), named && o.has("skills") && o.has("url", "protocolVersion", "capabilities"):
+	case o.has("supportedInterfaces", "defaultInputModes"), o.has("skills") && (o.has("protocolVersion", "capabilities") || named && o.has("url")):
 		return A2A
 	case o["skills"].IsArray():
 		return Skills

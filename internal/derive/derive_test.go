@@ -52,6 +52,10 @@ var documents = map[string]struct {
 		"\ufeff" + `{"name":"Conductor","supportedInterfaces":[{"url":"x"}],"skills":null}`,
 		entries{{Identifier: "a2a", DisplayName: "Conductor", Type: manifest.TypeA2A, URL: "/doc"}},
 	},
+	"A2A card without a name": {
+		`{"protocolVersion":"0.3.0","skills":[{"id":"a","name":"Not an index"}]}`,
+		entries{{Identifier: "a2a", DisplayName: "rail.example agent", Type: manifest.TypeA2A, URL: "/doc", Capabilities: []string{"a"}}},
+	},
 	"OpenAPI 2": {
 		`{"swagger":"2.0","info":{"title":"FastAPI","version":1.10,"description":"# Rail\n[![ci](x)](y)\n\nSee **all** [trains](/t) &amp; <b>fares</b>.\n\nMore."},
 		  "tags":[{"name":"fares"}],"paths":{
