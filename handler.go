@@ -19,16 +19,11 @@ import (
 	"github.com/caddyard/caddy-ard/manifest"
 )
 
-// advertisingVar is set while one ard handler has a request, so that a second
-// one on its way does not advertise again.
-const advertisingVar = "ard.advertising"
-
 // ServeHTTP sends each request its way: manifest, redirect, robots.txt or page.
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) error {
 	ctx := r.Context()
-	vars := ctx.Value(caddyhttp.VarsCtxKey).(map[string]any)
-	origin, ok := site.NewOrigin(isHTTPS(r, vars[caddyhttp.TrustedProxyVarKey] == true), r.Host)
-	if !ok || vars[advertisingVar] != nil || discover.IsVisit(r) {
+	origin, ok := site.NewOrigin(isHTTPS(r), r.Host)
+	if !ok || discover.IsVisit(r) {
 		return next.ServeHTTP(w, r)
 	}
 	asked := ctx.Value(caddyhttp.OriginalRequestCtxKey).(http.Request).URL
@@ -46,28 +41,23 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyht
 		return nil
 	}
 
-	if isUpgrade(r) {
+	if isUpgrade(r) || page.Claimed(w) {
 		return next.ServeHTTP(w, r)
 	}
 	view := h.sites.Page(r, origin)
 	if !view.Advertised() {
 		return next.ServeHTTP(w, r)
 	}
-	vars[advertisingVar] = true
-	defer delete(vars, advertisingVar)
 	if h.Agentmap && asked.Path == "/robots.txt" && (r.Method == http.MethodGet || r.Method == http.MethodHead) {
 		return page.Robots(w, r, view.Origin, next)
 	}
-	if h.LinkHeader != nil && !*h.LinkHeader {
-		return h.servePage(w, r, next, asked, view)
-	}
-	linking := page.NewLinkWriter(w, asked.Path == "/")
-	err := h.servePage(linking, r, next, asked, view)
-	linking.Finish(r, err)
+	out := page.NewWriter(w, h.LinkHeader == nil || *h.LinkHeader, asked.Path == "/")
+	err := h.servePage(out, r, next, asked, view)
+	out.Finish(r, err)
 	return err
 }
 
-func (h *Handler) servePage(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler, asked *url.URL, view site.View) error {
+func (h *Handler) servePage(w *page.Writer, r *http.Request, next caddyhttp.Handler, asked *url.URL, view site.View) error {
 	markup := page.Markup{View: view, Tag: matches(h.tagPaths, r, asked), LinkedData: view.Edition != nil && matches(h.dataPaths, r, asked)}
 	if !markup.Tag && !markup.LinkedData {
 		return next.ServeHTTP(w, r)
@@ -96,12 +86,11 @@ func matches(patterns caddyhttp.MatchPath, r *http.Request, asked *url.URL) bool
 	return patterns.Match(r)
 }
 
-func isHTTPS(r *http.Request, fromTrustedProxy bool) bool {
-	if fromTrustedProxy {
-		// The first value is the scheme that the client used.
-		for scheme := range field.Items(r.Header["X-Forwarded-Proto"]) {
-			return strings.EqualFold(scheme, "https")
-		}
+func isHTTPS(r *http.Request) bool {
+	// The first value is the scheme that the client used.
+	scheme, _, _ := strings.Cut(field.First(r.Header["X-Forwarded-Proto"]), ",")
+	if scheme != "" && caddyhttp.GetVar(r.Context(), caddyhttp.TrustedProxyVarKey) == true {
+		return strings.EqualFold(strings.TrimSpace(scheme), "https")
 	}
 	return r.TLS != nil
 }

@@ -59,7 +59,6 @@ const (
 func Serve(w http.ResponseWriter, r *http.Request, edit Edit, next func(http.ResponseWriter, *http.Request) error) (Outcome, error) {
 	out := &writer{ResponseWriter: w, edit: edit}
 	out.request.prepare(r, edit.Suffix)
-	defer out.request.overrides.Undo(r.Header)
 	if r.Method != http.MethodGet && r.Method != http.MethodHead {
 		return skipMethod, next(w, r)
 	}

@@ -40,7 +40,6 @@ func MayBePage(r *http.Request) bool { return likelihoodOf(r) > asset }
 // request is what the writer has to know of the request, and of the changes
 // made to it on its way to the app.
 type request struct {
-	overrides  field.Overrides
 	likelihood likelihood
 	suffix     string
 	head       bool
@@ -51,11 +50,13 @@ type request struct {
 	others []string // its other ETags, if they were kept from the app
 }
 
+// prepare changes the request's headers for good: once the handlers have run, a
+// proxy's dialling goroutine may still be reading them.
 func (q *request) prepare(r *http.Request, suffix string) {
 	h := r.Header
 	q.suffix = suffix
 	if match := h["If-Match"]; len(match) > 0 { // a PUT, too, may quote the edited page's ETag
-		q.overrides.Set(h, "If-Match", strings.ReplaceAll(strings.Join(match, ", "), suffix, ""))
+		h.Set("If-Match", strings.ReplaceAll(strings.Join(match, ", "), suffix, ""))
 	}
 	if q.head = r.Method == http.MethodHead; !q.head && r.Method != http.MethodGet {
 		return
@@ -63,7 +64,7 @@ func (q *request) prepare(r *http.Request, suffix string) {
 	q.likelihood = likelihoodOf(r)
 	q.encodable = len(h["Accept-Encoding"]) > 0
 	if q.likelihood > asset && q.encodable {
-		q.narrowCodings(h)
+		narrowCodings(h)
 	}
 	if len(h["If-None-Match"]) > 0 {
 		q.translateETags(h)
@@ -71,15 +72,15 @@ func (q *request) prepare(r *http.Request, suffix string) {
 	// A multipart answer would hide its type, so several ranges are not risked either.
 	if ranges := field.First(h["Range"]); ranges != "" {
 		if q.ranged = q.likelihood != pagePath && (q.likelihood == asset || !strings.Contains(ranges, ",")); !q.ranged {
-			q.overrides.Set(h, "Range")
-			q.overrides.Set(h, "If-Range")
+			h.Del("Range")
+			h.Del("If-Range")
 		}
 	}
 }
 
 // narrowCodings asks for the client's codings that can be edited. If there are
 // none, a compressed page is worth more to the client than an edited one.
-func (q *request) narrowCodings(h http.Header) {
+func narrowCodings(h http.Header) {
 	kept := make([]string, 0, 4)
 	dropped := false
 	for item := range field.Items(h["Accept-Encoding"]) {
@@ -91,7 +92,7 @@ func (q *request) narrowCodings(h http.Header) {
 		}
 	}
 	if dropped && (field.Quality(kept, "gzip") > 0 || field.Quality(kept, "zstd") > 0) {
-		q.overrides.Set(h, "Accept-Encoding", strings.Join(kept, ", "))
+		h.Set("Accept-Encoding", strings.Join(kept, ", "))
 	}
 }
 
@@ -112,11 +113,11 @@ func (q *request) translateETags(h http.Header) {
 		}
 	}
 	if len(forwarded) > 0 {
-		q.overrides.Set(h, "If-None-Match", strings.Join(forwarded, ", "))
+		h.Set("If-None-Match", strings.Join(forwarded, ", "))
 		return
 	}
-	q.overrides.Set(h, "If-None-Match")
-	q.overrides.Set(h, "If-Modified-Since") // which If-None-Match overrules
+	h.Del("If-None-Match")
+	h.Del("If-Modified-Since") // which If-None-Match overrules
 }
 
 // tag marks the ETag of a response as that of the edited page.

@@ -33,7 +33,7 @@ type Markup struct {
 }
 
 // Edit calls next, and inserts the markup if the answer is a page.
-func (m Markup) Edit(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) (inject.Outcome, error) {
+func (m Markup) Edit(w *Writer, r *http.Request, next caddyhttp.Handler) (inject.Outcome, error) {
 	var whole *http.Request
 	if len(r.Header["Range"]) > 0 {
 		whole = withoutRange(r)
@@ -44,7 +44,8 @@ func (m Markup) Edit(w http.ResponseWriter, r *http.Request, next caddyhttp.Hand
 	}
 	// Routes cannot be run twice for one request, so the second one starts afresh.
 	clear(w.Header())
-	r.Context().Value(caddyhttp.ServerCtxKey).(http.Handler).ServeHTTP(w, whole)
+	w.decided = true
+	r.Context().Value(caddyhttp.ServerCtxKey).(http.Handler).ServeHTTP(w.ResponseWriter, whole)
 	return outcome, nil
 }
 

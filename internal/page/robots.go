@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"strconv"
 	"strings"
@@ -23,7 +24,7 @@ const maxRobots = 512 << 10
 // file's meaning, above all a 5xx, which says "stay out", is passed on as it is.
 func Robots(w http.ResponseWriter, r *http.Request, origin site.Origin, next caddyhttp.Handler) error {
 	h := w.Header()
-	before := h.Clone()
+	before, noneMatch := h.Clone(), r.Header["If-None-Match"]
 	own := &robotsWriter{ResponseWriter: w}
 	err := askPlainly(own, r, next)
 	if own.passing {
@@ -40,7 +41,8 @@ func Robots(w http.ResponseWriter, r *http.Request, origin site.Origin, next cad
 	body := own.body
 	switch declared := field.Length(h["Content-Length"]); {
 	case own.status != http.StatusOK, field.IsHTML(h["Content-Type"]) && !robots.HasRules(body):
-		field.Reset(h, before)
+		clear(h)
+		maps.Copy(h, before)
 		body = nil
 		h.Set("Content-Type", "text/plain; charset=utf-8")
 	case bytes.IndexByte(body, 0) >= 0, declared > int64(len(body)): // UTF-16, or cut short
@@ -54,7 +56,7 @@ func Robots(w http.ResponseWriter, r *http.Request, origin site.Origin, next cad
 	h.Del("Last-Modified")
 	h.Del("Accept-Ranges")
 	h.Del("Content-Length")
-	if field.NoneMatch(r.Header["If-None-Match"], etag) {
+	if field.NoneMatch(noneMatch, etag) {
 		w.WriteHeader(http.StatusNotModified)
 		return nil
 	}
@@ -66,11 +68,9 @@ func Robots(w http.ResponseWriter, r *http.Request, origin site.Origin, next cad
 
 // askPlainly gets the whole file, uncompressed, whatever the client asked for.
 func askPlainly(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) error {
-	var overrides field.Overrides
-	defer overrides.Undo(r.Header)
-	overrides.Set(r.Header, "Accept-Encoding", "identity")
+	r.Header.Set("Accept-Encoding", "identity")
 	for _, name := range []string{"Range", "If-Range", "If-Match", "If-None-Match", "If-Modified-Since", "If-Unmodified-Since"} {
-		overrides.Set(r.Header, name)
+		r.Header.Del(name)
 	}
 	// The server looks at its own request to drop the body for HEAD, not at this copy.
 	defer func(method string) { r.Method = method }(r.Method)

@@ -14,22 +14,39 @@ import (
 
 const link = "<" + manifest.Path + `>; rel="` + manifest.Rel + `"`
 
-// LinkWriter adds the Link header to an HTML response, and to any response for
-// the root. It acts when the status is written, as the app's links are known then.
-type LinkWriter struct {
+// Writer carries a response that an ard handler advertises in. It adds the Link
+// header to HTML, and to any response for the root, when the status is written:
+// the app's own links are known by then.
+type Writer struct {
 	caddyhttp.ResponseWriterWrapper
 	root    bool
 	decided bool
 	joiner  joiner
 }
 
-// NewLinkWriter wraps w. Call Finish when the handlers have returned.
-func NewLinkWriter(w http.ResponseWriter, root bool) *LinkWriter {
-	return &LinkWriter{ResponseWriterWrapper: caddyhttp.ResponseWriterWrapper{ResponseWriter: w}, root: root}
+// NewWriter wraps w. Call Finish when the handlers have returned.
+func NewWriter(w http.ResponseWriter, linkHeader, root bool) *Writer {
+	return &Writer{ResponseWriterWrapper: caddyhttp.ResponseWriterWrapper{ResponseWriter: w}, root: root, decided: !linkHeader}
+}
+
+// Claimed reports whether an earlier ard handler advertises in this response. A
+// request variable could not say so safely: removing it afterwards would race
+// with a proxy's dialling goroutine, which reads the variables.
+func Claimed(w http.ResponseWriter) bool {
+	for {
+		switch wrapper := w.(type) {
+		case *Writer:
+			return true
+		case interface{ Unwrap() http.ResponseWriter }:
+			w = wrapper.Unwrap()
+		default:
+			return false
+		}
+	}
 }
 
 // decide reports whether this call has added the header.
-func (w *LinkWriter) decide() bool {
+func (w *Writer) decide() bool {
 	if w.decided {
 		return false
 	}
@@ -48,7 +65,7 @@ func addLink(h http.Header) bool {
 
 // Finish covers a response that is yet to be written: by the server, or after an
 // error by routes that run outside this writer and usually send a page.
-func (w *LinkWriter) Finish(r *http.Request, err error) {
+func (w *Writer) Finish(r *http.Request, err error) {
 	if w.decided {
 		_ = w.joiner.drain(w.ResponseWriter) // fails only if the client has gone
 		return
@@ -60,20 +77,20 @@ func (w *LinkWriter) Finish(r *http.Request, err error) {
 }
 
 // WriteHeader leaves informational responses as they are.
-func (w *LinkWriter) WriteHeader(status int) {
+func (w *Writer) WriteHeader(status int) {
 	if status >= http.StatusOK && !w.decided {
 		w.joiner.armed = w.decide() && field.Length(w.Header()["Content-Length"]) > 2*connBuffer
 	}
 	w.ResponseWriter.WriteHeader(status)
 }
 
-func (w *LinkWriter) Write(p []byte) (int, error) {
+func (w *Writer) Write(p []byte) (int, error) {
 	w.decide()
 	return w.joiner.write(w.ResponseWriter, p)
 }
 
 // ReadFrom keeps sendfile.
-func (w *LinkWriter) ReadFrom(r io.Reader) (int64, error) {
+func (w *Writer) ReadFrom(r io.Reader) (int64, error) {
 	w.decide()
 	if err := w.joiner.drain(w.ResponseWriter); err != nil {
 		return 0, err
@@ -82,7 +99,7 @@ func (w *LinkWriter) ReadFrom(r io.Reader) (int64, error) {
 }
 
 // FlushError is what http.ResponseController calls.
-func (w *LinkWriter) FlushError() error {
+func (w *Writer) FlushError() error {
 	w.decide()
 	if err := w.joiner.drain(w.ResponseWriter); err != nil {
 		return err
