@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/caddyard/caddy-ard/internal/testbed"
+	"github.com/caddyard/caddy-ard/internal/testbed/codec"
 )
 
 const (
@@ -169,7 +170,7 @@ func TestUnrulyApps(t *testing.T) {
 		"other JSON":         {files(map[string]string{path: `{"error":"no route"}`}), "absent not a known kind of document"},
 		"gzip unasked": {func(w http.ResponseWriter, _ *http.Request) {
 			w.Header().Set("Content-Encoding", "gzip")
-			send(w, "application/json", testbed.Encoded("gzip", a2aCard))
+			send(w, "application/json", codec.Encoded("gzip", a2aCard))
 		}, "found "},
 	} {
 		t.Run(name, func(t *testing.T) {

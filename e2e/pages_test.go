@@ -15,6 +15,7 @@ import (
 	"golang.org/x/net/html"
 
 	"github.com/caddyard/caddy-ard/internal/testbed"
+	"github.com/caddyard/caddy-ard/internal/testbed/codec"
 )
 
 var (
@@ -34,7 +35,7 @@ func compressingApp(w http.ResponseWriter, r *http.Request) {
 		}
 	}
 	w.Header().Set("Content-Type", "text/html")
-	files(map[string]string{r.URL.Path: testbed.Encoded(coding, longPage)})(w, r)
+	files(map[string]string{r.URL.Path: codec.Encoded(coding, longPage)})(w, r)
 }
 
 func fastCGIApp(t *testing.T) string {
@@ -50,8 +51,8 @@ func fastCGIApp(t *testing.T) string {
 func TestSourcesCodingsAndMethods(t *testing.T) {
 	root := t.TempDir()
 	testbed.WriteFile(t, root, "index.html", longPage)
-	testbed.WriteFile(t, root, "index.html.gz", testbed.Encoded("gzip", longPage))
-	testbed.WriteFile(t, root, "index.html.zst", testbed.Encoded("zstd", longPage))
+	testbed.WriteFile(t, root, "index.html.gz", codec.Encoded("gzip", longPage))
+	testbed.WriteFile(t, root, "index.html.zst", codec.Encoded("zstd", longPage))
 	testbed.WriteFile(t, root, "index.php", "")
 	sources := map[string]struct {
 		directives         string
@@ -226,7 +227,7 @@ func TestStreamingAndCuts(t *testing.T) {
 		if coding != "" {
 			w.Header().Set("Content-Encoding", coding)
 		}
-		z := testbed.Encode(coding, w)
+		z := codec.Encode(coding, w)
 		for _, part := range parts {
 			_, _ = io.WriteString(z, part)
 			_ = z.Flush()
@@ -242,7 +243,7 @@ func TestStreamingAndCuts(t *testing.T) {
 		testbed.Must(t, err)
 		defer resp.Body.Close()
 		equal(t, "coding", resp.Header.Get("Content-Encoding"), strings.TrimPrefix(offer, "identity"))
-		page, err := testbed.Decode(offer, resp.Body)
+		page, err := codec.Decode(offer, resp.Body)
 		testbed.Must(t, err)
 		for i, part := range parts[:min(dieAfter+1, len(parts))] {
 			equal(t, "part", readExactly(t, page, len(tagged(part))), tagged(part))

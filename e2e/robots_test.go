@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/caddyard/caddy-ard/internal/testbed"
+	"github.com/caddyard/caddy-ard/internal/testbed/codec"
 )
 
 const (
@@ -49,7 +50,7 @@ func TestRobotsFromAnApp(t *testing.T) {
 		"503":                {answer(503, "later"), 503, "later"},
 		"a redirect":         {answer(301, "", "Location: /r.txt"), 301, ""},
 		"no-transform":       {answer(200, rules, "Cache-Control: no-transform"), 200, rules},
-		"compressed unasked": {answer(200, testbed.Encoded("gzip", rules), "Content-Encoding: gzip"), 200, rules},
+		"compressed unasked": {answer(200, codec.Encoded("gzip", rules), "Content-Encoding: gzip"), 200, rules},
 		"UTF-16":             {answer(200, "\xff\xfeU\x00"), 200, "\xff\xfeU\x00"},
 		"at the limit":       {answer(200, atLimit), 200, atLimit + agentmap},
 		"past the limit":     {answer(200, atLimit+"#"), 200, atLimit + "#"},
@@ -77,7 +78,7 @@ func TestRobotsFromAnApp(t *testing.T) {
 func TestRobotsFromCaddy(t *testing.T) {
 	withRules := t.TempDir()
 	testbed.WriteFile(t, withRules, "robots.txt", rules)
-	testbed.WriteFile(t, withRules, "robots.txt.gz", testbed.Encoded("gzip", rules))
+	testbed.WriteFile(t, withRules, "robots.txt.gz", codec.Encoded("gzip", rules))
 	for rest, want := range map[string]string{
 		"root " + withRules + "\nfile_server {\nprecompressed\n}":                  "200 " + rules + agentmap,
 		"root " + t.TempDir() + "\nfile_server\nhandle_errors {\nrespond sorry\n}": "200 " + agentmap,

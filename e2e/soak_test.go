@@ -20,6 +20,7 @@ import (
 	"time"
 
 	"github.com/caddyard/caddy-ard/internal/testbed"
+	"github.com/caddyard/caddy-ard/internal/testbed/codec"
 	"github.com/caddyard/caddy-ard/manifest"
 )
 
@@ -75,7 +76,7 @@ func soakApp(w http.ResponseWriter, r *http.Request) {
 		if coding != "" {
 			w.Header().Set("Content-Encoding", coding)
 		}
-		z, page := testbed.Encode(coding, w), soakPage(host)
+		z, page := codec.Encode(coding, w), soakPage(host)
 		if r.URL.Path == "/stream" {
 			_, _ = io.WriteString(z, page[:40])
 			_ = z.Flush()

@@ -12,8 +12,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/klauspost/compress/gzip"
-	"github.com/klauspost/compress/zstd"
+	"github.com/caddyard/caddy-ard/internal/testbed/codec"
 )
 
 const mark = `<link rel="ard" href="/inserted">`
@@ -80,48 +79,6 @@ var pages = []string{
 	"<html><head>" + longStyle + longStyle + "</head>",
 }
 
-type compressor interface {
-	io.WriteCloser
-	Flush() error
-}
-
-type plain struct{ io.Writer }
-
-func (plain) Flush() error { return nil }
-func (plain) Close() error { return nil }
-
-var testZstd, _ = zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(1<<16), zstd.WithZeroFrames(true))
-
-func compress(coding string, w io.Writer) compressor {
-	switch coding {
-	case "gzip":
-		return gzip.NewWriter(w)
-	case "zstd":
-		testZstd.Reset(w)
-		return testZstd
-	}
-	return plain{w}
-}
-
-func decompress(coding string, body []byte) (string, error) {
-	var out bytes.Buffer
-	var r io.Reader = bytes.NewReader(body)
-	switch coding {
-	case "gzip":
-		z, err := gzip.NewReader(r)
-		if err != nil {
-			return "", err
-		}
-		r = z
-	case "zstd":
-		z, _ := zstd.NewReader(r, zstd.WithDecoderConcurrency(1))
-		defer z.Close()
-		r = z
-	}
-	_, err := io.Copy(&out, r)
-	return out.String(), err
-}
-
 func respond(coding string, app func(w http.ResponseWriter, client *httptest.ResponseRecorder)) (*httptest.ResponseRecorder, Outcome) {
 	client := httptest.NewRecorder()
 	outcome, _ := Serve(client, httptest.NewRequest(http.MethodGet, "/", nil), testEdit, func(w http.ResponseWriter, _ *http.Request) error {
@@ -137,7 +94,7 @@ func respond(coding string, app func(w http.ResponseWriter, client *httptest.Res
 func rewrite(t testing.TB, page, coding string, size int, flush bool) (string, Outcome) {
 	t.Helper()
 	var body bytes.Buffer
-	z := compress(coding, &body)
+	z := codec.Encode(coding, &body)
 	for part := range slices.Chunk([]byte(page), max(size, len(page)/50, 1)) {
 		_, _ = z.Write(part)
 		_ = z.Flush()
@@ -159,7 +116,7 @@ func rewrite(t testing.TB, page, coding string, size int, flush bool) (string, O
 	if declared := client.Header().Get("Content-Length"); declared != "" && declared != strconv.Itoa(client.Body.Len()) {
 		t.Fatalf("Content-Length is %s for %d bytes", declared, client.Body.Len())
 	}
-	got, err := decompress(coding, client.Body.Bytes())
+	got, err := codec.Decoded(coding, client.Body.Bytes())
 	if err != nil {
 		t.Fatalf("%.80q in %s: %v", page, coding, err)
 	}
@@ -204,24 +161,16 @@ func TestAFlushHoldsBackOnlyWhatMayEndTheHead(t *testing.T) {
 	} {
 		for _, coding := range []string{"identity", "gzip", "zstd"} {
 			respond(coding, func(w http.ResponseWriter, client *httptest.ResponseRecorder) {
-				z := compress(coding, w)
+				z := codec.Encode(coding, w)
 				_, _ = io.WriteString(z, written)
 				_ = z.Flush()
 				_ = http.NewResponseController(w).Flush()
-				if got, _ := decompress(coding, client.Body.Bytes()); got != want {
+				if got, _ := codec.Decoded(coding, client.Body.Bytes()); got != want {
 					t.Errorf("%s: after %q the client has %q", coding, written, got)
 				}
 			})
 		}
 	}
-}
-
-func compressed(coding, page string) string {
-	var body bytes.Buffer
-	z := compress(coding, &body)
-	_, _ = io.WriteString(z, page)
-	_ = z.Close()
-	return body.String()
 }
 
 func respondWith(coding, body string) *httptest.ResponseRecorder {
@@ -231,7 +180,7 @@ func respondWith(coding, body string) *httptest.ResponseRecorder {
 
 func TestCompressedBodiesThatNeedNoEditKeepTheirBytes(t *testing.T) {
 	for _, coding := range []string{"gzip", "zstd"} {
-		for _, body := range []string{compressed(coding, "<p>fragment"), compressed(coding, "<head><link rel=ard></head>"), "<html><head></head>", "x"} {
+		for _, body := range []string{codec.Encoded(coding, "<p>fragment"), codec.Encoded(coding, "<head><link rel=ard></head>"), "<html><head></head>", "x"} {
 			if got := respondWith(coding, body).Body.String(); got != body {
 				t.Errorf("%s: %q became %q", coding, body, got)
 			}
@@ -241,16 +190,16 @@ func TestCompressedBodiesThatNeedNoEditKeepTheirBytes(t *testing.T) {
 
 func TestOddCompressedBodies(t *testing.T) {
 	for _, coding := range []string{"gzip", "zstd"} {
-		joined := compressed(coding, "<html><he") + compressed(coding, "ad></head>")
-		if got, err := decompress(coding, respondWith(coding, joined).Body.Bytes()); got != "<html><head>"+mark+"</head>" || err != nil {
+		joined := codec.Encoded(coding, "<html><he") + codec.Encoded(coding, "ad></head>")
+		if got, err := codec.Decoded(coding, respondWith(coding, joined).Body.Bytes()); got != "<html><head>"+mark+"</head>" || err != nil {
 			t.Errorf("two %s streams: %q, %v", coding, got, err)
 		}
-		whole := compressed(coding, "<html><head></head>"+strings.Repeat("x", 200_000))
-		if _, err := decompress(coding, respondWith(coding, whole[:len(whole)-3]).Body.Bytes()); err == nil {
+		whole := codec.Encoded(coding, "<html><head></head>"+strings.Repeat("x", 200_000))
+		if _, err := codec.Decoded(coding, respondWith(coding, whole[:len(whole)-3]).Body.Bytes()); err == nil {
 			t.Errorf("a truncated %s stream came out whole", coding)
 		}
 	}
-	if got, err := decompress("gzip", respondWith("gzip", compressed("gzip", "<head></head>")+"\n").Body.Bytes()); got != "<head>"+mark+"</head>" || err != nil {
+	if got, err := codec.Decoded("gzip", respondWith("gzip", codec.Encoded("gzip", "<head></head>")+"\n").Body.Bytes()); got != "<head>"+mark+"</head>" || err != nil {
 		t.Errorf("gzip with a stray byte: %q, %v", got, err)
 	}
 }
@@ -307,7 +256,7 @@ func BenchmarkPage(b *testing.B) {
 			for i := 0; len(page) < megabytes<<20; i++ {
 				page = fmt.Appendf(page, "<p>Paragraph %d of a long page, at %x.</p>\n", i, i*i)
 			}
-			body := []byte(compressed(coding, string(page)))
+			body := []byte(codec.Encoded(coding, string(page)))
 			b.Run(fmt.Sprintf("%s/MB=%d", coding, megabytes), func(b *testing.B) {
 				b.ReportAllocs()
 				r := httptest.NewRequest(http.MethodGet, "/", nil)

@@ -1,7 +1,6 @@
 package testbed
 
 import (
-	"bytes"
 	"context"
 	"io"
 	"net/http"
@@ -10,10 +9,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/klauspost/compress/gzip"
-	"github.com/klauspost/compress/zstd"
 	"github.com/tidwall/gjson"
 
+	"github.com/caddyard/caddy-ard/internal/testbed/codec"
 	"github.com/caddyard/caddy-ard/manifest"
 )
 
@@ -98,12 +96,7 @@ func (c Client) Try(method, path, body string, headers ...string) (Response, err
 	if err != nil || len(sent) == 0 {
 		return out, err
 	}
-	decoded, err := Decode(resp.Header.Get("Content-Encoding"), bytes.NewReader(sent))
-	if err != nil {
-		return out, err
-	}
-	plain, err := io.ReadAll(decoded)
-	out.Body = string(plain)
+	out.Body, err = codec.Decoded(resp.Header.Get("Content-Encoding"), sent)
 	return out, err
 }
 
@@ -144,47 +137,4 @@ func (r Response) Names() string {
 		names = append(names, strings.SplitN(id.Str, ":", 4)[3])
 	}
 	return strings.Join(names, " ")
-}
-
-// Decode undoes gzip or zstd, and leaves any other coding.
-func Decode(coding string, r io.Reader) (io.Reader, error) {
-	switch coding {
-	case "gzip":
-		return gzip.NewReader(r)
-	case "zstd":
-		return zstd.NewReader(r, zstd.WithDecoderConcurrency(1))
-	}
-	return r, nil
-}
-
-// Encoder is a compressor that can be flushed.
-type Encoder interface {
-	io.WriteCloser
-	Flush() error
-}
-
-type identity struct{ io.Writer }
-
-func (identity) Flush() error { return nil }
-func (identity) Close() error { return nil }
-
-// Encode applies gzip or zstd, and for any other coding nothing.
-func Encode(coding string, w io.Writer) Encoder {
-	switch coding {
-	case "gzip":
-		return gzip.NewWriter(w)
-	case "zstd":
-		z, _ := zstd.NewWriter(w, zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(1<<16)) // the options are valid
-		return z
-	}
-	return identity{w}
-}
-
-// Encoded returns text in a coding.
-func Encoded(coding, text string) string {
-	var out strings.Builder
-	z := Encode(coding, &out)
-	_, _ = io.WriteString(z, text)
-	_ = z.Close()
-	return out.String()
 }
