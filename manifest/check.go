@@ -137,7 +137,7 @@ func (c *checker) document(e *Entry) {
 	case !json.Valid(e.Data) || !data.IsObject():
 		c.add(Error, codeWrongType, memberData, "data is not a JSON object", "write the document itself, as {...}, or give its url instead")
 	case isCatalog(e.Type):
-		c.nestedPublishers(data)
+		c.nestedClaims(data, false)
 	}
 }
 
@@ -152,14 +152,7 @@ func (c *checker) host(h *Host) {
 	if strings.TrimSpace(h.DisplayName) == "" && !c.reported(memberDisplayName) {
 		c.add(Warning, codeHostUnnamed, memberDisplayName, "host has no displayName, which some consumers need", "add displayName")
 	}
-	if !c.mayClaim(h.Identifier, c.site.Publisher) {
-		severity := Warning
-		if c.author == Untrusted {
-			severity = Error
-		}
-		c.add(severity, codeForeignHost, memberIdentifier, "host identifier "+quote(h.Identifier)+" is not on the publisher's domain",
-			"write did:web:"+c.site.Publisher)
-	}
+	c.hostIdentifier(memberIdentifier, h.Identifier)
 	c.url(memberDocsURL, h.DocumentationURL)
 	c.url(memberLogoURL, h.LogoURL)
 

@@ -162,8 +162,8 @@ func TestEntryRules(t *testing.T) {
 }
 
 func TestUntrustedAuthorsSpeakOnlyForThemselves(t *testing.T) {
-	nested := func(id string) with {
-		return with{"url": "", "type": `"application/ai-catalog+json"`, "data": `{"entries":[{"data":{"entries":[{"identifier":"` + id + `"}]}}]}`}
+	nested := func(member string) with {
+		return with{"url": "", "type": `"application/ai-catalog+json"`, "data": `{"entries":[{"data":{"entries":[{` + member + `}]}}]}`}
 	}
 	for doc, want := range map[string]string{
 		document(entry(with{"identifier": `"urn:air:www.shop.example.com:x"`})):                                "",
@@ -172,8 +172,12 @@ func TestUntrustedAuthorsSpeakOnlyForThemselves(t *testing.T) {
 		document(entry(with{"trustManifest": `{"identity":"did:web:example.com"}`})):                           "error trust-domain",
 		document(entry(with{"trustManifest": `{"identity":"shop.example.com","Identity":"bank.example"}`})):    "error trust-domain",
 		document(entry(with{"trustManifest": `{"identity":"https://id.shop.example.com/"}`})):                  "",
-		document(entry(nested("urn:air:bank.example:x"))):                                                      "error foreign-publisher",
-		document(entry(nested("urn:air:shop.example.com:x"))):                                                  "",
+		document(entry(nested(`"identifier":"urn:air:bank.example:x"`))):                                       "error foreign-publisher",
+		document(entry(nested(`"identifier":"urn:air:shop.example.com:x"`))):                                   "",
+		document(entry(nested(`"id":"urn:ai:bank.example:x"`))):                                                "error foreign-publisher",
+		document(entry(nested(`"trustManifest":{"identity":"did:web:bank.example"}`))):                         "error trust-domain",
+		document(entry(nested(`"data":{"host":{"identifier":"did:web:bank.example"}}`))):                       "error foreign-host",
+		document(entry(with{"@id": `"urn:air:bank.example:x"`})):                                               "error foreign-publisher",
 		document(strings.Replace(entry(nil), "{", `{"identifier":"x",`, 1)):                                    "error repeated-member",
 		`{"host":{"displayName":"x","identifier":"did:web:bank.example"},"entries":[]}`:                        "error foreign-host",
 		`{"host":{"displayName":"x","trustManifest":{"identity":"https://bank.example"}},"entries":[]}`:        "error trust-domain",

@@ -13,10 +13,15 @@ import (
 	"golang.org/x/net/publicsuffix"
 )
 
+const maxLength = 253
+
 // Normalize returns name in lower case and punycode, without a trailing dot.
 // An IPv6 address keeps its brackets. It reports false for anything that is
 // neither a DNS name nor an IP address.
 func Normalize(name string) (string, bool) {
+	if len(name) > maxLength*utf8.UTFMax { // punycode takes quadratic time
+		return "", false
+	}
 	if inner, ok := strings.CutPrefix(name, "["); ok {
 		inner, closed := strings.CutSuffix(inner, "]")
 		addr, err := netip.ParseAddr(inner)
@@ -45,7 +50,7 @@ func Normalize(name string) (string, bool) {
 }
 
 func hasValidLabels(name string) bool {
-	if len(name) > 253 {
+	if len(name) > maxLength {
 		return false
 	}
 	for label := range strings.SplitSeq(name, ".") {

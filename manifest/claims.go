@@ -1,0 +1,118 @@
+package manifest
+
+import (
+	"net/url"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/caddyard/caddy-ard/internal/hostname"
+)
+
+func (c *checker) trust(value gjson.Result, publisher string) {
+	if !value.IsObject() {
+		c.add(Error, codeWrongType, memberTrust, "trustManifest is "+kindOf(value)+", not an object", `write {"identity": "did:web:<your domain>"}`)
+		return
+	}
+	if identity := value.Get("identity"); identity.Type != gjson.String || strings.TrimSpace(identity.Str) == "" {
+		c.add(Error, codeTrustIdentity, memberTrust, "trustManifest has no identity", `add "identity": "did:web:<your domain>"`)
+	}
+	c.identities(memberTrust, value, publisher)
+}
+
+// identities checks each spelling of identity, since decoders differ on which they take.
+func (c *checker) identities(member string, trust gjson.Result, publisher string) {
+	for key, identity := range members(trust) {
+		if !strings.EqualFold(key, "identity") {
+			continue
+		}
+		if identity.Type != gjson.String || identity.Str == "" {
+			if !c.failed {
+				c.add(Error, codeTrustIdentity, member, "trustManifest has an identity that is empty or not text", "keep one identity, and make it a string")
+			}
+		} else if !c.mayClaim(identity.Str, publisher) {
+			c.add(Error, codeTrustDomain, member, "trustManifest identity "+quote(identity.Str)+" is not on the publisher's domain",
+				"use an identity on "+clip(publisher)+", such as did:web:"+clip(publisher))
+		}
+	}
+}
+
+// mayClaim reports whether publisher may present identity as its own.
+func (c *checker) mayClaim(identity, publisher string) bool {
+	claimed, hasDomain := domainOf(identity)
+	if !hasDomain || publisher == "" {
+		return true
+	}
+	if c.author == Untrusted { // whose parent domain is the provider's
+		return hostname.Within(claimed, publisher) || hostname.Within(claimed, c.site.Publisher)
+	}
+	return hostname.Related(claimed, publisher)
+}
+
+// domainOf returns the domain of a did:web, https or spiffe identity, or of a
+// bare domain. A malformed one of those is empty, and so matches no publisher.
+func domainOf(identity string) (domain string, hasDomain bool) {
+	identity = strings.ToLower(strings.TrimSpace(identity))
+	scheme, rest, hasScheme := strings.Cut(identity, ":")
+	switch {
+	case scheme == "did" && strings.HasPrefix(rest, "web:"):
+		authority := rest[len("web:"):]
+		if end := strings.IndexAny(authority, ":/?#"); end >= 0 {
+			authority = authority[:end]
+		}
+		identity, _ = url.PathUnescape(authority)
+	case scheme == "https" || scheme == "http" || scheme == "spiffe":
+		u, err := url.Parse(identity)
+		if err != nil {
+			return "", true
+		}
+		identity = u.Host
+	case scheme == "urn":
+		identity = publisherOf(identity)
+		if identity == "" {
+			return "", false
+		}
+	case !strings.Contains(scheme, "."), !hasScheme && strings.ContainsAny(identity, " @"):
+		return "", false
+	default:
+		identity, _, _ = strings.Cut(identity, "/")
+	}
+	domain, _, _ = hostname.Split(identity)
+	return domain, true
+}
+
+// nestedClaims applies the rules on domains to an inline catalog, or to an entry
+// or host in one, since consumers index those as if they stood in the manifest.
+func (c *checker) nestedClaims(object gjson.Result, isHost bool) {
+	for key, value := range members(object) {
+		switch key = strings.ToLower(key); key {
+		case memberIdentifier, "id", memberID:
+			c.publisher(memberData, value.Str)
+			if isHost && c.author == Untrusted {
+				c.hostIdentifier(memberData, value.Str)
+			}
+		case "trustmanifest":
+			if c.author == Untrusted {
+				c.identities(memberData, value, c.site.Publisher)
+			}
+		case memberData, "host":
+			c.nestedClaims(value, key == "host")
+		case "entries":
+			value.ForEach(func(_, entry gjson.Result) bool {
+				c.nestedClaims(entry, false)
+				return !c.failed
+			})
+		}
+	}
+}
+
+func (c *checker) hostIdentifier(member, id string) {
+	if c.mayClaim(id, c.site.Publisher) {
+		return
+	}
+	severity := Warning
+	if c.author == Untrusted {
+		severity = Error
+	}
+	c.add(severity, codeForeignHost, member, "host identifier "+quote(id)+" is not on the publisher's domain", "write did:web:"+c.site.Publisher)
+}
