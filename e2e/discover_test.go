@@ -209,6 +209,38 @@ func TestAnAppThatInsistsOnHTTPS(t *testing.T) {
 	equal(t, "entries", c.Manifest(shop, "X-Forwarded-Proto: https").Names(), discovered)
 }
 
+func TestARedirectToThePublicOrigin(t *testing.T) {
+	c := testbed.Site(t, "ard discover {\norigin https://www.shop.example\n}\nredir /openapi.json https://www.shop.example/spec\nrespond /spec `%s`", openAPI)
+	equal(t, "url", c.Manifest("backend.example").JSON("entries.0.url"), "https://www.shop.example/openapi.json")
+}
+
+func TestAFailedReadDoesNotRenewACopy(t *testing.T) {
+	app := newMock(t, files(documents))
+	c := testbed.Site(t, "ard discover {\nrefresh 10ms\n}\nreverse_proxy %s", app.addr)
+	c.Manifest(shop)
+	app.set(status(502))
+	testbed.Eventually(t, "the copy ages", func() bool {
+		return c.Admin.Get("/ard/sites/"+shop).JSON("sources.0.[state,age_seconds]") == `["stale",1]`
+	})
+}
+
+func TestHangingAppsHoldUpNoOtherSite(t *testing.T) {
+	stuck := newMock(t, hang)
+	plane := testbed.App(t, func(w http.ResponseWriter, _ *http.Request) { send(w, "application/json", document("own")) })
+	cfg := testbed.Config{Site: hosting("http http://"+plane+"/{host}", "discover") + "respond / home\nreverse_proxy " + stuck.addr}
+	for i := range 8 {
+		cfg.Sites += fmt.Sprintf("http://block%d.example:$PORT {\nard discover\nrespond / home\nreverse_proxy %s\n}\n", i, stuck.addr)
+	}
+	cfg.Sites += "http://healthy.example:$PORT {\nard discover\nreverse_proxy " + testbed.App(t, files(documents)) + "\n}"
+	c := testbed.Start(t, cfg)
+	for i := range 40 {
+		c.Get("/", fmt.Sprintf("Host: block%d.example", i%8))
+		// A page has the header once its tenant's document has been read.
+		testbed.Eventually(t, "a tenant is on", func() bool { return c.Get("/", fmt.Sprintf("Host: t%d.example", i)).Header.Get("Link") != "" })
+	}
+	equal(t, "a block like the others", c.Manifest("healthy.example").Names(), discovered)
+}
+
 func TestFrom(t *testing.T) {
 	app := newMock(t, files(map[string]string{"/server-card": mcpCard, "/v2/api": openAPI}))
 	c := testbed.Site(t, `ard discover {

@@ -70,7 +70,10 @@ func (f *File) Load(_ context.Context, host, version string) (Document, error) {
 func (f *File) open(name string, flag int, perm fs.FileMode) (*os.File, error) {
 	root, err := os.OpenRoot(filepath.Clean(f.folder))
 	if err != nil {
-		return nil, err
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil, err
+		}
+		return nil, errors.New(err.Error()) // a broken folder, which says nothing of the host's file
 	}
 	defer root.Close()
 	return root.OpenFile(name, flag, perm)

@@ -122,10 +122,11 @@ func TestUnknownAndBroken(t *testing.T) {
 		}
 	}
 	for body, want := range map[string]string{
-		`{"openapi":"3.0.0",`:                "ends too early",
-		"openapi: 3.0.0\ninfo: [":            "not YAML",
-		`{"specVersion":"1.0","entries":{}}`: "not a list",
-		aliasBomb():                          "16 MiB",
+		`{"openapi":"3.0.0",`:                              "ends too early",
+		"openapi: 3.0.0\ninfo: [":                          "not YAML",
+		`{"specVersion":"1.0","entries":{}}`:               "not a list",
+		"openapi: 3.0.0\nx: [" + strings.Repeat("a,", 1e6): "1.5 million values",
+		aliasBomb(): "16 MiB",
 	} {
 		if _, err := Read([]byte(body), here); !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("%.40q: %v; want %q", body, err, want)

@@ -56,6 +56,9 @@ func readYAML(text []byte, at Location) (*Document, error) {
 
 // parseYAML gives YAML the shape that the readers of JSON expect.
 func parseYAML(text []byte) (object, error) {
+	if mostNodes(text) > maxNodes {
+		return nil, errors.New("the YAML is past the limit of 1.5 million values; serve it as JSON")
+	}
 	var root yaml.Node
 	if err := yaml.Unmarshal(text, &root); err != nil {
 		return nil, fmt.Errorf("not YAML: %w", err)
@@ -71,6 +74,18 @@ func parseYAML(text []byte) (object, error) {
 		return nil, errors.New("the YAML's aliases expand it past the limit of 16 MiB")
 	}
 	return index(gjson.Parse(c.out.String())), nil
+}
+
+// maxNodes bounds the parser's memory: it takes some 250 bytes for each node,
+// which two bytes of text can make.
+const maxNodes = 1_500_000
+
+// mostNodes estimates a document's nodes from above, by the marks that start one.
+func mostNodes(text []byte) (n int) {
+	for mark, nodes := range map[string]int{": ": 2, ":\n": 2, ":\r": 2, ":\t": 2, "?": 2, ",": 2, "{": 2, "[": 1, "- ": 1, "-\n": 1, "-\r": 1, "-\t": 1} {
+		n += nodes * bytes.Count(text, []byte(mark))
+	}
+	return n
 }
 
 // converter writes YAML as JSON in which every scalar is a string as written.

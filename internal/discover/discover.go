@@ -97,10 +97,11 @@ func (r Round) search(ctx context.Context, survey *Survey, chains [][]string, ki
 	var tasks []func()
 	for i, chain := range chains {
 		tasks = append(tasks, func() {
+			timeouts := 0
 			for _, path := range chain {
 				result := survey.Result(path)
 				if result.Outcome == "" {
-					result = r.read(ctx, path)
+					result = r.read(ctx, path, &timeouts)
 					results[i] = append(results[i], result)
 				}
 				if doc := result.Document; doc != nil && (kinds == nil || doc.Kind == kinds[i]) {
@@ -115,12 +116,21 @@ func (r Round) search(ctx context.Context, survey *Survey, chains [][]string, ki
 	return slices.DeleteFunc(hits, func(doc *derive.Document) bool { return doc == nil })
 }
 
-func (r Round) read(ctx context.Context, path string) Result {
+// read counts its chain's timeouts, so that an app that hangs is soon left alone.
+func (r Round) read(ctx context.Context, path string, timeouts *int) Result {
+	const maxTimeouts = 2
 	last := r.Last.Result(path)
 	if r.Retry && last.Outcome != "" && last.Outcome != Failed || ctx.Err() != nil {
 		return last
 	}
+	if *timeouts == maxTimeouts {
+		last.Outcome, last.Status, last.Detail = Failed, 0, "not tried, since the paths before it hang"
+		return last
+	}
 	result := r.Visitor.read(ctx, last)
+	if result.Outcome == Failed && result.slow && result.Status == 0 {
+		*timeouts++
+	}
 	r.OnRead(result.Outcome)
 	if result.Outcome == Unchanged {
 		result.Outcome = Found

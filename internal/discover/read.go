@@ -19,7 +19,7 @@ const (
 	slowTimeout = 15 * time.Second
 
 	maxRedirects = 3
-	largeBody    = 1 << 20
+	largeBody    = 128 << 10
 )
 
 var (

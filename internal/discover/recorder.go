@@ -12,6 +12,9 @@ import (
 	"github.com/caddyard/caddy-ard/internal/field"
 )
 
+// maxUnwanted is how much of a page is read to its end, since a proxy logs every hang-up.
+const maxUnwanted = 1 << 20
+
 var errEnough = errors.New("ard discover has read enough")
 
 // recorder takes an answer, and hangs up on one that is not worth its length.
@@ -55,8 +58,7 @@ func (w *recorder) Write(p []byte) (int, error) {
 	switch {
 	case wanted && w.length <= derive.MaxBytes:
 		w.body = append(w.body, p...)
-	case wanted || w.length > largeBody:
-		// Smaller pages are read to their end, since a proxy logs every hang-up.
+	case wanted || w.length > maxUnwanted:
 		w.tooLarge = wanted
 		w.hangUp()
 		return 0, errEnough

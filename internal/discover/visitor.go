@@ -27,8 +27,9 @@ type Visitor struct {
 	Host     string
 	Listener net.Addr
 	TLS      bool
-	// PublicHTTPS is set if the site's origin is https, perhaps thanks to a proxy.
-	PublicHTTPS bool
+	// IsPublic reports whether a URL is on the site's public origin, which a CDN or
+	// a TLS terminator may make another than the above.
+	IsPublic func(*url.URL) bool
 }
 
 type visitKey struct{}
@@ -108,8 +109,8 @@ func (v Visitor) isOwn(u *url.URL) bool {
 		return true
 	}
 	name, port, _ := hostname.Split(u.Host)
-	sameScheme := u.Scheme == "" || u.Scheme == "https" && (v.TLS || v.PublicHTTPS) || u.Scheme == "http" && !v.TLS
-	return sameScheme && name == v.Host && (port == 0 || port == v.port())
+	sameScheme := u.Scheme == "" || u.Scheme == "https" && v.TLS || u.Scheme == "http" && !v.TLS
+	return sameScheme && name == v.Host && (port == 0 || port == v.port()) || v.IsPublic(u)
 }
 
 func (v Visitor) get(ctx context.Context, target *url.URL, conditions http.Header) (got *recorder) {

@@ -2,6 +2,7 @@ package site
 
 import (
 	"context"
+	"net/url"
 	"slices"
 
 	"github.com/caddyard/caddy-ard/internal/discover"
@@ -11,6 +12,9 @@ import (
 type appState struct {
 	schedule
 	survey *discover.Survey
+	// roundAt is when all paths were last tried. Until the next such round, only
+	// those that failed are.
+	roundAt instant
 	// epoch is that of the newest block to have asked. A reload may have put a
 	// guard in front of a document, so a newer block reads again.
 	epoch uint64
@@ -33,20 +37,25 @@ func (b *Block) freshenApp(s *site, q *query) {
 	}
 	a := s.app
 	if a.epoch < b.epoch {
-		a.epoch, a.dueAt, a.copyAt = b.epoch, 0, 0
+		a.epoch, a.dueAt, a.roundAt = b.epoch, 0, 0
 	}
-	rd := read{mu: &s.mu, schedule: &a.schedule, slot: doubtful}
+	rd := read{mu: &s.mu, schedule: &a.schedule, slot: doubtful, slots: b.appSlots}
 	due := a.dueAt <= q.start
 	if due && a.failures == 0 && len(a.survey.Documents()) > 0 {
 		rd.slot = proven
 	}
-	if due && q.patient && (a.outdated(q.start, b.refresh(appRefresh)) || a.lacking() && len(a.survey.Documents()) == 0) {
+	if due && q.patient && (a.roundAt == 0 || a.outdated(q.start, b.refresh(appRefresh)) || a.lacking() && len(a.survey.Documents()) == 0) {
 		rd.wait = maxWait
 	}
 	s.mu.Unlock()
 	if due {
 		visitor, origin := b.hooks.Visitor(q.r), q.origin
-		visitor.Host, visitor.PublicHTTPS = s.host, origin.HTTPS
+		visitor.Host = s.host
+		visitor.IsPublic = func(u *url.URL) bool {
+			// The port may be one that the client made up.
+			other, _ := NewOrigin(u.Scheme == "https", u.Host)
+			return other.Host == origin.Host && other.HTTPS == origin.HTTPS && other.Port == b.cfg.Identity.Origin.Port
+		}
 		rd.run = func(ctx context.Context) { b.readApp(ctx, s, a, visitor, origin) }
 		b.freshen(q, rd)
 	}
@@ -58,8 +67,8 @@ func (b *Block) readApp(ctx context.Context, s *site, a *appState, visitor disco
 	epoch := a.epoch
 	round := discover.Round{
 		Plan: b.cfg.Plan, Visitor: visitor, Last: a.survey,
-		Retry:    a.copyAt != 0 && start < a.copyAt+refresh,
-		Together: b.cache.slots.together,
+		Retry:    a.roundAt != 0 && start < a.roundAt+refresh,
+		Together: b.appSlots.together,
 		OnRead:   func(outcome discover.Outcome) { b.hooks.OnRead("app", outcome) },
 	}
 	s.mu.Unlock()
@@ -76,13 +85,17 @@ func (b *Block) readApp(ctx context.Context, s *site, a *appState, visitor disco
 	}
 	a.survey = survey
 	if !round.Retry {
-		a.copyAt = start
+		a.roundAt = start
 	}
-	if len(survey.Failures()) == 0 {
-		a.succeeded(a.copyAt, refresh)
+	if failures := survey.Failures(); len(failures) == 0 {
+		a.succeeded(a.roundAt, refresh)
 	} else {
 		a.failed(refresh)
-		a.dueAt = min(a.dueAt, max(a.copyAt+refresh, now()))
+		a.dueAt = min(a.dueAt, max(a.roundAt+refresh, now()))
+		// Many apps fail on paths that they do not have, which ages no copy.
+		if !slices.ContainsFunc(failures, func(r discover.Result) bool { return r.Document != nil }) {
+			a.copyAt = a.roundAt
+		}
 	}
 	if !survey.SameDocuments(round.Last) {
 		s.outdateEditions()

@@ -18,13 +18,17 @@ type inputs struct {
 	base   *base
 	tenant []byte // compressed
 	survey *discover.Survey
+
+	generation uint16
+	heavy      bool
 }
 
 // take adds a site's own documents. s.mu must be held.
 func (in *inputs) take(s *site) {
-	in.tenant = s.tenant.packed
+	in.tenant, in.heavy, in.generation = s.tenant.packed, s.tenant.heavy, s.generation
 	if s.app != nil {
 		in.survey = s.app.survey
+		in.heavy = in.heavy || slices.ContainsFunc(in.survey.Documents(), func(r discover.Result) bool { return r.Weight() > 2*heavy })
 	}
 }
 
@@ -59,9 +63,7 @@ func (b *Block) assemble(in inputs) assembly {
 	}
 	operatorFiles := len(sources)
 	if in.tenant != nil {
-		document := decompress(in.tenant)
-		defer takeTurn(len(document))()
-		m, repairs := manifest.Parse(tenantName, document)
+		m, repairs := manifest.Parse(tenantName, decompress(in.tenant))
 		a.ofTenant = slices.Concat(repairs, add(m, manifest.Untrusted))
 	}
 	if in.survey != nil {

@@ -64,6 +64,8 @@ type Block struct {
 	perHost bool // or else all host names share one site
 	files   files
 
+	tenantSlots, appSlots slots
+
 	ctx     context.Context
 	cancel  context.CancelFunc
 	mu      sync.Mutex // orders reading.Go before reading.Wait
@@ -75,6 +77,7 @@ type Block struct {
 func New(cfg Config, hooks Hooks, cache *Cache) (*Block, error) {
 	b := &Block{cfg: cfg, hooks: hooks, cache: cache, epoch: cache.epochs.Add(1)}
 	b.log.init(hooks.Log)
+	b.tenantSlots, b.appSlots = shareSlots(cfg)
 	b.perHost = !cfg.Identity.fixed() || !cfg.Plan.Empty() || expand.HasHost(cfg.Written.document(nil, expand.Host))
 	if err := b.loadFiles(); err != nil {
 		return nil, err
@@ -100,32 +103,17 @@ func (b *Block) Close() {
 	}
 }
 
-// View is what a request is to be told of its site. With none of Edition, Alias
-// and Unavailable set, the site is to be left alone.
-type View struct {
-	Origin Origin
-	// Edition is the manifest, which has at least one entry.
-	Edition *Edition
-	// Alias is the origin that has this site's manifest.
-	Alias *Origin
-	// Unavailable means that there is nothing to serve because a source has not answered.
-	Unavailable bool
-}
-
-// Advertised reports whether the manifest's path leads to a manifest.
-func (v View) Advertised() bool { return v.Edition != nil || v.Alias != nil }
-
 // Manifest returns the view for a request of the manifest, waiting for sources if it must.
 func (b *Block) Manifest(r *http.Request, requested Origin) View {
 	s, q := b.lookup(r, requested, true)
-	return b.view(s, &q, false)
+	return b.view(s, &q)
 }
 
 // Page returns the view for any other request. It waits for no network source.
 // Its Edition may be another origin's, unless the block has LinkedData.
 func (b *Block) Page(r *http.Request, requested Origin) View {
 	s, q := b.lookup(r, requested, false)
-	return b.view(s, &q, !b.cfg.LinkedData)
+	return b.view(s, &q)
 }
 
 // query is one request's look at a site.

@@ -27,7 +27,6 @@ type Cache struct {
 	// strangers holds the hosts that have nothing to publish, or not yet. Anyone
 	// can make those up, so they compete only with each other.
 	strangers *otter.Cache[string, *site]
-	slots     slots
 	epochs    atomic.Uint64
 }
 
@@ -42,7 +41,7 @@ func newCache(forSites, forStrangers uint64) *Cache {
 			Executor:      func(maintain func()) { maintain() },
 		})
 	}
-	return &Cache{sites: bounded(forSites), strangers: bounded(forStrangers), slots: newSlots()}
+	return &Cache{sites: bounded(forSites), strangers: bounded(forStrangers)}
 }
 
 // site is all that is kept for one host. There may be 100,000, so it is small.
@@ -50,11 +49,13 @@ type site struct {
 	host   string
 	weight atomic.Uint32
 
-	mu       sync.Mutex
-	reported bool // the findings on its own documents have been logged
-	tenant   tenantState
-	app      *appState
-	editions *Edition // the most recently used first
+	mu         sync.Mutex
+	reported   bool          // the findings on its own documents have been logged
+	generation uint16        // of its own documents
+	building   chan struct{} // closed when the edition being built is ready
+	tenant     tenantState
+	app        *appState
+	editions   *Edition // the most recently used first
 }
 
 func (c *Cache) find(host string) *site {
@@ -84,8 +85,8 @@ func (c *Cache) place(s *site) {
 	weight := siteOverhead + len(s.host) + len(s.tenant.packed) + len(s.tenant.version)
 	publishes := s.tenant.hasCopy()
 	for e := s.editions; e != nil; e = e.next {
-		weight += editionOverhead + e.weight
-		publishes = publishes || e.weight > 0
+		weight += e.weight()
+		publishes = publishes || e.Body != nil
 	}
 	if s.app != nil && s.app.survey != nil {
 		for _, result := range s.app.survey.Results {

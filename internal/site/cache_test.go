@@ -14,15 +14,16 @@ import (
 	"github.com/caddyard/caddy-ard/internal/discover"
 )
 
+const smallDocument = `{"entries":[{"identifier":"a","displayName":"A","type":"a/b","url":"/a"}]}`
+
 // newTestBlock has tenants whose names start with "real", and counts their reads.
 func newTestBlock(t *testing.T, cache *Cache, realReads *atomic.Int32) func(host string) View {
-	document := []byte(`{"entries":[{"identifier":"a","displayName":"A","type":"a/b","url":"/a"}]}`)
 	b, err := New(Config{Tenant: &Tenant{Load: func(_ context.Context, host, _ string) (Document, error) {
 		if !strings.HasPrefix(host, "real") {
 			return Document{Absent: true}, nil
 		}
 		realReads.Add(1)
-		return Document{Body: document}, nil
+		return Document{Body: []byte(smallDocument)}, nil
 	}}}, Hooks{Log: zap.NewNop(), OnRead: func(string, discover.Outcome) {}}, cache)
 	if err != nil {
 		t.Fatal(err)
@@ -73,7 +74,7 @@ func TestSitesPastTheBudgetAreStillServed(t *testing.T) {
 }
 
 func TestSlots(t *testing.T) {
-	s := newSlots()
+	s := newSlots(maxReads)
 	taken := map[slotKind]int{}
 	for _, kind := range []slotKind{doubtful, proven} {
 		for s.try(kind) {

@@ -15,8 +15,6 @@ const (
 	maxEditions = 4
 	// minGzip is about what fits into one packet anyway.
 	minGzip = 1400
-	// heavy is the size of input from which parsing takes milliseconds.
-	heavy = 256 << 10
 )
 
 // Edition is a site's manifest as one origin serves it. Its bytes never change.
@@ -28,15 +26,31 @@ type Edition struct {
 	// LinkedData holds the entries as JSON-LD script elements.
 	LinkedData []byte
 
-	built, zipped sync.Once
-	gzip          []byte
+	zipped sync.Once
+	gzip   []byte
 
-	// Guarded by the site's mutex.
-	next   *Edition
-	base   uint64 // the sum of the files that it is built from
-	weight int
-	port   uint16
-	https  bool
+	next  *Edition // guarded by the site's mutex
+	base  uint64   // the sum of the files that it is built from
+	port  uint16
+	https bool
+}
+
+func newEdition(a assembly, in inputs) *Edition {
+	e := &Edition{base: in.base.sum, port: in.origin.Port, https: in.origin.HTTPS}
+	if len(a.entries) > 0 {
+		sum := sha256.Sum256(a.body)
+		e.Body, e.LinkedData = bytes.Clone(a.body), bytes.Clone(a.linkedData)
+		e.ETag = `"` + base64.RawURLEncoding.EncodeToString(sum[:15]) + `"`
+	}
+	return e
+}
+
+func (e *Edition) weight() int {
+	weight := editionOverhead + len(e.Body) + len(e.LinkedData)
+	if len(e.Body) >= minGzip {
+		weight += len(e.Body) / 2 // for the gzip that may come
+	}
+	return weight
 }
 
 // Gzip returns Body in gzip, or nil if that is not worth it.
@@ -48,97 +62,34 @@ func (e *Edition) Gzip() []byte {
 	return e.gzip
 }
 
-// outdateEditions follows a change to a site's own documents. s.mu must be held.
-func (s *site) outdateEditions() { s.editions, s.reported = nil, false }
+// The methods of site below need its mutex to be held.
 
-// edition returns the edition for an origin, which may have yet to be built.
-// s.mu must be held.
+// outdateEditions follows a change to a site's own documents.
+func (s *site) outdateEditions() {
+	s.editions, s.reported = nil, false
+	s.generation++
+}
+
+// edition returns the current edition for an origin, or nil.
 func (s *site) edition(origin Origin, base uint64, anyOrigin bool) *Edition {
-	if s.editions != nil && s.editions.base != base {
-		s.editions = nil
-	}
-	link := &s.editions
-	for kept := 1; *link != nil; kept++ {
-		e := *link
-		if anyOrigin || e.port == origin.Port && e.https == origin.HTTPS {
+	for link := &s.editions; *link != nil; link = &(*link).next {
+		if e := *link; e.base == base && (anyOrigin || e.port == origin.Port && e.https == origin.HTTPS) {
 			*link = e.next
 			e.next, s.editions = s.editions, e
 			return e
 		}
-		if kept == maxEditions {
-			*link = nil
-			break
+	}
+	return nil
+}
+
+func (s *site) keep(e *Edition) {
+	e.next, s.editions = s.editions, e
+	for kept := 1; e.next != nil; kept, e = kept+1, e.next {
+		if kept == maxEditions || e.next.base != e.base {
+			e.next = nil
+			return
 		}
-		link = &e.next
 	}
-	s.editions = &Edition{next: s.editions, base: base, port: origin.Port, https: origin.HTTPS}
-	return s.editions
-}
-
-// prepare builds an edition ahead of the next request.
-func (b *Block) prepare(s *site, origin Origin) { b.view(s, &query{origin: origin}, false) }
-
-func (b *Block) view(s *site, q *query, anyOrigin bool) View {
-	v := View{Origin: q.origin}
-	in := inputs{host: s.host, origin: q.origin, base: b.files.current()}
-	s.mu.Lock()
-	if t := &s.tenant; b.cfg.Tenant != nil && t.packed == nil {
-		if v.Unavailable = !t.hasCopy() && !t.absent(); t.alias != "" {
-			target := q.requested
-			target.Host = t.alias
-			v.Alias = new(b.cfg.Identity.originFor(target))
-		}
-		s.mu.Unlock()
-		return v
-	}
-	in.take(s)
-	e := s.edition(q.origin, in.base.sum, anyOrigin)
-	in.origin.Port, in.origin.HTTPS = e.port, e.https
-	appLacking := !b.cfg.Plan.Empty() && s.app.lacking()
-	s.mu.Unlock()
-
-	e.built.Do(func() { b.build(s, e, in) })
-	if e.Body != nil {
-		v.Edition = e
-	} else {
-		v.Unavailable = appLacking || in.base.lacking()
-	}
-	return v
-}
-
-func (b *Block) build(s *site, e *Edition, in inputs) {
-	a := b.assemble(in)
-	if len(a.entries) > 0 {
-		sum := sha256.Sum256(a.body)
-		e.Body, e.LinkedData = bytes.Clone(a.body), bytes.Clone(a.linkedData)
-		e.ETag = `"` + base64.RawURLEncoding.EncodeToString(sum[:15]) + `"`
-	}
-
-	s.mu.Lock()
-	if e.weight = len(e.Body) + len(e.LinkedData); len(e.Body) >= minGzip {
-		e.weight += len(e.Body) / 2 // for the gzip to come
-	}
-	report := !s.reported
-	s.reported = true
-	b.cache.place(s)
-	s.mu.Unlock()
-
-	b.log.shared(s.host, a.ofOperator)
-	if report {
-		b.log.own(s.host, a.ofTenant, a.ofApp)
-	}
-}
-
-var heavyWork sync.Mutex
-
-// takeTurn lets one tenant's large document be worked on at a time, so that such
-// documents never take more than one core. Call the result when done.
-func takeTurn(size int) (done func()) {
-	if size < heavy {
-		return func() {}
-	}
-	heavyWork.Lock()
-	return heavyWork.Unlock
 }
 
 var (

@@ -62,7 +62,9 @@ func (l *logger) edited(findings manifest.Findings) {
 // the tenant, and would bury a provider's log.
 func (l *logger) own(host string, ofTenant, ofApp manifest.Findings) {
 	l.findings(host, ofTenant, zapcore.DebugLevel)
-	l.findings(host, ofApp, zapcore.WarnLevel)
+	if len(ofApp) > 0 && l.floodable.Allow() {
+		l.findings(host, ofApp, zapcore.WarnLevel)
+	}
 }
 
 func (l *logger) findings(host string, findings manifest.Findings, forWarnings zapcore.Level) {
@@ -115,19 +117,19 @@ func (l *logger) tenant(host string, last, next *tenantState) {
 // survey logs what the app has, when that or its failures change.
 func (l *logger) survey(host string, plan discover.Plan, last, next *discover.Survey) {
 	found, failures := next.Documents(), next.Failures()
-	if len(failures) > 0 && len(last.Failures()) == 0 && (len(found) > 0 || l.floodable.Allow()) {
+	if len(failures) > 0 && len(last.Failures()) == 0 && l.floodable.Allow() {
 		l.log.Warn("some of the app's documents cannot be read; last good copies stay in service", zap.String("host", host), zap.Strings("paths", describe(failures)))
 	}
 	samePath := func(a, b discover.Result) bool { return a.Path == b.Path && a.Kind == b.Kind }
 	switch {
-	case !plan.Discover, last != nil && slices.EqualFunc(found, last.Documents(), samePath):
+	case !plan.Discover, last != nil && slices.EqualFunc(found, last.Documents(), samePath), !l.floodable.Allow():
 	case len(found) > 0:
 		var names []string
 		for _, result := range found {
 			names = append(names, string(result.Kind)+" at "+result.Path)
 		}
 		l.log.Info("discovered documents", zap.String("host", host), zap.Strings("found", names))
-	case l.floodable.Allow():
+	default:
 		l.log.Warn("discovered nothing; give discover the path of the app's document", zap.String("host", host), zap.Strings("looked_at", describe(next.Results)))
 	}
 }

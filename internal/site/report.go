@@ -55,7 +55,7 @@ func (b *Block) LastOrigin(host string) (Origin, bool) {
 // again, since keeping them would double the size of a site.
 func (b *Block) Report(r *http.Request, requested Origin) Report {
 	s, q := b.lookup(r, requested, true)
-	v := b.view(s, &q, false)
+	v := b.view(s, &q)
 	identity := b.cfg.Identity.site(requested.Host, q.origin)
 	report := Report{Host: requested.Host, Origin: identity.Origin, Publisher: identity.Publisher, State: StateOff, Findings: manifest.Findings{}}
 	switch {

@@ -47,7 +47,8 @@ type read struct {
 	mu       *sync.Mutex // guards schedule
 	schedule *schedule
 	// slot is what the read needs in order to start.
-	slot slotKind
+	slot  slotKind
+	slots slots
 	// wait is how long after its start the request will wait.
 	wait time.Duration
 	// run reads the source and updates the schedule, unless ctx is cancelled.
@@ -60,14 +61,7 @@ func (b *Block) freshen(q *query, rd read) {
 	// A read that a reload cancels leaves the source due, hence the loop.
 	for {
 		done := b.join(q, rd)
-		if done == nil || rd.wait == 0 {
-			return
-		}
-		select {
-		case <-done:
-		case <-time.After(q.start + rd.wait - now()):
-			return
-		case <-q.r.Context().Done():
+		if done == nil || rd.wait == 0 || !q.await(done, rd.wait) {
 			return
 		}
 	}
@@ -85,7 +79,7 @@ func (b *Block) join(q *query, rd read) <-chan struct{} {
 	if done != nil {
 		return done
 	}
-	slots := b.cache.slots
+	slots := rd.slots
 	if !slots.try(rd.slot) && (rd.wait == 0 || !slots.await(q.r.Context(), rd.slot, q.start+rd.wait-now())) {
 		return nil
 	}

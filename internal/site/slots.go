@@ -6,12 +6,8 @@ import (
 	"time"
 )
 
-const (
-	maxReads = 32
-	// maxDoubtful keeps some slots for sources that answered last time, whatever
-	// made-up hosts and hanging apps do.
-	maxDoubtful = 24
-)
+// maxReads bounds the network reads of a block.
+const maxReads = 32
 
 type slotKind int
 
@@ -21,13 +17,22 @@ const (
 	doubtful                 // it had none, or failed
 )
 
-// slots bounds the reads under way.
+// slots bounds the reads of one kind of source. A quarter of them is kept for
+// proven ones, whatever made-up hosts and hanging apps do.
 type slots struct {
 	all, doubtful chan struct{}
 }
 
-func newSlots() slots {
-	return slots{make(chan struct{}, maxReads), make(chan struct{}, maxDoubtful)}
+func newSlots(n int) slots { return slots{make(chan struct{}, n), make(chan struct{}, n*3/4)} }
+
+// shareSlots gives tenants' documents and apps slots of their own, so that a
+// customer's app cannot hold up the reading of another's document.
+func shareSlots(cfg Config) (forTenants, forApps slots) {
+	n := maxReads
+	if cfg.Tenant != nil && !cfg.Tenant.Local && !cfg.Plan.Empty() {
+		n /= 2
+	}
+	return newSlots(n), newSlots(n)
 }
 
 func (s slots) try(kind slotKind) bool {
@@ -76,8 +81,8 @@ func (s slots) release(kind slotKind) {
 	}
 }
 
-// together runs tasks for a caller that holds a slot, and borrows free slots to
-// run them side by side.
+// together runs tasks for a caller that holds a slot, and borrows more to run
+// them side by side while most are free.
 func (s slots) together(tasks []func()) {
 	queue := make(chan func(), len(tasks))
 	for _, task := range tasks {
@@ -92,7 +97,7 @@ func (s slots) together(tasks []func()) {
 	const maxHelpers = 4
 	var helpers sync.WaitGroup
 	for range min(len(tasks)-1, maxHelpers) {
-		if s.try(doubtful) {
+		if len(s.doubtful) < cap(s.doubtful)/2 && s.try(doubtful) {
 			helpers.Go(func() {
 				defer s.release(doubtful)
 				work()

@@ -49,6 +49,7 @@ type tenantState struct {
 	// edition, so it is kept compressed.
 	packed []byte
 	alias  string
+	heavy  bool // once unpacked
 
 	broken     *manifest.Finding // what is wrong with the document last read
 	unreadable *manifest.Finding // why the last read brought none
@@ -68,7 +69,7 @@ func (b *Block) tenantRefresh() time.Duration {
 
 func (b *Block) freshenTenant(s *site, q *query) {
 	t, local := &s.tenant, b.cfg.Tenant.Local
-	rd := read{mu: &s.mu, schedule: &t.schedule, slot: doubtful}
+	rd := read{mu: &s.mu, schedule: &t.schedule, slot: doubtful, slots: b.tenantSlots}
 	s.mu.Lock()
 	due := t.dueAt <= q.start
 	if t.hasCopy() && t.failures == 0 {
@@ -94,10 +95,12 @@ func (b *Block) readTenant(ctx context.Context, s *site, origin Origin) {
 	last := s.tenant
 	s.mu.Unlock()
 	doc, err := b.loadTenant(ctx, s.host, last.version)
+	var next tenantState
+	var outcome discover.Outcome
+	inTurn(ctx, len(doc.Body) >= heavy, func() { next, outcome = last.after(doc, err, s.host) })
 	if ctx.Err() != nil {
 		return
 	}
-	next, outcome := last.after(doc, err, s.host)
 	b.hooks.OnRead("tenant", outcome)
 	b.log.tenant(s.host, &last, &next)
 
@@ -172,11 +175,10 @@ func (t tenantState) after(doc Document, err error, host string) (tenantState, d
 }
 
 func (t *tenantState) take(body []byte, host string) {
-	defer takeTurn(len(body))()
 	m, alias, findings := parseTenant(body, host)
 	switch t.broken = nil; {
 	case m != nil:
-		t.packed, t.alias = compress(body), ""
+		t.packed, t.alias, t.heavy = compress(body), "", len(body) >= heavy
 	case alias != "":
 		t.packed, t.alias = nil, alias
 	default:
