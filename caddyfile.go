@@ -88,10 +88,12 @@ func (h *Handler) UnmarshalCaddyfile(d *caddyfile.Dispenser) error {
 		switch {
 		case d.Val() == "discover" && h.Discover == nil:
 			h.Discover = new(Discover)
+		case strings.HasPrefix(d.Val(), "@"):
+			return directive.Errorf(d, "the matcher %s must come first; write ard %[1]s discover", d.Val())
 		case h.Discover != nil:
 			return directive.Errorf(d, "ard discover takes no argument %q; give more paths in a block: discover <paths...>", d.Val())
 		default:
-			return directive.Errorf(d, "ard takes only a named matcher and the word discover, not %q; to serve a manifest file, write a block with: file %[1]s", d.Val())
+			return directive.Errorf(d, "ard takes only a named matcher and the word discover, not %q; to serve a manifest file, write a block with: file %[1]s; to choose pages, use link_tag or json_ld", d.Val())
 		}
 	}
 	if err := directive.Block(d, "ard", p.options(h)); err != nil {
@@ -173,7 +175,7 @@ func (p *parser) options(h *Handler) directive.Options {
 		"json_ld":  p.list("json_ld", "json_ld [<paths...>]", 0, func(args []string) { h.JSONLD = pagesOf(args) }),
 		"agentmap": {Parse: func() error {
 			h.Agentmap = true
-			return directive.Line(p.d, "agentmap")
+			return directive.Line(p.d, "agentmap alone to turn it on, or remove the line")
 		}},
 	}
 }

@@ -65,9 +65,9 @@ func (c *compiled) entry(e Entry) site.Entry {
 	for _, m := range [][2]string{{"displayName", e.DisplayName}, {"description", e.Description}, {"version", e.Version}, {"updatedAt", e.UpdatedAt}} {
 		o.addText(m[0], c.text(m[0], m[1]))
 	}
-	o.add("representativeQueries", c.list("representativeQueries", e.Queries))
-	o.add("capabilities", c.list("capabilities", e.Capabilities))
-	o.add("tags", c.list("tags", e.Tags))
+	c.list(&o, "representativeQueries", e.Queries)
+	c.list(&o, "capabilities", e.Capabilities)
+	c.list(&o, "tags", e.Tags)
 	if e.Data != "" {
 		o.add("data", c.json("data", e.Data, "{}"))
 	}
@@ -84,12 +84,15 @@ func (c *compiled) entry(e Entry) site.Entry {
 	return out
 }
 
-func (c *compiled) list(member string, items []string) string {
+func (c *compiled) list(o *object, member string, items []string) {
+	if len(items) == 0 {
+		return
+	}
 	quoted := make([]string, len(items))
 	for i, item := range items {
 		quoted[i] = jsondoc.Quote(c.text(member, item))
 	}
-	return "[" + strings.Join(quoted, ",") + "]"
+	o.add(member, "["+strings.Join(quoted, ",")+"]")
 }
 
 func (c *compiled) metadata(items []Metadata) string {

@@ -41,7 +41,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyht
 		return nil
 	}
 
-	if isUpgrade(r) || page.Claimed(w) {
+	if isUpgrade(r) || isInclude(r) || page.Claimed(w) {
 		return next.ServeHTTP(w, r)
 	}
 	view := h.sites.Page(r, origin)
@@ -104,4 +104,9 @@ func isIdentified(r *http.Request) bool {
 func isUpgrade(r *http.Request) bool {
 	protocol := field.First(r.Header["Upgrade"])
 	return r.Method == http.MethodConnect || protocol != "" && protocol != "h2c"
+}
+
+// isInclude reports whether a template is fetching part of a page with httpInclude.
+func isInclude(r *http.Request) bool {
+	return r.RemoteAddr == "127.0.0.1:10000" && len(r.Header["Caddy-Templates-Include"]) > 0
 }

@@ -21,7 +21,7 @@ type Host struct {
 // Its JSON values are strings that hold JSON text, because Caddy would drop
 // `"@id"` from objects, sort their keys and round large integers.
 type Entry struct {
-	// `<name>`, `<name>:<kind>`, or a full `urn:air:` identifier. Required.
+	// A name such as `search` or `mcp:search`, or a full `urn:air:` identifier. Required.
 	Name string `json:"name,omitempty"`
 
 	// The name shown to people. Required without from.

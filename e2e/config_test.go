@@ -33,6 +33,7 @@ func TestInvalidCaddyfiles(t *testing.T) {
 		"ard":                    `Caddyfile:2: ard has no source; write "ard discover"`,
 		"ard /etc/ard.json":      "Caddyfile:2: ard takes only a named matcher and the word discover, not \"/etc/ard.json\"; to serve a manifest file, write a block with: file /etc/ard.json",
 		"ard discover /api.json": "discover <paths...>",
+		"ard discover @m":        "the matcher @m must come first",
 		"ard @nobody discover":   "Caddyfile:2: unrecognized matcher name",
 
 		block("link-tag /"):                     `Caddyfile:3: unknown option "link-tag" in ard; did you mean link_tag?`,

@@ -1,15 +1,18 @@
 package e2e
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"net/http/fcgi"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/tidwall/gjson"
 	"golang.org/x/net/html"
@@ -217,6 +220,76 @@ func TestRevalidation(t *testing.T) {
 	contains(t, got.Body, "urn:air:agent.localhost:two")
 }
 
+func TestOtherTypesAtTheRootKeepRangesAndRevalidation(t *testing.T) {
+	archive := "PK" + strings.Repeat("\x00", 2<<20)
+	c := testbed.Site(t, "%sreverse_proxy %s", ard(), testbed.App(t, files(map[string]string{"/": archive})))
+	expect(t, c.Get("/?download=1", append(browser, "Range: bytes=100-199")...), 206, "Content-Length: 100")
+	expect(t, c.Get("/", append(browser, "If-None-Match: "+c.Get("/").Header.Get("Etag"))...), 304)
+}
+
+func TestAPageWithOnlyADateRevalidatesUntilItsMarkupChanges(t *testing.T) {
+	app := testbed.App(t, func(w http.ResponseWriter, r *http.Request) {
+		http.ServeContent(w, r, "a.html", time.Unix(1e9, 0), strings.NewReader(smallPage))
+	})
+	c := testbed.Site(t, "%sreverse_proxy %s", ard(), app)
+	first := c.Get("/").Header
+	conditions := []string{"If-None-Match: " + first.Get("Etag"), "If-Modified-Since: " + first.Get("Last-Modified")}
+	expect(t, c.Get("/", conditions...), 304)
+	expect(t, c.Get("/", conditions[0]), 304)
+	testbed.Must(t, c.Load(testbed.Config{Site: ard("json_ld") + "reverse_proxy " + app}))
+	expect(t, c.Get("/", conditions...), 200)
+}
+
+func TestTemplatesRunNothingButTheSitesOwnText(t *testing.T) {
+	t.Setenv("ARD_SECRET", "hunter2")
+	const action = "{{env `ARD_SECRET`}}"
+	root := t.TempDir()
+	testbed.WriteFile(t, root, "index.html", `<html><head></head>{{.Req.FormValue "q"}}`+strings.Repeat(" ", 1000))
+	testbed.WriteFile(t, root, "whole.html", `{{httpInclude "/"}}`)
+	directive := ard("json_ld *", "file "+testbed.WriteFile(t, root, "ard.json", documentOf(entryJSON("a", `,"description":"\\\"`+action+`"`))))
+
+	c := testbed.Site(t, "root %s\nencode\ntemplates\nhandle {\n%sfile_server\n}", root, directive)
+	for _, headers := range [][]string{{}, {"Range: bytes=0-"}} {
+		got := c.Get("/?q="+url.QueryEscape(action), headers...).Body
+		if contains(t, got, ardTag, "ARD_SECRET"); strings.Contains(got, "hunter2") {
+			t.Errorf("%q: %s", headers, got)
+		}
+	}
+	expect(t, c.Do("HEAD", "/", "", browser...), 200, "Content-Length:")
+
+	c = testbed.Site(t, "root %s\ntemplates\n%sfile_server", root, directive)
+	equal(t, "scripts in a page with an included head", strings.Count(c.Get("/whole.html").Body, "<script"), 2)
+}
+
+// A proxy does not flush a body of known length, but passes on what fills its buffer.
+func TestAPageOfKnownLengthIsNotHeldBack(t *testing.T) {
+	var noise strings.Builder
+	for i := range 3000 {
+		fmt.Fprintf(&noise, "%x", sha256.Sum256([]byte{byte(i), byte(i >> 8)}))
+	}
+	page := strings.Replace(smallPage, "Welcome", noise.String(), 1)
+	for coding, first := range map[string]int{"identity": 4200, "gzip": 30_000} {
+		body, proceed := codec.Encoded(coding, page), make(chan struct{})
+		c := testbed.Site(t, "%sreverse_proxy %s", ard(), testbed.App(t, func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Content-Encoding", coding)
+			w.Header().Set("Content-Length", strconv.Itoa(len(body)))
+			for _, part := range []string{"", body[:first]} {
+				send(w, "text/html", part)
+				_ = http.NewResponseController(w).Flush()
+			}
+			<-proceed
+			send(w, "text/html", body[first:])
+		}))
+		resp, err := c.Open(t.Context(), "GET", "/", "", "Accept-Encoding: "+coding)
+		testbed.Must(t, err)
+		decoded, err := codec.Decode(coding, resp.Body)
+		testbed.Must(t, err)
+		equal(t, coding, readExactly(t, decoded, 1000), tagged(page)[:1000])
+		close(proceed)
+		testbed.Must(t, resp.Body.Close())
+	}
+}
+
 // The app sends each part only after the client has had the one before.
 func TestStreamingAndCuts(t *testing.T) {
 	parts := []string{"<!doctype html><html><head><title>" + strings.Repeat("t", 600) + "</title><script>let a = 1", "</script></head><body>first", " second"}
@@ -267,7 +340,7 @@ func TestStreamingAndCuts(t *testing.T) {
 }
 
 func TestLinkedData(t *testing.T) {
-	const hostile = "</script><!--<script> & é 🚲 \u2028"
+	const hostile = "</script><!--<script> & é 🚲 \u2028 {{y"
 	big := `,"description":"` + strings.Repeat("x", 40<<10) + `"`
 	file := testbed.WriteFile(t, t.TempDir(), "ard.json", documentOf(
 		entryJSON("a", `,"description":"`+hostile+`","</SCRIPT>":{"`+hostile+`":1}`), entryJSON("b", big), entryJSON("c", big), entryJSON("d")))

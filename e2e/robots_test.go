@@ -82,7 +82,8 @@ func TestRobotsFromCaddy(t *testing.T) {
 	for rest, want := range map[string]string{
 		"root " + withRules + "\nfile_server {\nprecompressed\n}":                  "200 " + rules + agentmap,
 		"root " + t.TempDir() + "\nfile_server\nhandle_errors {\nrespond sorry\n}": "200 " + agentmap,
-		"":        "200 " + agentmap,
+		"": "200 " + agentmap,
+		"error 404\nhandle_errors {\nreverse_proxy " + testbed.App(t, files(map[string]string{"/robots.txt": rules})) + "\n}": "200 " + rules + agentmap,
 		basicAuth: "401 ",
 		"reverse_proxy 127.0.0.1:" + testbed.FreePort(): "502 ",
 	} {

@@ -58,7 +58,7 @@ const (
 // page. If next fails before it answers, Serve writes nothing.
 func Serve(w http.ResponseWriter, r *http.Request, edit Edit, next func(http.ResponseWriter, *http.Request) error) (Outcome, error) {
 	out := &writer{ResponseWriter: w, edit: edit}
-	out.request.prepare(r, edit.Suffix)
+	out.request.prepare(w, r, edit.Suffix)
 	if r.Method != http.MethodGet && r.Method != http.MethodHead {
 		return skipMethod, next(w, r)
 	}

@@ -101,10 +101,20 @@ func rewrite(t testing.TB, page, coding string, size int, flush bool) (string, O
 	}
 	_ = z.Close()
 
+	sent, outcome := rewriteBody(t, body.Bytes(), coding, size, flush)
+	got, err := codec.Decoded(coding, sent)
+	if err != nil {
+		t.Fatalf("%.80q in %s: %v", page, coding, err)
+	}
+	return got, outcome
+}
+
+func rewriteBody(t testing.TB, body []byte, coding string, size int, flush bool) ([]byte, Outcome) {
+	t.Helper()
 	client, outcome := respond(coding, func(w http.ResponseWriter, _ *httptest.ResponseRecorder) {
-		w.Header().Set("Content-Length", strconv.Itoa(body.Len()))
+		w.Header().Set("Content-Length", strconv.Itoa(len(body)))
 		w.WriteHeader(http.StatusOK)
-		for part := range slices.Chunk(body.Bytes(), size) {
+		for part := range slices.Chunk(body, size) {
 			if _, err := w.Write(part); err != nil {
 				t.Fatal(err)
 			}
@@ -116,11 +126,7 @@ func rewrite(t testing.TB, page, coding string, size int, flush bool) (string, O
 	if declared := client.Header().Get("Content-Length"); declared != "" && declared != strconv.Itoa(client.Body.Len()) {
 		t.Fatalf("Content-Length is %s for %d bytes", declared, client.Body.Len())
 	}
-	got, err := codec.Decoded(coding, client.Body.Bytes())
-	if err != nil {
-		t.Fatalf("%.80q in %s: %v", page, coding, err)
-	}
-	return got, outcome
+	return client.Body.Bytes(), outcome
 }
 
 func TestPlace(t *testing.T) {
@@ -201,6 +207,16 @@ func TestOddCompressedBodies(t *testing.T) {
 	}
 	if got, err := codec.Decoded("gzip", respondWith("gzip", codec.Encoded("gzip", "<head></head>")+"\n").Body.Bytes()); got != "<head>"+mark+"</head>" || err != nil {
 		t.Errorf("gzip with a stray byte: %q, %v", got, err)
+	}
+}
+
+func TestABadChecksumDoesNotCutThePage(t *testing.T) {
+	page := "<head></head>" + strings.Repeat("x", 200_000)
+	body := []byte(codec.Encoded("gzip", page))
+	body[len(body)-5]++
+	got, _ := rewriteBody(t, body, "gzip", 100, false)
+	if decoded, err := codec.Decoded("gzip", got); decoded != strings.Replace(page, "</head>", mark+"</head>", 1) || err == nil {
+		t.Errorf("got %d bytes, %v", len(decoded), err)
 	}
 }
 

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"errors"
 	"io"
+
+	"github.com/klauspost/compress/gzip"
 )
 
 var (
@@ -19,6 +21,9 @@ type recoder struct {
 	coding *coding
 	page   *splicer
 	emit   func([]byte) error
+	// eager is set for a body of known length. A proxy never flushes one, and counts
+	// on each write going out as it comes.
+	eager bool
 
 	done     bool  // the decoder has returned,
 	err      error // with this error
@@ -106,8 +111,11 @@ func (c *recoder) write(p []byte) error {
 	}
 	c.push(p)
 	switch {
-	case c.encoder != nil:
+	case c.encoder != nil && c.err != nil && !errors.Is(c.err, gzip.ErrChecksum): // which browsers overlook
 		return c.err
+	case c.encoder != nil && c.eager && !c.done:
+		return c.flush()
+	case c.encoder != nil:
 	case c.err != nil || len(c.original) > searchLimit:
 		return c.passOriginal()
 	}

@@ -1,6 +1,7 @@
 package inject
 
 import (
+	"bytes"
 	"net/http"
 	"strings"
 
@@ -32,4 +33,19 @@ func judge(h http.Header) (Outcome, *coding) {
 		return "", c
 	}
 	return skipCoding, nil
+}
+
+// Buffered reports whether a handler further out, such as templates, may keep the
+// response and process it. The recorders of logs and metrics have no buffer.
+func Buffered(w http.ResponseWriter) bool {
+	for {
+		if recorder, ok := w.(interface{ Buffer() *bytes.Buffer }); ok && recorder.Buffer() != nil {
+			return true
+		}
+		wrapper, ok := w.(interface{ Unwrap() http.ResponseWriter })
+		if !ok {
+			return false
+		}
+		w = wrapper.Unwrap()
+	}
 }

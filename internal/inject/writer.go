@@ -93,14 +93,14 @@ func (w *writer) skip(reason Outcome) {
 	w.mode, w.skipped = passing, reason
 	status := http.StatusOK
 	if len(w.request.others) > 0 && field.NoneMatch(w.request.others, field.First(h["Etag"])) {
-		// A 304 means reading the body for nothing, which is cheap only if it is small.
-		if length := field.Length(h["Content-Length"]); length <= searchLimit && (length >= 0 || reason != skipNotHTML) {
-			w.mode, status = discarding, http.StatusNotModified
-			delete(h, "Content-Length")
-			delete(h, "Content-Encoding")
-		}
+		w.mode, status = discarding, http.StatusNotModified
+		delete(h, "Content-Length")
+		delete(h, "Content-Encoding")
 	}
 	w.ResponseWriter.WriteHeader(status)
+	if w.mode == discarding { // the client need not wait for the end of the body
+		_ = http.NewResponseController(w.ResponseWriter).Flush()
+	}
 }
 
 // answerHead sends the headers that GET would, less the length that only the
@@ -117,7 +117,7 @@ func (w *writer) answerHead(identity bool) {
 	// Without a length, an encode handler further out goes by the first write, and
 	// must reach the coding and ETag that it would for GET. The server drops these
 	// bytes, and the flush keeps it from counting them.
-	if identity && w.request.encodable && length > 0 {
+	if identity && w.request.encodable && length > 0 && !Buffered(w.ResponseWriter) {
 		_, _ = w.ResponseWriter.Write(make([]byte, min(length+int64(len(w.edit.Markup(Head{}))), holdLimit)))
 		_ = http.NewResponseController(w.ResponseWriter).Flush()
 	}
@@ -131,7 +131,7 @@ func (w *writer) open(coding *coding) {
 		b.page.open(w.edit, w.send)
 		return
 	}
-	b.recoder = &recoder{coding: coding, page: &b.page, emit: w.send}
+	b.recoder = &recoder{coding: coding, page: &b.page, emit: w.send, eager: b.declared >= 0}
 	b.first = b.recoder
 	b.page.open(w.edit, b.recoder.encode)
 	b.recoder.open()

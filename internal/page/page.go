@@ -36,26 +36,17 @@ type Markup struct {
 func (m Markup) Edit(w *Writer, r *http.Request, next caddyhttp.Handler) (inject.Outcome, error) {
 	var whole *http.Request
 	if len(r.Header["Range"]) > 0 {
-		whole = withoutRange(r)
+		whole = asReceived(r)
+		whole.Header.Del("Range")
+		whole.Header.Del("If-Range")
 	}
 	outcome, err := inject.Serve(w, r, inject.Edit{Rel: manifest.Rel, Markup: m.forHead, Suffix: m.suffix()}, next.ServeHTTP)
 	if outcome != inject.SkipRange {
 		return outcome, err
 	}
-	// Routes cannot be run twice for one request, so the second one starts afresh.
-	clear(w.Header())
 	w.decided = true
-	r.Context().Value(caddyhttp.ServerCtxKey).(http.Handler).ServeHTTP(w.ResponseWriter, whole)
+	repeat(w.ResponseWriter, whole)
 	return outcome, nil
-}
-
-func withoutRange(r *http.Request) *http.Request {
-	original := r.Context().Value(caddyhttp.OriginalRequestCtxKey).(http.Request)
-	whole := r.Clone(r.Context())
-	whole.URL, whole.RequestURI, whole.Body = new(*original.URL), original.RequestURI, http.NoBody
-	whole.Header.Del("Range")
-	whole.Header.Del("If-Range")
-	return whole
 }
 
 func (m Markup) forHead(head inject.Head) []byte {

@@ -13,6 +13,7 @@ import (
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
 	"github.com/caddyard/caddy-ard/internal/field"
+	"github.com/caddyard/caddy-ard/internal/inject"
 	"github.com/caddyard/caddy-ard/internal/robots"
 	"github.com/caddyard/caddy-ard/internal/site"
 	"github.com/caddyard/caddy-ard/manifest"
@@ -26,16 +27,9 @@ func Robots(w http.ResponseWriter, r *http.Request, origin site.Origin, next cad
 	h := w.Header()
 	before, noneMatch := h.Clone(), r.Header["If-None-Match"]
 	own := &robotsWriter{ResponseWriter: w}
-	err := askPlainly(own, r, next)
-	if own.passing {
+	err := own.fetch(r, next)
+	if err != nil || own.passing {
 		return err
-	}
-	if err != nil {
-		failure, _ := errors.AsType[caddyhttp.HandlerError](err)
-		if own.status != 0 || !isMissing(failure.StatusCode) {
-			_ = own.pass() // err says more than a failed write would
-			return err
-		}
 	}
 
 	body := own.body
@@ -66,8 +60,9 @@ func Robots(w http.ResponseWriter, r *http.Request, origin site.Origin, next cad
 	return nil
 }
 
-// askPlainly gets the whole file, uncompressed, whatever the client asked for.
-func askPlainly(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) error {
+// fetch gets the whole file, uncompressed, whatever the client asked for. An
+// error that says that there is none is not returned.
+func (w *robotsWriter) fetch(r *http.Request, next caddyhttp.Handler) error {
 	r.Header.Set("Accept-Encoding", "identity")
 	for _, name := range []string{"Range", "If-Range", "If-Match", "If-None-Match", "If-Modified-Since", "If-Unmodified-Since"} {
 		r.Header.Del(name)
@@ -75,7 +70,21 @@ func askPlainly(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) 
 	// The server looks at its own request to drop the body for HEAD, not at this copy.
 	defer func(method string) { r.Method = method }(r.Method)
 	r.Method = http.MethodGet
-	return next.ServeHTTP(w, r)
+	again := asReceived(r)
+
+	err := next.ServeHTTP(w, r)
+	switch failure, _ := errors.AsType[caddyhttp.HandlerError](err); {
+	case err == nil, w.passing:
+	case w.status != 0 || !isMissing(failure.StatusCode):
+		_ = w.pass() // err says more than a failed write would
+	case !hasErrorRoutes(r):
+		return nil
+	case !inject.Buffered(w):
+		// An error route may have the real file, and only the server can run those.
+		repeat(w, again)
+		return nil
+	}
+	return err
 }
 
 func isMissing(status int) bool { return status == http.StatusNotFound || status == http.StatusGone }

@@ -35,7 +35,7 @@ func NewWriter(w http.ResponseWriter, linkHeader, root bool) *Writer {
 func Claimed(w http.ResponseWriter) bool {
 	for {
 		switch wrapper := w.(type) {
-		case *Writer:
+		case *Writer, *robotsWriter:
 			return true
 		case interface{ Unwrap() http.ResponseWriter }:
 			w = wrapper.Unwrap()
@@ -70,16 +70,15 @@ func (w *Writer) Finish(r *http.Request, err error) {
 		_ = w.joiner.drain(w.ResponseWriter) // fails only if the client has gone
 		return
 	}
-	server := r.Context().Value(caddyhttp.ServerCtxKey).(*caddyhttp.Server)
-	if w.root || err != nil && server.Errors != nil && len(server.Errors.Routes) > 0 && inject.MayBePage(r) {
+	if w.root || err != nil && hasErrorRoutes(r) && inject.MayBePage(r) {
 		addLink(w.Header())
 	}
 }
 
 // WriteHeader leaves informational responses as they are.
 func (w *Writer) WriteHeader(status int) {
-	if status >= http.StatusOK && !w.decided {
-		w.joiner.armed = w.decide() && field.Length(w.Header()["Content-Length"]) > 2*connBuffer
+	if status >= http.StatusOK && w.decide() && status == http.StatusOK {
+		w.joiner.arm(w.Header())
 	}
 	w.ResponseWriter.WriteHeader(status)
 }

@@ -2,6 +2,7 @@ package site
 
 import (
 	"fmt"
+	"strings"
 	"unicode/utf16"
 	"unicode/utf8"
 
@@ -37,12 +38,17 @@ func linkedData(entries []manifest.Entry) ([]byte, manifest.Findings) {
 	}}
 }
 
-// appendInert escapes JSON so that it is the same in any ASCII-compatible charset
-// and cannot end a script element or open a comment. These characters occur only
-// in JSON's strings, where an escape means the same.
+// appendInert escapes JSON's strings so that they are the same in any
+// ASCII-compatible charset, and cannot end a script element, open a comment, or
+// open an action for a templates handler further out.
 func appendInert(out, json []byte) []byte {
+	inString, escaped := false, false
 	for _, r := range string(json) {
-		if r < utf8.RuneSelf && r != '<' && r != '>' && r != '&' {
+		if r == '"' && !escaped {
+			inString = !inString
+		}
+		escaped = r == '\\' && !escaped
+		if !inString || r < utf8.RuneSelf && !strings.ContainsRune("<>&{[", r) {
 			out = utf8.AppendRune(out, r)
 			continue
 		}

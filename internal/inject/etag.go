@@ -1,0 +1,75 @@
+package inject
+
+import (
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/caddyard/caddy-ard/internal/field"
+)
+
+// datedETag starts the ETag of a page that the app gave only a date. The date
+// alone would not show a change in the markup.
+const datedETag = `W/"modified`
+
+// translateETags gives the app the ETags that it knows. A client that holds the
+// unedited page must not be told to keep it, so where a page is likely, ETags
+// without the suffix are kept back until the type of the answer is known.
+func (q *request) translateETags(h http.Header) {
+	var forwarded []string
+	var since string
+	for etag := range field.Items(h["If-None-Match"]) {
+		switch {
+		case strings.HasPrefix(etag, datedETag) && strings.Contains(etag, q.suffix):
+			seconds, _, _ := strings.Cut(etag[len(datedETag):], "-")
+			if n, err := strconv.ParseInt(seconds, 10, 64); err == nil {
+				since = time.Unix(n, 0).UTC().Format(http.TimeFormat)
+			}
+		case strings.Contains(etag, q.suffix):
+			q.edited = append(q.edited, etag)
+			forwarded = append(forwarded, strings.Replace(etag, q.suffix, "", 1))
+		case q.likelihood >= likely && etag != "*":
+			q.others = append(q.others, etag)
+		default:
+			forwarded = append(forwarded, etag)
+		}
+	}
+	if len(forwarded) > 0 {
+		h.Set("If-None-Match", strings.Join(forwarded, ", "))
+		return
+	}
+	h.Del("If-None-Match")
+	h.Del("If-Modified-Since") // which If-None-Match overrules
+	if since != "" {
+		h.Set("If-Modified-Since", since)
+	}
+}
+
+// tag marks the ETag of a response as that of the edited page.
+func (q *request) tag(h http.Header) {
+	if etag := field.First(h["Etag"]); etag != "" {
+		open := strings.TrimSuffix(etag, `"`)
+		h["Etag"] = []string{open + q.suffix + etag[len(open):]}
+	} else if date := field.First(h["Last-Modified"]); date != "" {
+		if modified, err := http.ParseTime(date); err == nil {
+			h["Etag"] = []string{datedETag + strconv.FormatInt(modified.Unix(), 10) + q.suffix + `"`}
+		}
+	}
+}
+
+// retag restores the suffix on a 304, which has no type to go by.
+func (q *request) retag(h http.Header) {
+	etag := field.First(h["Etag"])
+	if etag == "" {
+		return
+	}
+	// Caddy's encode handler may have put a suffix of its own before this one.
+	stem := strings.TrimSuffix(strings.TrimPrefix(etag, "W/"), `"`) + "-"
+	if i := slices.IndexFunc(q.edited, func(sent string) bool { return strings.HasPrefix(strings.TrimPrefix(sent, "W/"), stem) }); i >= 0 {
+		h["Etag"] = []string{q.edited[i]}
+	} else if q.likelihood == pagePath || len(q.edited) > 0 {
+		q.tag(h)
+	}
+}
