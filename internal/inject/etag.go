@@ -47,6 +47,13 @@ func (q *request) translateETags(h http.Header) {
 	}
 }
 
+// markEdited gives a response the headers of an edited page. The deletion comes
+// first because it often saves the map from growing.
+func (q *request) markEdited(h http.Header) {
+	delete(h, "Accept-Ranges")
+	q.tag(h)
+}
+
 // tag marks the ETag of a response as that of the edited page.
 func (q *request) tag(h http.Header) {
 	if etag := field.First(h["Etag"]); etag != "" {

@@ -9,6 +9,7 @@ import (
 
 const (
 	bom      = "\xef\xbb\xbf"
+	doctype  = "doctype"
 	maxValue = 2 << 10
 )
 
@@ -101,7 +102,8 @@ func (s *scanner) scan(p []byte) {
 	}
 }
 
-// plainRun takes the bytes that cannot change the state, and says how many.
+// plainRun takes the bytes that cannot change the state, and says how many. The
+// steps rely on never seeing those.
 func (s *scanner) plainRun(p []byte) int {
 	var until byte
 	switch {
@@ -109,6 +111,12 @@ func (s *scanner) plainRun(p []byte) int {
 		n := 0
 		for ; n < len(p) && isLetter(p[n]); n++ {
 			s.name.add(p[n])
+		}
+		return n
+	case s.state == inText && s.templates == 0:
+		n := 0
+		for n < len(p) && isSpace(p[n]) {
+			n++
 		}
 		return n
 	case s.state == inQuotedValue && !s.capturing:
@@ -145,7 +153,6 @@ func (s *scanner) stepText(c byte) bool {
 	switch s.state {
 	case inText:
 		switch s.mark = s.offset; {
-		case isSpace(c):
 		case c == '<':
 			s.state = afterLessThan
 		case c == '&':
@@ -256,10 +263,10 @@ func (s *scanner) stepComment(c byte) bool {
 		case word == "--":
 			s.enter(inComment)
 			s.commentEnds = true // as in <!--> and <!--->
-		case word == "doctype":
+		case word == doctype:
 			s.doctype()
 			s.state = inBogusComment
-		case word != "-" && !strings.HasPrefix("doctype", word):
+		case word != "-" && !strings.HasPrefix(doctype, word):
 			if word == "[" { // CDATA
 				s.unclear()
 			}
