@@ -33,6 +33,7 @@ type flaky struct {
 	addr    string
 	handler http.HandlerFunc
 	server  *http.Server
+	open    atomic.Int64 // connections
 }
 
 func (f *flaky) toggle(t *testing.T) {
@@ -46,7 +47,9 @@ func (f *flaky) toggle(t *testing.T) {
 		t.Error(err)
 		return
 	}
-	server := &http.Server{Handler: f.handler, ReadHeaderTimeout: time.Minute}
+	server := &http.Server{Handler: f.handler, ReadHeaderTimeout: time.Minute, ConnState: func(_ net.Conn, state http.ConnState) {
+		f.open.Add(map[http.ConnState]int64{http.StateNew: 1, http.StateClosed: -1}[state])
+	}}
 	f.server = server
 	go func() { _ = server.Serve(listener) }()
 }
@@ -146,7 +149,7 @@ func (s *soak) getPage(host string, random *rand.Rand) {
 }
 
 // load runs the traffic and the faults for a while, and returns what is left afterwards.
-func (s *soak) load(duration time.Duration, seed uint64, reload func(), servers ...*flaky) (goroutines int, heap uint64) {
+func (s *soak) load(duration time.Duration, seed uint64, reload func(), app, plane *flaky) (goroutines int, heap uint64) {
 	ctx, stop := context.WithTimeout(s.t.Context(), duration)
 	defer stop()
 	var loops sync.WaitGroup
@@ -161,7 +164,7 @@ func (s *soak) load(duration time.Duration, seed uint64, reload func(), servers 
 	}
 	every(time.Second, func(*rand.Rand) { reload() })
 	every(5*time.Millisecond, s.rewrite)
-	for i, server := range servers {
+	for i, server := range []*flaky{app, plane} {
 		every(time.Duration(1100+600*i)*time.Millisecond, func(*rand.Rand) {
 			server.toggle(s.t)
 			time.Sleep(300 * time.Millisecond)
@@ -175,8 +178,12 @@ func (s *soak) load(duration time.Duration, seed uint64, reload func(), servers 
 	every(10*time.Millisecond, func(random *rand.Rand) { s.getManifest(fmt.Sprintf("made-up%d.http.example", random.IntN(1000))) })
 	loops.Wait()
 
-	reload() // which closes every connection, and ends every read
+	reload() // which ends every read
 	testbed.Eventually(s.t, "the module's goroutines have ended", func() bool { return len(ownGoroutines()) == 0 })
+	testbed.Eventually(s.t, "its connections are closed", func() bool { return plane.open.Load() == 0 })
+	// reverse_proxy keeps up to 32 idle connections, which would blur the count.
+	app.toggle(s.t)
+	app.toggle(s.t)
 	time.Sleep(time.Second)
 	var stats runtime.MemStats
 	runtime.GC()

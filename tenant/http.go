@@ -36,6 +36,7 @@ type HTTP struct {
 	url     string
 	headers http.Header
 	client  *http.Client
+	retired <-chan struct{} // closed when the configuration is
 }
 
 // CaddyModule returns the Caddy module information.
@@ -44,8 +45,9 @@ func (HTTP) CaddyModule() caddy.ModuleInfo {
 }
 
 // Provision resolves placeholders and sets up the client.
-func (h *HTTP) Provision(caddy.Context) error {
+func (h *HTTP) Provision(ctx caddy.Context) error {
 	const idleConnections = 32
+	h.retired = ctx.Done()
 	h.client = &http.Client{
 		Transport: &http.Transport{
 			Proxy: http.ProxyFromEnvironment, ForceAttemptHTTP2: true, TLSHandshakeTimeout: 10 * time.Second,
@@ -97,6 +99,13 @@ func (h *HTTP) Cleanup() error {
 
 // Load implements Source. A version is the header of a conditional request.
 func (h *HTTP) Load(ctx context.Context, host, version string) (Document, error) {
+	defer func() {
+		select {
+		case <-h.retired: // a request that outlives Cleanup must leave no connection behind
+			h.client.CloseIdleConnections()
+		default:
+		}
+	}()
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, expand.For(h.url, url.QueryEscape(host)), nil)
 	if err != nil {
 		return Document{}, withoutURL(err)
