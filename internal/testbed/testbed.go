@@ -163,7 +163,12 @@ func (c *Caddy) Load(cfg Config) error {
 	}
 	c.reloaded.Store(true)
 	c.Admin.reloaded.Store(true)
-	return caddy.Load(adapted, true)
+	if err := caddy.Load(adapted, true); err != nil {
+		return err
+	}
+	// Caddy stops the old server in the background, and until then it still answers.
+	Eventually(c.t, "the old server has stopped", func() bool { return caddy.ListenerUsage("tcp", "127.0.0.1:"+c.Port) <= 1 })
+	return nil
 }
 
 func (c *Caddy) caddyfile(cfg Config) string {
