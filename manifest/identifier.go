@@ -18,6 +18,7 @@ const (
 var (
 	urnPattern       = regexp.MustCompile(`^` + urnPrefix + `[A-Za-z0-9.\-]+:` + urnName + `$`)
 	shortNamePattern = regexp.MustCompile(`^` + urnName + `$`)
+	urlAsPublisher   = regexp.MustCompile(`(?i)^(?:` + urnPrefix + `)?https?://([a-z0-9.\-]+)(.*)`)
 	unportable       = regexp.MustCompile(`[^A-Za-z0-9._]+`)
 )
 
@@ -47,6 +48,12 @@ func publisherOf(id string) string {
 }
 
 func (c *checker) identifier(id string) {
+	// urn:air:https://example.com:a fits the grammar, with https as its publisher.
+	if m := urlAsPublisher.FindStringSubmatch(id); m != nil {
+		c.add(Error, codeInvalidID, memberIdentifier, "identifier "+quote(id)+" has a URL where a bare domain belongs",
+			"write "+quote(urnPrefix+strings.ToLower(m[1])+":"+cmp.Or(Name(m[2]), "<name>")))
+		return
+	}
 	publisher := publisherOf(id)
 	normal, _ := hostname.Normalize(publisher)
 	switch {

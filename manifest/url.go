@@ -93,6 +93,9 @@ func (c *checker) url(member, ref string) {
 		return
 	}
 	if u, ok := parseURI(ref); ok {
+		if u.Scheme != "https" && u.Scheme != "http" && u.Scheme != "data" {
+			c.add(Warning, codeScheme, member, member+" has the scheme "+quote(u.Scheme)+", which few consumers can fetch", "write https://, unless that scheme is meant")
+		}
 		name, _, ok := hostname.Split(u.Host)
 		if ok && c.site.Publisher != "" && !hostname.IsPrivate(c.site.Publisher) && hostname.IsPrivate(name) {
 			c.add(Warning, codePrivateURL, member, member+" "+quote(ref)+" cannot be reached from the internet", "use the document's public URL")
