@@ -21,6 +21,8 @@ const (
 	codeCORS          manifest.Code = "missing-cors"
 	codeRedirects     manifest.Code = "too-many-redirects"
 	codeLegacyMissing manifest.Code = "legacy-missing"
+	codeNoEntries     manifest.Code = "no-entries"
+	codeSecond        manifest.Code = "second-manifest"
 	codeURLIsPage     manifest.Code = "url-is-page"
 	codeDeadURL       manifest.Code = "dead-url"
 	codeLockedURL     manifest.Code = "locked-url"

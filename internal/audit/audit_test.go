@@ -133,7 +133,7 @@ func summary(report Report) string {
 
 func TestFindings(t *testing.T) {
 	const queries, noCORS, mcp = `["find a red bike","which locks are in stock"]`, "Access-Control-Allow-Origin: ", "application/mcp-server-card+json"
-	const dead = "error dead-signal, "
+	const dead, cardURL = "error dead-signal, ", `"url":"http://shop.example/card"`
 	for name, tc := range map[string]struct {
 		changes routes
 		want    string
@@ -153,32 +153,43 @@ func TestFindings(t *testing.T) {
 		"a login host": {routes{manifest.Path: redirect("http://nowhere.example/oauth2/start")}, dead + "error login-required"},
 		"mistake 10":   {routes{manifest.Path: nil, manifest.LegacyPath: reply(200, listing(queries, "[]"))}, dead + "error legacy-only, warning no-queries"},
 
-		"nothing":          {routes{manifest.Path: nil}, dead + "error manifest-missing"},
-		"a server error":   {routes{manifest.Path: reply(503, "")}, dead + "error manifest-unavailable"},
-		"a redirect loop":  {routes{manifest.Path: redirect(manifest.Path)}, dead + "error manifest-unavailable"},
-		"too large":        {routes{manifest.Path: reply(200, listing()+strings.Repeat(" ", manifest.MaxBytes))}, "error too-large"},
-		"a bare date":      {listed(`"url"`, `"updatedAt":"2026-03-31","url"`), "error incomplete-date"},
-		"a relative URL":   {listed("http://shop.example/", "/"), "error invalid-url"},
-		"www":              {listed("air:shop.example", "air:www.shop.example"), ""},
-		"plain text":       {routes{manifest.Path: reply(200, listing(), "Content-Type: text/plain")}, "warning content-type"},
-		"no CORS":          {routes{manifest.Path: reply(200, listing(), noCORS)}, "warning missing-cors"},
-		"CORS twice":       {routes{manifest.Path: reply(200, listing(), noCORS+"*, *")}, "warning missing-cors"},
-		"none on the 301":  {routes{manifest.LegacyPath: redirect(manifest.Path, noCORS)}, "warning missing-cors"},
-		"one redirect":     {routes{manifest.Path: redirect("/a"), "/a": reply(200, listing())}, ""},
-		"two redirects":    {routes{manifest.Path: redirect("/a"), "/a": redirect("/b"), "/b": reply(200, listing())}, "warning too-many-redirects"},
-		"no former path":   {routes{manifest.LegacyPath: nil}, "note legacy-missing"},
-		"a dead url":       {routes{"/card": nil}, "error dead-url"},
-		"a dead host":      {listed("//shop.example", "//nowhere.example"), "error dead-url"},
-		"a locked url":     {routes{"/card": reply(403, "")}, "warning locked-url"},
-		"a huge document":  {routes{"/card": reply(200, card+strings.Repeat(" ", 16<<20))}, "note unchecked-url"},
-		"another kind":     {listed(mcp, manifest.TypeOpenAPI), "error type-mismatch"},
-		"no known kind":    {routes{"/card": reply(200, `{"ok":true}`)}, "error type-mismatch"},
-		"no archive":       {listed(mcp, manifest.TypeSkillZip), "error type-mismatch"},
-		"a registry's URL": {listed(mcp, manifest.TypeRegistry, "/card", "/v1"), ""},
-		"no signals":       {routes{"/": html200("<html>"), "/robots.txt": nil}, "note signal-missing"},
-		"a dead header":    {routes{"/": html200(webPage, "Link: </gone>; rel=ard")}, "error dead-signal"},
-		"a tag's base":     {routes{"/": html200(`<html><base href="//nowhere.example"><link rel=ard href=/.well-known/ard.json>`)}, dead + "note signal-missing"},
-		"a wrong Agentmap": {routes{"/robots.txt": reply(200, "Agentmap: http://shop.example/card")}, "error dead-signal"},
+		"nothing":             {routes{manifest.Path: nil}, dead + "error manifest-missing"},
+		"a server error":      {routes{manifest.Path: reply(503, "")}, dead + "error manifest-unavailable"},
+		"a redirect loop":     {routes{manifest.Path: redirect(manifest.Path)}, dead + "error manifest-unavailable"},
+		"too large":           {routes{manifest.Path: reply(200, listing()+strings.Repeat(" ", manifest.MaxBytes))}, "error too-large"},
+		"a bare date":         {listed(`"url"`, `"updatedAt":"2026-03-31","url"`), "error incomplete-date"},
+		"a relative URL":      {listed("http://shop.example/", "/"), "error invalid-url"},
+		"www":                 {listed("air:shop.example", "air:www.shop.example"), ""},
+		"plain text":          {routes{manifest.Path: reply(200, listing(), "Content-Type: text/plain")}, "warning content-type"},
+		"no CORS":             {routes{manifest.Path: reply(200, listing(), noCORS)}, "warning missing-cors"},
+		"CORS twice":          {routes{manifest.Path: reply(200, listing(), noCORS+"*, *")}, "warning missing-cors"},
+		"none on the 301":     {routes{manifest.LegacyPath: redirect(manifest.Path, noCORS)}, "warning missing-cors"},
+		"one redirect":        {routes{manifest.Path: redirect("/a"), "/a": reply(200, listing())}, ""},
+		"two redirects":       {routes{manifest.Path: redirect("/a"), "/a": redirect("/b"), "/b": reply(200, listing())}, "warning too-many-redirects"},
+		"no former path":      {routes{manifest.LegacyPath: nil}, "note legacy-missing"},
+		"a dead url":          {routes{"/card": nil}, "error dead-url"},
+		"a dead host":         {listed("//shop.example", "//nowhere.example"), "error dead-url"},
+		"a locked url":        {routes{"/card": reply(403, "")}, "warning locked-url"},
+		"a huge document":     {routes{"/card": reply(200, card+strings.Repeat(" ", 16<<20))}, "note unchecked-url"},
+		"another kind":        {listed(mcp, manifest.TypeOpenAPI), "error type-mismatch"},
+		"no known kind":       {routes{"/card": reply(200, `{"ok":true}`)}, "error type-mismatch"},
+		"no archive":          {listed(mcp, manifest.TypeSkillZip), "error type-mismatch"},
+		"a registry's URL":    {listed(mcp, manifest.TypeRegistry, "/card", "/v1"), ""},
+		"a mistyped scheme":   {listed("http://", "htp://"), "warning unusual-scheme"},
+		"no entries":          {routes{manifest.Path: reply(200, `{"entries":[]}`)}, "warning no-entries"},
+		"an inline card":      {listed(cardURL, `"data":`+card), ""},
+		"an abridged card":    {listed(cardURL, `"data":{"a":1}`), ""},
+		"another kind inline": {listed(cardURL, `"data":{"openapi":"3.0.0","info":{"title":"A"},"paths":{}}`), "error type-mismatch"},
+		"a product's page":    {routes{"/card": redirect("/products/sso/"), "/products/sso/": html200(webPage)}, "error url-is-page"},
+		"a url's login":       {routes{"/card": redirect("/sso/start"), "/sso/start": html200(webPage)}, "warning locked-url"},
+		"a copy":              {routes{manifest.LegacyPath: reply(200, " "+listing())}, ""},
+		"an outdated copy":    {routes{manifest.LegacyPath: reply(200, listing(":search", ":old"))}, "warning second-manifest"},
+		"a faulty copy":       {routes{manifest.LegacyPath: reply(200, listing(mcp, "tool"))}, "warning second-manifest"},
+		"a signal to that":    {routes{"/robots.txt": reply(200, "Agentmap: /old"), "/old": reply(200, listing(mcp, "tool"))}, "error second-manifest"},
+		"no signals":          {routes{"/": html200("<html>"), "/robots.txt": nil}, "note signal-missing"},
+		"a dead header":       {routes{"/": html200(webPage, "Link: </gone>; rel=ard")}, "error dead-signal"},
+		"a tag's base":        {routes{"/": html200(`<html><base href="//nowhere.example"><link rel=ard href=/.well-known/ard.json>`)}, dead + "note signal-missing"},
+		"a wrong Agentmap":    {routes{"/robots.txt": reply(200, "Agentmap: http://shop.example/card")}, "error dead-signal"},
 	} {
 		report := run(t, "shop.example", Options{Network: mockSite(t, tc.changes)})
 		if got := summary(report); got != tc.want {
@@ -192,6 +203,34 @@ func TestSignalsAreListed(t *testing.T) {
 	got := fmt.Sprint(run(t, "shop.example", Options{Network: mockSite(t, routes{"/": page})}).Signals)
 	if got != "[{well-known true} {legacy true} {link-header false} {link-tag false} {agentmap true} {json-ld true}]" {
 		t.Error(got)
+	}
+}
+
+func TestANamedDocument(t *testing.T) {
+	nested := reply(200, listing(":search", ":other"))
+	for want, changes := range map[string]routes{
+		"{well-known true} ": {"/x.json": nested},
+		"{well-known false} note legacy-missing, note signal-missing, warning manifest-missing": {"/x.json": nested, manifest.Path: nil, "/": nil, "/robots.txt": nil},
+	} {
+		report, err := Site(t.Context(), &url.URL{Scheme: "http", Host: "shop.example", Path: "/x.json"}, Options{Network: mockSite(t, changes)})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := fmt.Sprint(report.Signals[0], " ", summary(report)); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
+func TestFindingsNameTheCause(t *testing.T) {
+	for says, changes := range map[string]routes{
+		"Access-Control-Allow-Origin is there more than once": {manifest.Path: reply(200, listing(), "Access-Control-Allow-Origin: *, *")},
+		`Access-Control-Allow-Origin allows only "null"`:      {manifest.Path: reply(200, listing(), "Access-Control-Allow-Origin: null")},
+		"give the real domain with --publisher":               listed("air:shop.example", "air:bank.example"),
+	} {
+		if got := fmt.Sprint(run(t, "shop.example", Options{Network: mockSite(t, changes)}).Findings); !strings.Contains(got, says) {
+			t.Errorf("got %s, want %q", got, says)
+		}
 	}
 }
 

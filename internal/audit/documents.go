@@ -66,6 +66,9 @@ func (c *siteCheck) documents(ctx context.Context, m *manifest.Manifest) {
 		if v := verdicts[reference{e.URL, e.Type}]; v.code != "" {
 			c.add(v.severity, v.code, m.Place(i, "url"), v.message, v.fix)
 		}
+		if is := inlineMismatch(e); is != "" {
+			c.add(manifest.Error, codeTypeMismatch, m.Place(i, "data"), fmt.Sprintf("data is not %.130s: it is %s", e.Type, is), "correct the type, or put the right document in data")
+		}
 	}
 	if left := len(todo) - len(verdicts); left > 0 {
 		c.add(manifest.Warning, codeUncheckedURL, manifest.Place{File: m.File},
@@ -103,6 +106,16 @@ func (c *siteCheck) document(ctx context.Context, ref reference) verdict {
 		return verdict{manifest.Error, codeTypeMismatch, fmt.Sprintf("%s is not %.130s: it is %s", name, mediaType, is), "correct the type, or point url at the right document"}
 	}
 	return verdict{}
+}
+
+// inlineMismatch is mismatch for data that is plainly of another kind. Data that is
+// of no known kind passes, since inline documents are often abridged.
+func inlineMismatch(e manifest.Entry) string {
+	mediaType := field.MediaType([]string{e.Type})
+	if _, err := derive.Read(e.Data, derive.Location{Path: manifest.Path}); err != nil || !strings.HasSuffix(mediaType, "+json") {
+		return ""
+	}
+	return mismatch(mediaType, e.Data)
 }
 
 // mismatch says what a body is if that is not mediaType, and is otherwise empty.

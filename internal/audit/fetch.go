@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/url"
 	"regexp"
+	"strings"
 	"time"
 
 	"github.com/caddyard/caddy-ard/internal/field"
@@ -106,7 +107,8 @@ func (a answer) failure() string {
 
 var (
 	htmlStart = regexp.MustCompile(`(?is)\A\s*(?:<!--.*?-->\s*|<\?xml.*?>\s*)*<(?:!doctype\s+html|html|head|body)\b`)
-	loginURL  = regexp.MustCompile(`(?i)\b(?:log[-_]?in|sign[-_]?in|sso|oauth2?|auth|authorize|authenticate)\b`)
+	// Deeper in a path, as in /products/sso, the short words may name a product.
+	loginURL  = regexp.MustCompile(`(?i)\b(?:log[-_]?in|sign[-_]?in|authorize|authenticate|openid-connect)\b|^[^/]*/?\b(?:sso|oauth2?|auth)\b`)
 	loginForm = regexp.MustCompile(`(?i)<input[^>]+type=["']?password`)
 )
 
@@ -132,9 +134,18 @@ func (a answer) isLogin() bool {
 	return !a.isJSONObject() && (sentToLogin || a.isPage() && loginForm.Match(a.body))
 }
 
-func (h hop) allowsCORS() bool {
-	allowed := h.header["Access-Control-Allow-Origin"]
-	return len(allowed) == 1 && (allowed[0] == "*" || allowed[0] == browserOrigin)
+// corsFault says why a browser would hide the response from another origin, or is empty.
+func (h hop) corsFault() string {
+	switch allowed := strings.Join(h.header["Access-Control-Allow-Origin"], ", "); {
+	case allowed == "*", allowed == browserOrigin:
+		return ""
+	case allowed == "":
+		return "is missing"
+	case strings.Contains(allowed, ","):
+		return "is there more than once"
+	default:
+		return fmt.Sprintf("allows only %.100q", allowed)
+	}
 }
 
 // show makes a URL fit for a message.

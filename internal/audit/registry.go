@@ -64,7 +64,7 @@ func (r *Report) search(ctx context.Context, m *manifest.Manifest, opts Options)
 	here := manifest.Place{File: show(opts.Registry)}
 	if err != nil {
 		r.Incomplete = true
-		r.add(manifest.Warning, codeRegistryError, here, fmt.Sprintf("the registry could not be asked everything: %.300v", err), "check the --registry URL, or try again later")
+		r.add(manifest.Warning, codeRegistryError, here, fmt.Sprintf("the registry could not be asked everything: %.600v", err), "check the --registry URL, or try again later")
 	}
 	if reg.indexed {
 		r.Findings = append(r.Findings, ranks...)
@@ -92,6 +92,8 @@ func (reg *registry) rankAll(ctx context.Context, m *manifest.Manifest) (manifes
 			switch rank, seen, err := reg.rank(ctx, query, e.Identifier); {
 			case err != nil:
 				return ranks.Findings, err
+			case rank == 1:
+				ranks.add(manifest.Note, codeRank, at, fmt.Sprintf("rank 1 for %.200q", query), "none is needed")
 			case rank > 0:
 				ranks.add(manifest.Note, codeRank, at, fmt.Sprintf("rank %d for %.200q", rank, query), "to rank higher, word the queries and description as users would")
 			default:
@@ -140,10 +142,11 @@ func (reg *registry) post(ctx context.Context, request searchRequest) (reply sea
 	if err != nil {
 		return reply, err
 	}
+	endpoint := reg.opts.Registry.JoinPath("search")
 	for try := 0; ; try++ {
 		tryCtx, cancel := context.WithTimeout(ctx, fetchTimeout)
 		header := http.Header{"Content-Type": {"application/json"}, "Accept": {"application/json"}}
-		got, body, err := reg.client.send(tryCtx, http.MethodPost, reg.opts.Registry.JoinPath("search"), header, payload, manifest.MaxBytes)
+		got, body, err := reg.client.send(tryCtx, http.MethodPost, endpoint, header, payload, manifest.MaxBytes)
 		cancel()
 		switch wait := backOff(got.header.Get("Retry-After"), try); {
 		case err != nil:
@@ -155,7 +158,7 @@ func (reg *registry) post(ctx context.Context, request searchRequest) (reply sea
 				return reply, ctx.Err()
 			}
 		case got.status != http.StatusOK:
-			return reply, fmt.Errorf("status %d%s", got.status, reason(body))
+			return reply, fmt.Errorf("%s answered status %d%s", show(endpoint), got.status, reason(body))
 		case json.Unmarshal(body, &reply) != nil || !gjson.GetBytes(body, "results").Exists():
 			return reply, errors.New("the reply is not a list of search results")
 		default:

@@ -25,8 +25,8 @@ type pointer struct {
 	ref  string
 }
 
-func (c *siteCheck) signals(ctx context.Context) {
-	c.Signals = []Signal{{"well-known", c.current.isJSONObject()}, {"legacy", c.legacy.isJSONObject()}}
+// signals judges the site's pointers, and returns the manifests that they lead to.
+func (c *siteCheck) signals(ctx context.Context) (pointedAt []answer) {
 	tag, hasLinkedData := c.inPage()
 	for _, signal := range []struct {
 		name, what, how string
@@ -39,12 +39,15 @@ func (c *siteCheck) signals(ctx context.Context) {
 		c.Signals = append(c.Signals, Signal{signal.name, signal.target != nil})
 		if signal.target == nil {
 			c.add(manifest.Note, codeNoSignal, manifest.Place{}, "there is no "+signal.what+", which is optional", signal.how)
-		} else if why := c.leadsNowhere(ctx, *signal.target); why != "" {
+		} else if a, why := c.follow(ctx, *signal.target); why == "" {
+			pointedAt = append(pointedAt, a)
+		} else {
 			c.add(manifest.Error, codeDeadSignal, manifest.Place{}, fmt.Sprintf("the %s points at %.300q, which has no manifest (%s)", signal.what, signal.target.ref, why),
 				"point it at the manifest, or remove it: consumers try it first")
 		}
 	}
 	c.Signals = append(c.Signals, Signal{"json-ld", hasLinkedData})
+	return pointedAt
 }
 
 func (c *siteCheck) inHeader() *pointer {
@@ -93,21 +96,21 @@ func (c *siteCheck) inPage() (tag *pointer, hasLinkedData bool) {
 	return tag, hasLinkedData
 }
 
-// leadsNowhere says why a signal's target is no manifest, or is empty.
-func (c *siteCheck) leadsNowhere(ctx context.Context, p pointer) string {
+// follow fetches a signal's target. If that is no manifest, it says why.
+func (c *siteCheck) follow(ctx context.Context, p pointer) (a answer, why string) {
 	target, err := p.base.Parse(p.ref)
 	if err != nil {
-		return "not a URL"
+		return a, "not a URL"
 	}
 	if show(target) == c.Target { // whose faults have their own findings
 		if c.current.isPage() {
-			return "a web page"
+			return a, "a web page"
 		}
-		return c.current.failure()
+		return c.current, c.current.failure()
 	}
-	a := c.client.get(ctx, target, acceptJSON, manifest.MaxBytes)
-	if why := a.failure(); why != "" || gjson.GetBytes(jsondoc.Text(a.body), "entries").IsArray() {
-		return why
+	a = c.client.get(ctx, target, acceptJSON, manifest.MaxBytes)
+	if why = a.failure(); why != "" || gjson.GetBytes(jsondoc.Text(a.body), "entries").IsArray() {
+		return a, why
 	}
-	return "some other document"
+	return a, "some other document"
 }

@@ -23,6 +23,8 @@ type siteCheck struct {
 	opts   Options
 	// The answers for the four paths that every site is asked for.
 	current, legacy, home, robots answer
+	// direct is set if the user named a document, which then stands in for current.
+	direct bool
 }
 
 // Site judges a live site as a consumer would. target is any URL on the site, or
@@ -33,7 +35,7 @@ func Site(ctx context.Context, target *url.URL, opts Options) (Report, error) {
 	if strings.HasSuffix(target.Path, ".json") && target.Path != manifest.LegacyPath {
 		manifestURL = target
 	}
-	c := &siteCheck{Report: Report{Target: show(manifestURL)}, client: newClient(opts.Network), opts: opts}
+	c := &siteCheck{Report: Report{Target: show(manifestURL)}, client: newClient(opts.Network), opts: opts, direct: manifestURL.Path != manifest.Path}
 	defer c.client.CloseIdleConnections()
 
 	c.current = c.client.get(ctx, manifestURL, acceptJSON, manifest.MaxBytes)
@@ -45,22 +47,24 @@ func Site(ctx context.Context, target *url.URL, opts Options) (Report, error) {
 	var fetches sync.WaitGroup
 	fetches.Go(func() { c.home = c.client.get(ctx, at("/"), "text/html, */*;q=0.8", 2<<20) })
 	fetches.Go(func() { c.robots = c.client.get(ctx, at("/robots.txt"), "text/plain, */*;q=0.8", 512<<10) })
+	wellKnown := c.current
+	if c.direct {
+		wellKnown = c.client.get(ctx, at(manifest.Path), acceptJSON, manifest.MaxBytes)
+	}
 	fetches.Wait()
 
 	served, ok := c.locate()
-	c.signals(ctx)
+	c.Signals = []Signal{{"well-known", wellKnown.isJSONObject()}, {"legacy", c.legacy.isJSONObject()}}
+	if ok && c.direct && !wellKnown.isJSONObject() {
+		c.add(manifest.Warning, codeMissing, manifest.Place{}, "there is no manifest at "+manifest.Path+", where consumers look", "serve this document there, or one that lists it as a catalog")
+	}
+	pointedAt := c.signals(ctx)
 	if !ok {
 		return c.Report, ctx.Err()
 	}
 	c.delivery(served)
-	m, findings := manifest.Verify(show(served.url), served.body, cmp.Or(opts.Publisher, manifest.PublisherFor(served.url.Host)))
-	// A staging site's own URLs are private because it is.
-	own := `"` + served.url.Scheme + "://" + served.url.Host + "/"
-	c.Findings = append(c.Findings, slices.DeleteFunc(findings, func(f manifest.Finding) bool {
-		return f.Code == "private-url" && strings.Contains(f.Message, own)
-	})...)
-	if m != nil {
-		c.Entries = len(m.Entries)
+	if m := c.content(served); m != nil {
+		c.compare(served, m, pointedAt)
 		c.documents(ctx, m)
 		c.search(ctx, m, opts)
 	}
@@ -120,9 +124,10 @@ func (c *siteCheck) delivery(served answer) {
 	}
 	reported := map[string]bool{}
 	for _, h := range hops {
-		if name := show(h.url); !h.allowsCORS() && !reported[name] {
+		if name, fault := show(h.url), h.corsFault(); fault != "" && !reported[name] {
 			reported[name] = true
-			c.add(manifest.Warning, codeCORS, manifest.Place{File: name}, fmt.Sprintf("agents in a browser cannot read the %d answer at %s", h.status, name),
+			c.add(manifest.Warning, codeCORS, manifest.Place{File: name},
+				fmt.Sprintf("agents in a browser cannot read the %d answer at %s: Access-Control-Allow-Origin %s", h.status, name, fault),
 				"send Access-Control-Allow-Origin: * exactly once, on redirects too")
 		}
 	}
