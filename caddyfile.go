@@ -93,13 +93,24 @@ func (h *Handler) UnmarshalCaddyfile(d *caddyfile.Dispenser) error {
 		case h.Discover != nil:
 			return directive.Errorf(d, "ard discover takes no argument %q; give more paths in a block: discover <paths...>", d.Val())
 		default:
-			return directive.Errorf(d, "ard takes only a named matcher and the word discover, not %q; to serve a manifest file, write a block with: file %[1]s; to choose pages, use link_tag or json_ld", d.Val())
+			return directive.Errorf(d, "ard takes only a named matcher and the word discover, not %q; %s", d.Val(), intentOf(d.Val()))
 		}
 	}
 	if err := directive.Block(d, "ard", p.options(h)); err != nil {
 		return err
 	}
 	return p.judge(h)
+}
+
+// intentOf guesses what a stray argument of the directive was meant to do.
+func intentOf(arg string) string {
+	switch {
+	case strings.HasSuffix(arg, "*"), strings.HasSuffix(arg, "/"):
+		return "to choose pages, use link_tag or json_ld in a block"
+	case strings.ContainsAny(arg, "/."):
+		return "to serve a manifest file, write a block with: file " + arg
+	}
+	return "write ard discover, or put options in a block"
 }
 
 // parser remembers where each value was written, for the findings on it.
@@ -158,7 +169,7 @@ func (p *parser) options(h *Handler) directive.Options {
 		"publisher": p.text("publisher", "publisher <domain>", &h.Publisher),
 		"host":      {Parse: func() error { return p.host(h) }},
 		"entry":     {Parse: func() error { return p.entry(h) }, Repeats: true},
-		"file":      p.texts("file", "file <path or glob>", &h.Files),
+		"file":      p.texts("file", "file <path or glob>, one to a line", &h.Files),
 		"discover":  p.list("discover", "discover [<paths...>]", 0, func(paths []string) { h.Discover = &Discover{Paths: paths} }),
 		"tenant":    {Parse: func() error { return p.tenant(h) }},
 		"refresh":   {Parse: func() error { return p.refresh(h) }},
@@ -203,10 +214,13 @@ func (p *parser) tenant(h *Handler) error {
 	for _, info := range caddy.GetModules(tenantNamespace) {
 		sources = append(sources, info.ID.Name())
 	}
-	if !p.d.NextArg() || !slices.Contains(sources, p.d.Val()) {
-		return directive.Errorf(p.d, "tenant needs a source, not %q; the sources are %s", p.d.Val(), strings.Join(sources, ", "))
+	if !p.d.NextArg() {
+		return directive.Errorf(p.d, "tenant needs a source; the sources are %s", strings.Join(sources, ", "))
 	}
 	name := p.d.Val()
+	if !slices.Contains(sources, name) {
+		return directive.Errorf(p.d, "tenant needs a source, not %q; the sources are %s", name, strings.Join(sources, ", "))
+	}
 	source, err := caddyfile.UnmarshalModule(p.d, tenantNamespace+"."+name)
 	if err != nil {
 		return err

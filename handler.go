@@ -19,6 +19,8 @@ import (
 	"github.com/caddyard/caddy-ard/manifest"
 )
 
+const robotsPath = "/robots.txt"
+
 // ServeHTTP sends each request its way: manifest, redirect, robots.txt or page.
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) error {
 	ctx := r.Context()
@@ -41,14 +43,20 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyht
 		return nil
 	}
 
-	if isUpgrade(r) || isInclude(r) || page.Claimed(w) {
+	if isUpgrade(r) || isInclude(r) {
+		return next.ServeHTTP(w, r)
+	}
+	if page.Claimed(w) {
+		if asked.Path != robotsPath { // which one handler may ask for twice
+			h.warnShadowed()
+		}
 		return next.ServeHTTP(w, r)
 	}
 	view := h.sites.Page(r, origin)
 	if !view.Advertised() {
 		return next.ServeHTTP(w, r)
 	}
-	if h.Agentmap && asked.Path == "/robots.txt" && (r.Method == http.MethodGet || r.Method == http.MethodHead) {
+	if h.Agentmap && asked.Path == robotsPath && (r.Method == http.MethodGet || r.Method == http.MethodHead) {
 		return page.Robots(w, r, view.Origin, next)
 	}
 	out := page.NewWriter(w, h.LinkHeader == nil || *h.LinkHeader, asked.Path == "/")

@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"sync"
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
@@ -77,6 +78,8 @@ type Handler struct {
 	tagPaths  caddyhttp.MatchPath
 	dataPaths caddyhttp.MatchPath
 	logger    *zap.Logger
+
+	warnShadowed func()
 }
 
 // CaddyModule returns the Caddy module information.
@@ -95,6 +98,9 @@ func (pooledCache) Destruct() error { return nil }
 // network, since caddy validate runs it too.
 func (h *Handler) Provision(ctx caddy.Context) error {
 	h.logger = ctx.Logger()
+	h.warnShadowed = sync.OnceFunc(func() {
+		h.logger.Warn("two ard directives apply to one site, and only the first is served; to publish both, put their sources in one block")
+	})
 	c := h.compile()
 	if err := c.findings.Err(); err != nil {
 		return err

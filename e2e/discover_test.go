@@ -197,6 +197,15 @@ func TestNothingToDiscover(t *testing.T) {
 	contains(t, c.Logs()[0], "discovered nothing", "/openapi.json: status 200, HTML", "/.well-known/skills/index.json")
 }
 
+func TestAnAppThatIsDownIsNotCalledEmpty(t *testing.T) {
+	app := newMock(t, status(503))
+	c := testbed.Site(t, "ard discover {\nrefresh 20ms\n}\nreverse_proxy %s", app.addr)
+	expect(t, c.Manifest(shop), 503)
+	equal(t, "lines on the failure and on the search", []int{len(c.Logs("cannot be read")), len(c.Logs("discovered nothing"))}, []int{1, 0})
+	app.set(singlePageApp)
+	testbed.Eventually(t, "the search is logged", func() bool { return c.Manifest(shop).Status == 200 && len(c.Logs("discovered nothing")) == 1 })
+}
+
 func TestAnAppThatInsistsOnHTTPS(t *testing.T) {
 	c := testbed.Start(t, testbed.Config{Servers: "trusted_proxies static 127.0.0.1", Site: "ard discover\nreverse_proxy " +
 		testbed.App(t, func(w http.ResponseWriter, r *http.Request) {

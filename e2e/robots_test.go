@@ -87,7 +87,9 @@ func TestRobotsFromCaddy(t *testing.T) {
 		basicAuth: "401 ",
 		"reverse_proxy 127.0.0.1:" + testbed.FreePort(): "502 ",
 	} {
-		got := testbed.Site(t, "%s%s", ard("agentmap"), rest).Get("/robots.txt", "Host: shop.example", "Accept-Encoding: gzip")
+		c := testbed.Site(t, "%s%s", ard("agentmap"), rest)
+		got := c.Get("/robots.txt", "Host: shop.example", "Accept-Encoding: gzip")
+		equal(t, "warnings of a second directive", len(c.Logs("two ard directives")), 0)
 		equal(t, rest, fmt.Sprint(got.Status, " ", got.Body), want)
 	}
 	equal(t, "without the option", testbed.Site(t, "%sroot %s\nfile_server", ard(), withRules).Get("/robots.txt").Body, rules)

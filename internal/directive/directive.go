@@ -103,7 +103,13 @@ func Line(d *caddyfile.Dispenser, usage string, targets ...*string) error {
 // List reads the arguments of an option that has at least atLeast, and no block.
 func List(d *caddyfile.Dispenser, usage string, atLeast int) ([]string, error) {
 	name := d.Val()
-	args := d.RemainingArgs()
+	var args []string
+	for d.NextArg() {
+		if strings.Contains(d.Val(), ",") && !d.Token().Quoted() {
+			return nil, Errorf(d, "%s has a comma in %q; put only spaces between values, and quotes around one that has a comma", name, d.Val())
+		}
+		args = append(args, d.Val())
+	}
 	if len(args) < atLeast {
 		return nil, Errorf(d, "%s takes at least %s; write %s", name, count(atLeast), usage)
 	}

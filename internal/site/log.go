@@ -121,8 +121,10 @@ func (l *logger) survey(host string, plan discover.Plan, last, next *discover.Su
 		l.log.Warn("some of the app's documents cannot be read; last good copies stay in service", zap.String("host", host), zap.Strings("paths", describe(failures)))
 	}
 	samePath := func(a, b discover.Result) bool { return a.Path == b.Path && a.Kind == b.Kind }
+	// Of an app that is down, nothing is known.
+	answered := func(s *discover.Survey) bool { return s != nil && len(s.Failures()) < len(s.Results) }
 	switch {
-	case !plan.Discover, last != nil && slices.EqualFunc(found, last.Documents(), samePath), !l.floodable.Allow():
+	case !plan.Discover, !answered(next), answered(last) && slices.EqualFunc(found, last.Documents(), samePath), !l.floodable.Allow():
 	case len(found) > 0:
 		var names []string
 		for _, result := range found {
