@@ -38,8 +38,8 @@ func (b *Block) view(s *site, q *query) View {
 			s.mu.Unlock()
 			return v
 		}
-		lacking := !b.cfg.Plan.Empty() && s.app.lacking()
 		e, building := s.edition(q.origin, in.base.sum, anyOrigin), s.building
+		lacking := (e == nil || e.Body == nil) && !b.cfg.Plan.Empty() && s.app.lacking()
 		if e == nil {
 			if in.take(s); building == nil {
 				s.building = make(chan struct{})
