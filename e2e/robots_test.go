@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/caddyard/caddy-ard/internal/testbed"
+	"github.com/caddyard/caddy-ard/internal/testbed/canned"
 	"github.com/caddyard/caddy-ard/internal/testbed/codec"
 )
 
@@ -17,15 +18,7 @@ const (
 
 func TestRobotsFromAnApp(t *testing.T) {
 	answer := func(code int, body string, headers ...string) http.HandlerFunc {
-		return func(w http.ResponseWriter, _ *http.Request) {
-			w.Header().Set("Content-Type", "text/plain")
-			for _, header := range headers {
-				name, value, _ := strings.Cut(header, ": ")
-				w.Header().Set(name, value)
-			}
-			w.WriteHeader(code)
-			_, _ = fmt.Fprint(w, body)
-		}
+		return canned.Reply(code, body, append([]string{"Content-Type: text/plain"}, headers...)...)
 	}
 	crlf := strings.NewReplacer("\n", "\r\n").Replace
 	atLimit := strings.Repeat("#", 512<<10-1) + "\n"

@@ -16,19 +16,24 @@ import (
 
 const smallDocument = `{"entries":[{"identifier":"a","displayName":"A","type":"a/b","url":"/a"}]}`
 
+func startBlock(t *testing.T, cfg Config, cache *Cache) *Block {
+	b, err := New(cfg, Hooks{Log: zap.NewNop(), OnRead: func(string, discover.Outcome) {}}, cache)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(b.Close)
+	return b
+}
+
 // newTestBlock has tenants whose names start with "real", and counts their reads.
 func newTestBlock(t *testing.T, cache *Cache, realReads *atomic.Int32) func(host string) View {
-	b, err := New(Config{Tenant: &Tenant{Load: func(_ context.Context, host, _ string) (Document, error) {
+	b := startBlock(t, Config{Tenant: &Tenant{Load: func(_ context.Context, host, _ string) (Document, error) {
 		if !strings.HasPrefix(host, "real") {
 			return Document{Absent: true}, nil
 		}
 		realReads.Add(1)
 		return Document{Body: []byte(smallDocument)}, nil
-	}}}, Hooks{Log: zap.NewNop(), OnRead: func(string, discover.Outcome) {}}, cache)
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(b.Close)
+	}}}, cache)
 	r := httptest.NewRequest(http.MethodGet, "/", nil)
 	return func(host string) View { return b.Manifest(r, Origin{Host: host}) }
 }

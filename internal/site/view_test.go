@@ -6,22 +6,14 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
-
-	"go.uber.org/zap"
-
-	"github.com/caddyard/caddy-ard/internal/discover"
 )
 
 // The test holds the turn for heavy work, as another tenant's huge document would.
 func TestOnlyAHeavySitesManifestWaitsForItsTurn(t *testing.T) {
-	b, err := New(Config{LinkedData: true, Tenant: &Tenant{Load: func(_ context.Context, host, _ string) (Document, error) {
+	b := startBlock(t, Config{LinkedData: true, Tenant: &Tenant{Load: func(_ context.Context, host, _ string) (Document, error) {
 		padding := map[string]int{"heavy.example": heavy}[host]
 		return Document{Body: []byte(smallDocument + strings.Repeat(" ", padding))}, nil
-	}}}, Hooks{Log: zap.NewNop(), OnRead: func(string, discover.Outcome) {}}, NewCache())
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer b.Close()
+	}}}, NewCache())
 	r := httptest.NewRequest(http.MethodGet, "/", nil)
 	known, newPort := Origin{Host: "heavy.example"}, Origin{Host: "heavy.example", Port: 81}
 	b.Manifest(r, known)
