@@ -14,12 +14,11 @@ import (
 	"github.com/caddyard/caddy-ard/internal/field"
 	"github.com/caddyard/caddy-ard/internal/inject"
 	"github.com/caddyard/caddy-ard/internal/page"
+	"github.com/caddyard/caddy-ard/internal/robots"
 	"github.com/caddyard/caddy-ard/internal/serve"
 	"github.com/caddyard/caddy-ard/internal/site"
 	"github.com/caddyard/caddy-ard/manifest"
 )
-
-const robotsPath = "/robots.txt"
 
 // ServeHTTP sends each request its way: manifest, redirect, robots.txt or page.
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) error {
@@ -47,7 +46,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyht
 		return next.ServeHTTP(w, r)
 	}
 	if page.Claimed(w) {
-		if asked.Path != robotsPath { // which one handler may ask for twice
+		if asked.Path != robots.Path { // which one handler may ask for twice
 			h.warnShadowed()
 		}
 		return next.ServeHTTP(w, r)
@@ -56,7 +55,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyht
 	if !view.Advertised() {
 		return next.ServeHTTP(w, r)
 	}
-	if h.Agentmap && asked.Path == robotsPath && (r.Method == http.MethodGet || r.Method == http.MethodHead) {
+	if h.Agentmap && asked.Path == robots.Path && (r.Method == http.MethodGet || r.Method == http.MethodHead) {
 		return page.Robots(w, r, view.Origin, next)
 	}
 	out := page.NewWriter(w, h.LinkHeader == nil || *h.LinkHeader, asked.Path == "/")

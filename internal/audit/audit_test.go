@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"net"
 	"net/http"
@@ -14,8 +13,10 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
+	"github.com/caddyard/caddy-ard/internal/testbed/canned"
 	"github.com/caddyard/caddy-ard/manifest"
 )
 
@@ -30,16 +31,7 @@ const (
 type routes map[string]http.HandlerFunc
 
 func reply(status int, body string, headers ...string) http.HandlerFunc {
-	return func(w http.ResponseWriter, _ *http.Request) {
-		w.Header().Set("Content-Type", "application/json")
-		w.Header().Set("Access-Control-Allow-Origin", "*")
-		for _, header := range headers {
-			name, value, _ := strings.Cut(header, ": ")
-			w.Header().Set(name, value)
-		}
-		w.WriteHeader(status)
-		_, _ = io.WriteString(w, body)
-	}
+	return canned.Reply(status, body, append([]string{"Content-Type: application/json", "Access-Control-Allow-Origin: *"}, headers...)...)
 }
 
 func html200(body string, headers ...string) http.HandlerFunc {
@@ -203,6 +195,21 @@ func TestSignalsAreListed(t *testing.T) {
 	got := fmt.Sprint(run(t, "shop.example", Options{Network: mockSite(t, routes{"/": page})}).Signals)
 	if got != "[{well-known true} {legacy true} {link-header false} {link-tag false} {agentmap true} {json-ld true}]" {
 		t.Error(got)
+	}
+}
+
+func TestSignalsShareAFetch(t *testing.T) {
+	var fetches atomic.Int32
+	report := run(t, "shop.example", Options{Network: mockSite(t, routes{
+		"/":           html200(`<html><link rel=ard href=/copy>`, "Link: </copy>; rel=ard"),
+		"/robots.txt": reply(200, "Agentmap: http://shop.example/copy"),
+		"/copy": func(w http.ResponseWriter, r *http.Request) {
+			fetches.Add(1)
+			reply(200, listing())(w, r)
+		},
+	})})
+	if fetches.Load() != 1 || summary(report) != "" {
+		t.Errorf("%d fetches: %s", fetches.Load(), summary(report))
 	}
 }
 

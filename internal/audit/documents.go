@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"slices"
 	"strings"
 	"sync"
 
@@ -86,7 +87,7 @@ func (o Options) progress(done, total int) {
 func (c *siteCheck) document(ctx context.Context, ref reference) verdict {
 	target, _ := url.Parse(ref.url) // as it did when it was listed
 	mediaType := field.MediaType([]string{ref.mediaType})
-	a := c.client.get(ctx, target, acceptJSON, derive.MaxBytes)
+	a := c.client.get(ctx, target, field.AcceptJSON, derive.MaxBytes)
 	name := show(target)
 	switch {
 	case errors.Is(a.err, errPrivate):
@@ -112,27 +113,40 @@ func (c *siteCheck) document(ctx context.Context, ref reference) verdict {
 // of no known kind passes, since inline documents are often abridged.
 func inlineMismatch(e manifest.Entry) string {
 	mediaType := field.MediaType([]string{e.Type})
-	if _, err := derive.Read(e.Data, derive.Location{Path: manifest.Path}); err != nil || !strings.HasSuffix(mediaType, "+json") {
+	if e.Data == nil || !slices.Contains(derivable, mediaType) || !strings.HasSuffix(mediaType, "+json") {
 		return ""
 	}
-	return mismatch(mediaType, e.Data)
+	is, _ := otherKind(mediaType, e.Data) // which is empty with an error
+	return is
+}
+
+// derivable holds the types that package derive tells apart.
+var derivable = []string{manifest.TypeMCP, manifest.TypeA2A, manifest.TypeOpenAPI, manifest.TypeOpenAPIYAML, manifest.TypeSkill, manifest.TypeCatalog}
+
+// otherKind says what a body is if derive can read it and it is not mediaType.
+func otherKind(mediaType string, body []byte) (string, error) {
+	switch doc, err := derive.Read(body, derive.Location{Path: manifest.Path}); {
+	case err != nil:
+		return "", err
+	case doc.Self == nil:
+		return "an index of skills", nil
+	case doc.Self.Type != mediaType && (mediaType != manifest.TypeOpenAPIYAML || doc.Kind != derive.OpenAPI): // JSON is YAML too
+		return doc.Self.Type, nil
+	}
+	return "", nil
 }
 
 // mismatch says what a body is if that is not mediaType, and is otherwise empty.
 func mismatch(mediaType string, body []byte) string {
-	switch mediaType {
-	case manifest.TypeMCP, manifest.TypeA2A, manifest.TypeOpenAPI, manifest.TypeOpenAPIYAML, manifest.TypeSkill, manifest.TypeCatalog:
-		switch doc, err := derive.Read(body, derive.Location{Path: manifest.Path}); {
+	if slices.Contains(derivable, mediaType) {
+		is, err := otherKind(mediaType, body)
+		switch {
 		case errors.Is(err, derive.ErrUnknown):
 			return err.Error()
 		case err != nil:
 			return fmt.Sprintf("broken (%.200v)", err)
-		case doc.Self == nil:
-			return "an index of skills"
-		case doc.Self.Type != mediaType && (mediaType != manifest.TypeOpenAPIYAML || doc.Kind != derive.OpenAPI): // JSON is YAML too
-			return doc.Self.Type
 		}
-		return ""
+		return is
 	}
 	switch {
 	case strings.HasSuffix(mediaType, "+zip") && !bytes.HasPrefix(body, []byte("PK")):

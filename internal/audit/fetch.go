@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -93,6 +94,9 @@ func (c client) send(ctx context.Context, method string, target *url.URL, header
 	}
 	return hop{url: target}, nil, err
 }
+
+// hops returns every response on the way, the last one included.
+func (a answer) hops() []hop { return append(slices.Clip(a.redirects), a.hop) }
 
 // failure says why there is no document, or is empty.
 func (a answer) failure() string {

@@ -51,7 +51,7 @@ func (c *siteCheck) signals(ctx context.Context) (pointedAt []answer) {
 }
 
 func (c *siteCheck) inHeader() *pointer {
-	for _, h := range append(slices.Clone(c.home.redirects), c.home.hop) {
+	for _, h := range c.home.hops() {
 		if target, ok := field.Link(h.header["Link"], manifest.Rel); ok {
 			return &pointer{h.url, target}
 		}
@@ -67,8 +67,11 @@ func (c *siteCheck) inRobots() *pointer {
 }
 
 func (c *siteCheck) inPage() (tag *pointer, hasLinkedData bool) {
+	if !c.home.isPage() {
+		return nil, false
+	}
 	page, err := html.Parse(bytes.NewReader(c.home.body))
-	if err != nil || !c.home.isPage() {
+	if err != nil {
 		return nil, false
 	}
 	base := c.home.url
@@ -108,7 +111,7 @@ func (c *siteCheck) follow(ctx context.Context, p pointer) (a answer, why string
 		}
 		return c.current, c.current.failure()
 	}
-	a = c.client.get(ctx, target, acceptJSON, manifest.MaxBytes)
+	a = c.manifestAt(ctx, target)
 	if why = a.failure(); why != "" || gjson.GetBytes(jsondoc.Text(a.body), "entries").IsArray() {
 		return a, why
 	}

@@ -6,15 +6,13 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"slices"
 	"strings"
 	"sync"
 
 	"github.com/caddyard/caddy-ard/internal/field"
+	"github.com/caddyard/caddy-ard/internal/robots"
 	"github.com/caddyard/caddy-ard/manifest"
 )
-
-const acceptJSON = "application/json, */*;q=0.8"
 
 // siteCheck is the state of one check of a live site.
 type siteCheck struct {
@@ -25,6 +23,18 @@ type siteCheck struct {
 	current, legacy, home, robots answer
 	// direct is set if the user named a document, which then stands in for current.
 	direct bool
+	// manifests holds the answers of manifestAt, by URL.
+	manifests map[string]answer
+}
+
+// manifestAt fetches a manifest once, however many signals point at it.
+func (c *siteCheck) manifestAt(ctx context.Context, target *url.URL) answer {
+	a, fetched := c.manifests[target.String()]
+	if !fetched {
+		a = c.client.get(ctx, target, field.AcceptJSON, manifest.MaxBytes)
+		c.manifests[target.String()] = a
+	}
+	return a
 }
 
 // Site judges a live site as a consumer would. target is any URL on the site, or
@@ -35,21 +45,24 @@ func Site(ctx context.Context, target *url.URL, opts Options) (Report, error) {
 	if strings.HasSuffix(target.Path, ".json") && target.Path != manifest.LegacyPath {
 		manifestURL = target
 	}
-	c := &siteCheck{Report: Report{Target: show(manifestURL)}, client: newClient(opts.Network), opts: opts, direct: manifestURL.Path != manifest.Path}
+	c := &siteCheck{
+		Report: Report{Target: show(manifestURL)}, client: newClient(opts.Network), opts: opts,
+		direct: manifestURL.Path != manifest.Path, manifests: map[string]answer{},
+	}
 	defer c.client.CloseIdleConnections()
 
-	c.current = c.client.get(ctx, manifestURL, acceptJSON, manifest.MaxBytes)
+	c.current = c.manifestAt(ctx, manifestURL)
 	if c.current.err != nil && len(c.current.redirects) == 0 {
 		return Report{}, fmt.Errorf("cannot fetch %s: %w", c.Target, c.current.err)
 	}
-	c.legacy = c.client.get(ctx, at(manifest.LegacyPath), acceptJSON, manifest.MaxBytes)
+	c.legacy = c.manifestAt(ctx, at(manifest.LegacyPath))
 	c.client.guard.settled.Store(true)
 	var fetches sync.WaitGroup
 	fetches.Go(func() { c.home = c.client.get(ctx, at("/"), "text/html, */*;q=0.8", 2<<20) })
-	fetches.Go(func() { c.robots = c.client.get(ctx, at("/robots.txt"), "text/plain, */*;q=0.8", 512<<10) })
+	fetches.Go(func() { c.robots = c.client.get(ctx, at(robots.Path), "text/plain, */*;q=0.8", robots.MaxBytes) })
 	wellKnown := c.current
 	if c.direct {
-		wellKnown = c.client.get(ctx, at(manifest.Path), acceptJSON, manifest.MaxBytes)
+		wellKnown = c.manifestAt(ctx, at(manifest.Path))
 	}
 	fetches.Wait()
 
@@ -115,9 +128,9 @@ func (c *siteCheck) delivery(served answer) {
 			fmt.Sprintf("it takes %d redirects to reach the manifest, and some consumers follow only one", n), "redirect straight to "+show(served.url))
 	}
 
-	hops := append(slices.Clone(served.redirects), served.hop)
+	hops := served.hops()
 	if c.legacy.isJSONObject() {
-		hops = append(append(hops, c.legacy.redirects...), c.legacy.hop)
+		hops = append(hops, c.legacy.hops()...)
 	} else {
 		c.add(manifest.Note, codeLegacyMissing, manifest.Place{}, "the former path, "+manifest.LegacyPath+", has no manifest, and older consumers look only there",
 			"redirect it to "+manifest.Path+" with a 301")

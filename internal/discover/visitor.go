@@ -47,7 +47,7 @@ func (v Visitor) Request(ctx context.Context, target *url.URL) *http.Request {
 		Host: v.Host, RemoteAddr: outsider, Body: http.NoBody,
 		Header: http.Header{
 			"User-Agent":      {field.UserAgent},
-			"Accept":          {"application/json, */*;q=0.8"},
+			"Accept":          {field.AcceptJSON},
 			"Accept-Encoding": {"identity"},
 		},
 	}

@@ -11,6 +11,9 @@ import (
 // UserAgent names the module in the requests that it makes.
 const UserAgent = "caddy-ard (+https://github.com/caddyard/caddy-ard)"
 
+// AcceptJSON is the Accept field of a request for a manifest or an entry's document.
+const AcceptJSON = "application/json, */*;q=0.8"
+
 // First returns the first of a field's values. Indexing a header with a
 // canonical name and calling First costs less than Header.Get.
 func First(values []string) string {

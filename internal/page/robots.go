@@ -19,8 +19,6 @@ import (
 	"github.com/caddyard/caddy-ard/manifest"
 )
 
-const maxRobots = 512 << 10
-
 // Robots serves robots.txt with an Agentmap line. Whatever could change the
 // file's meaning, above all a 5xx, which says "stay out", is passed on as it is.
 func Robots(w http.ResponseWriter, r *http.Request, origin site.Origin, next caddyhttp.Handler) error {
@@ -138,7 +136,7 @@ func (w *robotsWriter) Write(p []byte) (int, error) {
 	case isMissing(w.status):
 		return len(p), nil
 	}
-	if w.body = append(w.body, p...); len(w.body) > maxRobots {
+	if w.body = append(w.body, p...); len(w.body) > robots.MaxBytes {
 		return len(p), w.pass()
 	}
 	return len(p), nil

@@ -7,6 +7,13 @@ import (
 	"slices"
 )
 
+const (
+	// Path is where a site has the file.
+	Path = "/robots.txt"
+	// MaxBytes is the size of the largest file that is read.
+	MaxBytes = 512 << 10
+)
+
 const lineStart = `(?im)(?:^|\r)[ \t\x{feff}]*`
 
 var (
