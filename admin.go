@@ -13,7 +13,7 @@ import (
 	"github.com/caddyserver/caddy/v2"
 
 	"github.com/caddyard/caddy-ard/internal/hostname"
-	"github.com/caddyard/caddy-ard/internal/locate"
+	"github.com/caddyard/caddy-ard/internal/routes"
 	"github.com/caddyard/caddy-ard/internal/site"
 	"github.com/caddyard/caddy-ard/internal/store"
 	"github.com/caddyard/caddy-ard/manifest"
@@ -56,7 +56,7 @@ func handleSite(w http.ResponseWriter, r *http.Request) error {
 	// Of several listeners, the one in use tells most, and then the one with TLS.
 	var best site.Report
 	bestRank := -1
-	for _, match := range locate.Handlers[*Handler](r.Context(), host, manifest.Path) {
+	for _, match := range routes.Handlers[*Handler](r.Context(), host, manifest.Path) {
 		if port != 0 && int(port) != match.Port {
 			continue
 		}
@@ -141,7 +141,7 @@ func putTenant(w http.ResponseWriter, r *http.Request, host string) error {
 	}
 	origin := site.Origin{Host: host, HTTPS: true}
 	var configured manifest.Site
-	for _, match := range locate.Handlers[*Handler](r.Context(), host, manifest.Path) {
+	for _, match := range routes.Handlers[*Handler](r.Context(), host, manifest.Path) {
 		configured = cmp.Or(configured, match.Handler.sites.TenantSite(origin))
 	}
 	identity := cmp.Or(configured, manifest.Site{Origin: origin.String(), Publisher: manifest.PublisherFor(host)})
@@ -159,7 +159,7 @@ func putTenant(w http.ResponseWriter, r *http.Request, host string) error {
 
 // expire makes a change count at once on this server. Others see it within refresh.
 func expire(r *http.Request, host string) {
-	for _, match := range locate.Handlers[*Handler](r.Context(), host, manifest.Path) {
+	for _, match := range routes.Handlers[*Handler](r.Context(), host, manifest.Path) {
 		match.Handler.sites.Expire(host)
 	}
 }

@@ -19,6 +19,7 @@ import (
 
 	_ "github.com/caddyard/caddy-ard/internal/cli" // the caddy ard commands
 	"github.com/caddyard/caddy-ard/internal/discover"
+	"github.com/caddyard/caddy-ard/internal/routes"
 	"github.com/caddyard/caddy-ard/internal/site"
 )
 
@@ -79,6 +80,8 @@ type Handler struct {
 	dataPaths caddyhttp.MatchPath
 	logger    *zap.Logger
 
+	routes       *routes.Server
+	release      []func()
 	warnShadowed func()
 }
 
@@ -110,6 +113,7 @@ func (h *Handler) Provision(ctx caddy.Context) error {
 		return err
 	}
 
+	h.routes = h.shareRoutes(ctx)
 	key := fmt.Appendf(nil, "%#v %s", c.site, h.TenantRaw)
 	// What the app shows on one listener says nothing of another, such as an internal one.
 	if server, ok := ctx.Value(caddyhttp.ServerCtxKey).(*caddyhttp.Server); ok && !c.site.Plan.Empty() {
@@ -123,7 +127,7 @@ func (h *Handler) Provision(ctx caddy.Context) error {
 	if err != nil {
 		return err
 	}
-	h.sites, err = site.New(c.site, site.Hooks{Log: h.logger, Visitor: visitorFor, OnRead: countRead}, cache.(pooledCache).Cache)
+	h.sites, err = site.New(c.site, site.Hooks{Log: h.logger, Visitor: h.visitorFor, OnRead: countRead}, cache.(pooledCache).Cache)
 	return err
 }
 
@@ -131,6 +135,9 @@ func (h *Handler) Provision(ctx caddy.Context) error {
 func (h *Handler) Cleanup() error {
 	if h.sites != nil {
 		h.sites.Close()
+	}
+	for _, release := range h.release {
+		release()
 	}
 	if h.cacheKey == nil {
 		return nil
@@ -140,9 +147,9 @@ func (h *Handler) Cleanup() error {
 }
 
 // visitorFor keeps of r only which server and listener it came in by.
-func visitorFor(r *http.Request) discover.Visitor {
+func (h *Handler) visitorFor(r *http.Request) discover.Visitor {
 	listener, _ := r.Context().Value(http.LocalAddrContextKey).(net.Addr)
-	return discover.Visitor{Server: r.Context().Value(caddyhttp.ServerCtxKey).(*caddyhttp.Server), Listener: listener, TLS: r.TLS != nil}
+	return discover.Visitor{Server: h.routes, Listener: listener, TLS: r.TLS != nil}
 }
 
 var (

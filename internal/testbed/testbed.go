@@ -161,14 +161,16 @@ func (c *Caddy) Load(cfg Config) error {
 	if err != nil {
 		return err
 	}
+	defer c.AwaitReload()
+	return caddy.Load(adapted, true)
+}
+
+// AwaitReload waits for the end of the server that a reload has replaced. Caddy
+// stops it in the background, and until then it still answers.
+func (c *Caddy) AwaitReload() {
 	c.reloaded.Store(true)
 	c.Admin.reloaded.Store(true)
-	if err := caddy.Load(adapted, true); err != nil {
-		return err
-	}
-	// Caddy stops the old server in the background, and until then it still answers.
 	Eventually(c.t, "the old server has stopped", func() bool { return caddy.ListenerUsage("tcp", "127.0.0.1:"+c.Port) <= 1 })
-	return nil
 }
 
 func (c *Caddy) caddyfile(cfg Config) string {

@@ -1,6 +1,4 @@
-// Package locate finds the handlers that a running Caddy would use for a host.
-// Caddy has no list of a site's names, so it tries the routes' matchers.
-package locate
+package routes
 
 import (
 	"context"

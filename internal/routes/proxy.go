@@ -1,0 +1,54 @@
+package routes
+
+import (
+	"net/http"
+	"time"
+
+	"github.com/caddyserver/caddy/v2"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp/reverseproxy"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp/reverseproxy/fastcgi"
+)
+
+// proxy is a reverse proxy whose requests leave its upstreams' health as it is.
+// Caddy has no such switch for one request.
+type proxy struct {
+	reverseproxy.Handler
+}
+
+func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) error {
+	h := p.Handler
+	h.Upstreams, h.DynamicUpstreams, h.HealthChecks = p.upstreams(r), nil, nil
+
+	// The FastCGI transport uses a request's context only to dial.
+	if transport, ok := h.Transport.(*fastcgi.Transport); ok {
+		if deadline, ok := r.Context().Deadline(); ok {
+			limited := *transport
+			limited.ReadTimeout = caddy.Duration(max(time.Until(deadline), time.Millisecond))
+			limited.WriteTimeout = limited.ReadTimeout
+			h.Transport = &limited
+		}
+	}
+	return h.ServeHTTP(w, r, next)
+}
+
+// upstreams returns the upstreams with counters of their own and no circuit
+// breaker. An unavailable one stays as it is, so that it is not selected and the
+// others keep their weights.
+func (p *proxy) upstreams(r *http.Request) reverseproxy.UpstreamPool {
+	original := p.Upstreams
+	if p.DynamicUpstreams != nil {
+		// Caddy too falls back to the static upstreams.
+		if dynamic, err := p.DynamicUpstreams.GetUpstreams(r); err == nil {
+			original = dynamic
+		}
+	}
+	pool := make(reverseproxy.UpstreamPool, len(original))
+	for i, upstream := range original {
+		pool[i] = &reverseproxy.Upstream{Dial: upstream.Dial, Host: new(reverseproxy.Host)}
+		if p.DynamicUpstreams == nil && !upstream.Available() {
+			pool[i] = upstream
+		}
+	}
+	return pool
+}
