@@ -160,7 +160,7 @@ func putTenant(w http.ResponseWriter, r *http.Request, host string) error {
 // expire makes a change count at once on this server. Others see it within refresh.
 func expire(r *http.Request, host string) {
 	for _, match := range routes.Handlers[*Handler](r.Context(), host, manifest.Path) {
-		match.Handler.sites.Expire(host)
+		match.Handler.sites.Expire(r.Context(), host)
 	}
 }
 

@@ -72,6 +72,7 @@ func parseDirective(h httpcaddyfile.Helper) ([]httpcaddyfile.ConfigValue, error)
 //		discover [<more paths...>]
 //		tenant   <source> ...
 //		refresh  <duration>
+//		persist  off
 //
 //		legacy      redirect | serve | off
 //		link_header off
@@ -116,7 +117,7 @@ func intentOf(arg string) string {
 // parser remembers where each value was written, for the findings on it.
 type parser struct {
 	d      *caddyfile.Dispenser
-	line   int // in site.Written, of the entry being read
+	line   int // in site.InlineConfig, of the entry being read
 	tokens map[place][]caddyfile.Token
 }
 
@@ -163,27 +164,33 @@ func (p *parser) list(member, usage string, atLeast int, set func([]string)) dir
 	}}
 }
 
+// off is an option that only switches something off.
+func (p *parser) off(name, byDefault string, into **bool) directive.Option {
+	return directive.Option{Parse: func() error {
+		var value string
+		if err := directive.Line(p.d, name+" off", &value); err != nil || value == "off" {
+			*into = new(false)
+			return err
+		}
+		return directive.Errorf(p.d, "%s %q is unknown; write %[1]s off, or remove the line to %[3]s", name, value, byDefault)
+	}}
+}
+
 func (p *parser) options(h *Handler) directive.Options {
 	return directive.Options{
-		"origin":    p.text("origin", "origin <scheme://host[:port]>", &h.Origin),
-		"publisher": p.text("publisher", "publisher <domain>", &h.Publisher),
-		"host":      {Parse: func() error { return p.host(h) }},
-		"entry":     {Parse: func() error { return p.entry(h) }, Repeats: true},
-		"file":      p.texts("file", "file <path or glob>, one to a line", &h.Files),
-		"discover":  p.list("discover", "discover [<paths...>]", 0, func(paths []string) { h.Discover = &Discover{Paths: paths} }),
-		"tenant":    {Parse: func() error { return p.tenant(h) }},
-		"refresh":   {Parse: func() error { return p.refresh(h) }},
-		"legacy":    p.text("legacy", "legacy redirect|serve|off", &h.Legacy),
-		"link_header": {Parse: func() error {
-			var value string
-			if err := directive.Line(p.d, "link_header off", &value); err != nil || value == "off" {
-				h.LinkHeader = new(false)
-				return err
-			}
-			return directive.Errorf(p.d, "link_header %q is unknown; write link_header off, or remove the line to keep the header", value)
-		}},
-		"link_tag": p.list("link_tag", "link_tag <paths...>, or link_tag off", 1, func(args []string) { h.LinkTag = pagesOf(args) }),
-		"json_ld":  p.list("json_ld", "json_ld [<paths...>]", 0, func(args []string) { h.JSONLD = pagesOf(args) }),
+		"origin":      p.text("origin", "origin <scheme://host[:port]>", &h.Origin),
+		"publisher":   p.text("publisher", "publisher <domain>", &h.Publisher),
+		"host":        {Parse: func() error { return p.host(h) }},
+		"entry":       {Parse: func() error { return p.entry(h) }, Repeats: true},
+		"file":        p.texts("file", "file <path or glob>, one to a line", &h.Files),
+		"discover":    p.list("discover", "discover [<paths...>]", 0, func(paths []string) { h.Discover = &Discover{Paths: paths} }),
+		"tenant":      {Parse: func() error { return p.tenant(h) }},
+		"refresh":     {Parse: func() error { return p.refresh(h) }},
+		"legacy":      p.text("legacy", "legacy redirect|serve|off", &h.Legacy),
+		"persist":     p.off("persist", "keep the copies on disk", &h.Persist),
+		"link_header": p.off("link_header", "keep the header", &h.LinkHeader),
+		"link_tag":    p.list("link_tag", "link_tag <paths...>, or link_tag off", 1, func(args []string) { h.LinkTag = pagesOf(args) }),
+		"json_ld":     p.list("json_ld", "json_ld [<paths...>]", 0, func(args []string) { h.JSONLD = pagesOf(args) }),
 		"agentmap": {Parse: func() error {
 			h.Agentmap = true
 			return directive.Line(p.d, "agentmap alone to turn it on, or remove the line")

@@ -24,7 +24,7 @@ type compiled struct {
 	tagPaths, dataPaths caddyhttp.MatchPath
 
 	// A finding's Member is an option or a member of the manifest, and its Line is
-	// that of its entry in site.Written, or zero.
+	// that of its entry in site.InlineConfig, or zero.
 	findings manifest.Findings
 	at       manifest.Place
 }
@@ -42,14 +42,15 @@ func (h *Handler) compile() *compiled {
 	}
 	c.tagPaths = c.pages("link_tag", h.LinkTag, Pages{})
 	c.dataPaths = c.pages("json_ld", h.JSONLD, Pages{Off: true})
+	c.site.Persist = h.Persist == nil || *h.Persist
 	c.site.LinkedData = len(c.dataPaths) > 0
 
-	c.site.Written.Host = c.host(h.Host)
+	c.site.Inline.Host = c.host(h.Host)
 	for i, e := range h.Entries {
 		c.at = manifest.Place{Line: site.FirstEntryLine + i, Entry: e.Name}
-		c.site.Written.Entries = append(c.site.Written.Entries, c.entry(e))
+		c.site.Inline.Entries = append(c.site.Inline.Entries, c.entry(e))
 	}
-	for _, f := range c.site.Written.Check(c.site.Identity).Only(manifest.Error) {
+	for _, f := range c.site.Inline.Check(c.site.Identity).Only(manifest.Error) {
 		// A value that could not be resolved has been reported as that.
 		if !slices.ContainsFunc(c.findings, func(g manifest.Finding) bool { return g.Code == "" && g.Line == f.Line && g.Member == f.Member }) {
 			f.File = ""

@@ -24,21 +24,21 @@ import (
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) error {
 	ctx := r.Context()
 	origin, ok := site.NewOrigin(isHTTPS(r), r.Host)
-	if !ok || discover.IsVisit(r) {
+	if !ok || discover.IsAnonymous(r) {
 		return next.ServeHTTP(w, r)
 	}
 	asked := ctx.Value(caddyhttp.OriginalRequestCtxKey).(http.Request).URL
 
 	if legacy := asked.Path == manifest.LegacyPath && h.Legacy != legacyOff; legacy || asked.Path == manifest.Path {
-		view := h.sites.Manifest(r, origin)
-		if !view.Advertised() && !view.Unavailable {
+		resolved := h.sites.Manifest(r, origin)
+		if !resolved.Advertised() && !resolved.Unavailable {
 			return next.ServeHTTP(w, r)
 		}
 		request := serve.Request{Request: r, MediaType: manifest.MediaType, Identified: isIdentified(r)}
 		if legacy {
 			request.MediaType, request.Redirect = manifest.TypeCatalog, h.Legacy != legacyServe
 		}
-		countAnswer(serve.Answer(w, request, view))
+		countAnswer(serve.Answer(w, request, resolved))
 		return nil
 	}
 
@@ -51,21 +51,21 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyht
 		}
 		return next.ServeHTTP(w, r)
 	}
-	view := h.sites.Page(r, origin)
-	if !view.Advertised() {
+	linkedData := matches(h.dataPaths, r, asked)
+	resolved := h.sites.Page(r, origin, linkedData)
+	if !resolved.Advertised() {
 		return next.ServeHTTP(w, r)
 	}
 	if h.Agentmap && asked.Path == robots.Path && (r.Method == http.MethodGet || r.Method == http.MethodHead) {
-		return page.Robots(w, r, view.Origin, next)
+		return page.Robots(w, r, resolved.Origin, next)
 	}
 	out := page.NewWriter(w, h.LinkHeader == nil || *h.LinkHeader, asked.Path == "/")
-	err := h.servePage(out, r, next, asked, view)
+	err := h.servePage(out, r, next, asked, page.Markup{Site: resolved, Tag: matches(h.tagPaths, r, asked), LinkedData: linkedData && resolved.Rendered != nil})
 	out.Finish(r, err)
 	return err
 }
 
-func (h *Handler) servePage(w *page.Writer, r *http.Request, next caddyhttp.Handler, asked *url.URL, view site.View) error {
-	markup := page.Markup{View: view, Tag: matches(h.tagPaths, r, asked), LinkedData: view.Edition != nil && matches(h.dataPaths, r, asked)}
+func (h *Handler) servePage(w *page.Writer, r *http.Request, next caddyhttp.Handler, asked *url.URL, markup page.Markup) error {
 	if !markup.Tag && !markup.LinkedData {
 		return next.ServeHTTP(w, r)
 	}

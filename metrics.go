@@ -8,8 +8,8 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/caddyard/caddy-ard/internal/discover"
 	"github.com/caddyard/caddy-ard/internal/inject"
+	"github.com/caddyard/caddy-ard/internal/source"
 )
 
 // The counters last as long as the process, whereas each configuration has a new
@@ -17,6 +17,7 @@ import (
 var (
 	manifestAnswers = prometheus.NewCounterVec(counter("manifest_answers_total", "Answers on the two manifest paths, by status code."), []string{"code"})
 	sourceReads     = prometheus.NewCounterVec(counter("source_reads_total", "Reads of files, tenants' documents and the app's documents, by outcome."), []string{"source", "outcome"})
+	cacheEvictions  = prometheus.NewCounterVec(counter("cache_evictions_total", "Hosts dropped from a full cache, by whether they were known to be real."), []string{"hosts"})
 	pagesEdited     = prometheus.NewCounter(counter("pages_edited_total", "Pages that got a link tag or JSON-LD."))
 	pagesSkipped    = prometheus.NewCounterVec(counter("pages_skipped_total", "Responses on a link_tag or json_ld path that were not edited, by reason."), []string{"reason"})
 
@@ -28,7 +29,7 @@ func counter(name, help string) prometheus.CounterOpts {
 }
 
 func registerMetrics(registry *prometheus.Registry) error {
-	for _, collector := range []prometheus.Collector{manifestAnswers, sourceReads, pagesEdited, pagesSkipped} {
+	for _, collector := range []prometheus.Collector{manifestAnswers, sourceReads, cacheEvictions, pagesEdited, pagesSkipped} {
 		err := registry.Register(collector)
 		if _, byAnotherBlock := errors.AsType[prometheus.AlreadyRegisteredError](err); err != nil && !byAnotherBlock {
 			return fmt.Errorf("registering metrics: %w", err)
@@ -45,8 +46,16 @@ func countAnswer(status int) {
 	}
 }
 
-func countRead(source string, outcome discover.Outcome) {
-	sourceReads.WithLabelValues(source, string(outcome)).Inc()
+func countRead(kind string, outcome source.Outcome) {
+	sourceReads.WithLabelValues(kind, string(outcome)).Inc()
+}
+
+func countEviction(known bool) {
+	if known {
+		cacheEvictions.WithLabelValues("known").Inc()
+	} else {
+		cacheEvictions.WithLabelValues("unknown").Inc()
+	}
 }
 
 func countPage(outcome inject.Outcome) {

@@ -6,11 +6,7 @@
 package caddyard
 
 import (
-	"crypto/sha256"
 	"encoding/json"
-	"fmt"
-	"net"
-	"net/http"
 	"sync"
 
 	"github.com/caddyserver/caddy/v2"
@@ -18,8 +14,6 @@ import (
 	"go.uber.org/zap"
 
 	_ "github.com/caddyard/caddy-ard/internal/cli" // the caddy ard commands
-	"github.com/caddyard/caddy-ard/internal/discover"
-	"github.com/caddyard/caddy-ard/internal/routes"
 	"github.com/caddyard/caddy-ard/internal/site"
 )
 
@@ -59,6 +53,10 @@ type Handler struct {
 	// sources, and 10m for the app's documents.
 	Refresh caddy.Duration `json:"refresh,omitempty"`
 
+	// Whether the last good copies of the app's and the tenants' documents are kept
+	// in Caddy's data directory, for a restart while their source is down. Default: true.
+	Persist *bool `json:"persist,omitempty"`
+
 	// What `/.well-known/ai-catalog.json` does: `redirect` (default), `serve` or `off`.
 	Legacy string `json:"legacy,omitempty"`
 
@@ -75,12 +73,10 @@ type Handler struct {
 	Agentmap bool `json:"agentmap,omitempty"`
 
 	sites     *site.Block
-	cacheKey  *[sha256.Size]byte
 	tagPaths  caddyhttp.MatchPath
 	dataPaths caddyhttp.MatchPath
 	logger    *zap.Logger
 
-	routes       *routes.Server
 	release      []func()
 	warnShadowed func()
 }
@@ -89,13 +85,6 @@ type Handler struct {
 func (Handler) CaddyModule() caddy.ModuleInfo {
 	return caddy.ModuleInfo{ID: "http.handlers.ard", New: func() caddy.Module { return new(Handler) }}
 }
-
-// caches carries last good copies over a reload that leaves a block unchanged.
-var caches = caddy.NewUsagePool()
-
-type pooledCache struct{ *site.Cache }
-
-func (pooledCache) Destruct() error { return nil }
 
 // Provision checks the configuration and the operator's files. It uses no
 // network, since caddy validate runs it too.
@@ -113,43 +102,20 @@ func (h *Handler) Provision(ctx caddy.Context) error {
 		return err
 	}
 
-	h.routes = h.shareRoutes(ctx)
-	key := fmt.Appendf(nil, "%#v %s", c.site, h.TenantRaw)
-	// What the app shows on one listener says nothing of another, such as an internal one.
-	if server, ok := ctx.Value(caddyhttp.ServerCtxKey).(*caddyhttp.Server); ok && !c.site.Plan.Empty() {
-		key = fmt.Append(key, server.Listen)
+	env, err := h.environment(ctx, c.site)
+	if err == nil {
+		h.sites, err = site.New(c.site, env)
 	}
-	if err := h.loadTenant(ctx, &c.site); err != nil {
-		return err
-	}
-	h.cacheKey = new(sha256.Sum256(key))
-	cache, _, err := caches.LoadOrNew(*h.cacheKey, func() (caddy.Destructor, error) { return pooledCache{site.NewCache()}, nil })
-	if err != nil {
-		return err
-	}
-	h.sites, err = site.New(c.site, site.Hooks{Log: h.logger, Visitor: h.visitorFor, OnRead: countRead}, cache.(pooledCache).Cache)
 	return err
 }
 
-// Cleanup ends the reads under way. It also follows a failed Provision.
+// Cleanup releases what the handler shares with others. It also follows a failed
+// Provision. The reads under way end with the configuration's context.
 func (h *Handler) Cleanup() error {
-	if h.sites != nil {
-		h.sites.Close()
-	}
 	for _, release := range h.release {
 		release()
 	}
-	if h.cacheKey == nil {
-		return nil
-	}
-	_, err := caches.Delete(*h.cacheKey)
-	return err
-}
-
-// visitorFor keeps of r only which server and listener it came in by.
-func (h *Handler) visitorFor(r *http.Request) discover.Visitor {
-	listener, _ := r.Context().Value(http.LocalAddrContextKey).(net.Addr)
-	return discover.Visitor{Server: h.routes, Listener: listener, TLS: r.TLS != nil}
+	return nil
 }
 
 var (

@@ -1,12 +1,19 @@
 package caddyard
 
 import (
+	"crypto/sha256"
+	"fmt"
+	"net"
+	"net/http"
+	"path/filepath"
 	"sync"
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
+	"github.com/caddyard/caddy-ard/internal/discover"
 	"github.com/caddyard/caddy-ard/internal/routes"
+	"github.com/caddyard/caddy-ard/internal/site"
 )
 
 // pool holds what handlers share, with each other and across reloads. A value
@@ -26,12 +33,44 @@ func share[K comparable, V any](h *Handler, key K, create func() V) V {
 	return value.(pooled[V]).value
 }
 
-// shareRoutes returns the routes of the server that h is being provisioned for,
-// or nil if a program provisions h on its own.
-func (h *Handler) shareRoutes(ctx caddy.Context) *routes.Server {
+// The keys of the pool's values.
+type (
+	// processKey is for what all configurations share.
+	processKey struct{}
+	// configKey is the Done channel of a configuration's context.
+	configKey <-chan struct{}
+	// cacheKey is the sum of all that a block's cached sites depend on.
+	cacheKey [sha256.Size]byte
+)
+
+// environment connects a block to its server, its tenant source and its cache.
+func (h *Handler) environment(ctx caddy.Context, cfg site.Config) (env site.Environment, err error) {
+	// There is no server if a program provisions the handler on its own.
 	server, ok := ctx.Value(caddyhttp.ServerCtxKey).(*caddyhttp.Server)
 	if !ok {
-		return nil
+		server = new(caddyhttp.Server)
 	}
-	return share(h, server, func() *routes.Server { return routes.New(server) })
+	routed := share(h, server, func() *routes.Server { return routes.New(server) })
+	env = site.Environment{Log: h.logger, Listeners: fmt.Sprint(server.Listen), Names: routed.Names}
+	env.Client = func(r *http.Request) discover.AnonymousClient {
+		listener, _ := r.Context().Value(http.LocalAddrContextKey).(net.Addr)
+		return discover.AnonymousClient{Server: routed, Listener: listener, TLS: r.TLS != nil}
+	}
+	apps := share(h, processKey{}, site.NewAppBudget)
+	env.Shared = share(h, configKey(ctx.Done()), func() *site.Shared {
+		return site.NewShared(ctx.Context, h.logger, apps, filepath.Join(caddy.AppDataDir(), "ard", "copies"), countRead)
+	})
+
+	key := fmt.Appendf(nil, "%#v", cfg)
+	if !cfg.Plan.Empty() { // what the app shows on one listener says nothing of another
+		key = append(key, env.Listeners...)
+	}
+	if h.TenantRaw != nil {
+		if env.Tenant, err = h.loadTenant(ctx); err != nil {
+			return env, err
+		}
+		key = append(key, env.Tenant.Config...)
+	}
+	env.Cache = share(h, cacheKey(sha256.Sum256(key)), func() *site.Cache { return site.NewCache(cfg, countEviction) })
+	return env, nil
 }

@@ -3,36 +3,58 @@ package caddyard
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/caddyserver/caddy/v2"
 
+	"github.com/caddyard/caddy-ard/internal/expand"
 	"github.com/caddyard/caddy-ard/internal/site"
+	"github.com/caddyard/caddy-ard/internal/source"
+	"github.com/caddyard/caddy-ard/manifest"
 	"github.com/caddyard/caddy-ard/tenant"
 )
 
 const tenantNamespace = "http.ard.tenants"
 
-// loadTenant loads the guest module that has the tenants' documents, if there is one.
-func (h *Handler) loadTenant(ctx caddy.Context, into *site.Config) error {
-	if h.TenantRaw == nil {
-		return nil
-	}
+// loadTenant loads the guest module that has the tenants' documents.
+func (h *Handler) loadTenant(ctx caddy.Context) (*site.Tenant, error) {
+	// Placeholders other than {env.*} are the module's own concern.
+	config, _ := expand.Text(string(h.TenantRaw))
 	module, err := ctx.LoadModule(h, "TenantRaw")
 	if err != nil {
-		return fmt.Errorf("loading the tenant source: %w", err)
+		return nil, fmt.Errorf("loading the tenant source: %w", err)
 	}
-	source, ok := module.(tenant.Source)
+	loaded, ok := module.(tenant.Source)
 	if !ok {
-		return fmt.Errorf("module %s is not a tenant.Source", caddy.GetModuleID(module))
+		return nil, fmt.Errorf("module %s is not a tenant.Source", caddy.GetModuleID(module))
 	}
-	_, local := source.(*tenant.File)
-	into.Tenant = &site.Tenant{
-		Name:  caddy.GetModuleName(module),
-		Local: local,
-		Load: func(ctx context.Context, host, version string) (site.Document, error) {
-			doc, err := source.Load(ctx, host, version)
-			return site.Document(doc), err
-		},
+	if _, ok := loaded.(*tenant.Storage); ok {
+		config += fmt.Sprintf(" %T", ctx.Storage())
+		if named, ok := ctx.Storage().(fmt.Stringer); ok {
+			config += named.String()
+		}
 	}
-	return nil
+	_, local := loaded.(*tenant.File)
+	return &site.Tenant{Source: tenantSource{loaded}, Name: caddy.GetModuleName(module), Config: config, Local: local}, nil
+}
+
+// tenantSource makes a source.Source of the public interface.
+type tenantSource struct{ tenant.Source }
+
+func (t tenantSource) Read(ctx context.Context, req source.Request) (source.Result, error) {
+	const maxVersion = 256
+	doc, err := t.Load(ctx, req.Host, req.Version)
+	switch {
+	case err != nil:
+		return source.Result{}, err
+	case doc.Absent:
+		return source.Result{Outcome: source.Absent}, nil
+	case doc.Unchanged:
+		return source.Result{Outcome: source.Unchanged, Version: req.Version}, nil
+	case len(doc.Body) > manifest.MaxBytes:
+		return source.Result{}, source.TooLargeError(manifest.MaxBytes)
+	case len(doc.Version) > maxVersion:
+		doc.Version = ""
+	}
+	return source.Result{Outcome: source.Found, Body: doc.Body, Version: strings.Clone(doc.Version)}, nil
 }

@@ -54,12 +54,12 @@ func (f *File) compile() error {
 }
 
 // Load implements Source.
-func (f *File) Load(_ context.Context, host, version string) (Document, error) {
+func (f *File) Load(ctx context.Context, host, version string) (Document, error) {
 	name := expand.For(f.rest, host)
 	if disk.Unchanged(f.folder+name, version) {
 		return Document{Unchanged: true}, nil
 	}
-	body, version, err := disk.Read(f.open, name, manifest.MaxBytes)
+	body, version, err := disk.Read(ctx, f.open, name, manifest.MaxBytes)
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) || errors.Is(err, syscall.ENAMETOOLONG) {
 		return Document{Absent: true}, nil
 	}

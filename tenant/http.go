@@ -8,7 +8,6 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
-	"strings"
 	"time"
 
 	"github.com/caddyserver/caddy/v2"
@@ -16,9 +15,9 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/caddyard/caddy-ard/internal/directive"
-	"github.com/caddyard/caddy-ard/internal/disk"
 	"github.com/caddyard/caddy-ard/internal/expand"
 	"github.com/caddyard/caddy-ard/internal/field"
+	"github.com/caddyard/caddy-ard/internal/source"
 	"github.com/caddyard/caddy-ard/manifest"
 )
 
@@ -119,9 +118,7 @@ func (h *HTTP) Load(ctx context.Context, host, version string) (Document, error)
 	}
 	maps.Copy(req.Header, own)
 	req.Host = own.Get("Host")
-	if name, value, ok := strings.Cut(version, ":"); ok {
-		req.Header.Set(name, value)
-	}
+	field.SetCondition(req.Header, version)
 
 	resp, err := h.client.Do(req)
 	if err != nil {
@@ -129,8 +126,8 @@ func (h *HTTP) Load(ctx context.Context, host, version string) (Document, error)
 	}
 	defer resp.Body.Close()
 	if resp.StatusCode == http.StatusOK {
-		body, err := disk.ReadAll(resp.Body, resp.ContentLength, manifest.MaxBytes)
-		return Document{Body: body, Version: condition(resp.Header)}, err
+		body, err := source.ReadAll(ctx, resp.Body, resp.ContentLength, manifest.MaxBytes)
+		return Document{Body: body, Version: field.Condition(resp.Header)}, err
 	}
 	_, _ = io.CopyN(io.Discard, resp.Body, 16<<10) // so that the connection can be used again
 	switch {
@@ -139,19 +136,10 @@ func (h *HTTP) Load(ctx context.Context, host, version string) (Document, error)
 	case resp.StatusCode == http.StatusNotModified && version != "":
 		return Document{Unchanged: true}, nil
 	}
+	if err := source.Busy(resp); err != nil {
+		return Document{}, withoutURL(err)
+	}
 	return Document{}, fmt.Errorf("the control plane answered with status %d", resp.StatusCode)
-}
-
-// condition returns the header that asks whether a response is still current. A
-// date has whole seconds, so it counts only once that second is over.
-func condition(h http.Header) string {
-	if etag := h.Get("Etag"); etag != "" {
-		return "If-None-Match:" + etag
-	}
-	if modified := h.Get("Last-Modified"); modified != "" && modified != h.Get("Date") {
-		return "If-Modified-Since:" + modified
-	}
-	return ""
 }
 
 // withoutURL keeps the URL, which may hold a secret, out of logs.

@@ -6,12 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/tidwall/gjson"
 
+	"github.com/caddyard/caddy-ard/internal/field"
 	"github.com/caddyard/caddy-ard/manifest"
 )
 
@@ -148,7 +148,7 @@ func (reg *registry) post(ctx context.Context, request searchRequest) (reply sea
 		header := http.Header{"Content-Type": {"application/json"}, "Accept": {"application/json"}}
 		got, body, err := reg.client.send(tryCtx, http.MethodPost, endpoint, header, payload, manifest.MaxBytes)
 		cancel()
-		switch wait := backOff(got.header.Get("Retry-After"), try); {
+		switch wait := backOff(got.header, try); {
 		case err != nil:
 			return reply, err
 		case got.status == http.StatusTooManyRequests && try < maxRetries && wait <= maxBackOff:
@@ -167,12 +167,9 @@ func (reg *registry) post(ctx context.Context, request searchRequest) (reply sea
 	}
 }
 
-func backOff(retryAfter string, try int) time.Duration {
-	if seconds, err := strconv.ParseUint(retryAfter, 10, 31); err == nil {
-		return time.Duration(seconds) * time.Second
-	}
-	if date, err := http.ParseTime(retryAfter); err == nil {
-		return time.Until(date)
+func backOff(h http.Header, try int) time.Duration {
+	if wait, ok := field.RetryAfter(h); ok {
+		return wait
 	}
 	return time.Second << try
 }

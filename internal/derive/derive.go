@@ -52,6 +52,9 @@ type Document struct {
 	// Self describes the document itself. It is nil for a skills index, which no
 	// media type stands for.
 	Self *manifest.Entry
+
+	// A catalog keeps its text, so that findings on a stored copy have the same lines.
+	host, text string
 }
 
 // Read recognises body and derives its entries.
@@ -138,5 +141,5 @@ func catalog(body []byte, at Location) (*Document, error) {
 	if m.Host != nil {
 		self.DisplayName = cmp.Or(shorten(m.Host.DisplayName, maxLabel), self.DisplayName)
 	}
-	return &Document{Kind: Catalog, Manifest: m, Findings: findings, Self: self}, nil
+	return &Document{Kind: Catalog, Manifest: m, Findings: findings, Self: self, host: at.Host, text: string(jsondoc.Text(body))}, nil
 }

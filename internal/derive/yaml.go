@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"runtime"
 
 	"github.com/tidwall/gjson"
 	"go.yaml.in/yaml/v3"
@@ -56,8 +57,14 @@ func readYAML(text []byte, at Location) (*Document, error) {
 
 // parseYAML gives YAML the shape that the readers of JSON expect.
 func parseYAML(text []byte) (object, error) {
-	if mostNodes(text) > maxNodes {
+	nodes := mostNodes(text)
+	if nodes > maxNodes {
 		return nil, errors.New("the YAML is past the limit of 1.5 million values; serve it as JSON")
+	}
+	if nodes > maxNodes/4 {
+		// The collector lets the heap grow to twice what it last found in use. Left
+		// to itself, it would keep this tree while the next document's is built.
+		defer runtime.GC()
 	}
 	var root yaml.Node
 	if err := yaml.Unmarshal(text, &root); err != nil {

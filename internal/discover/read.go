@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"hash/maphash"
 	"net/http"
-	"sync"
+	"strings"
 	"time"
 
 	"github.com/caddyard/caddy-ard/internal/derive"
+	"github.com/caddyard/caddy-ard/internal/field"
+	"github.com/caddyard/caddy-ard/internal/source"
 )
 
 const (
@@ -17,79 +19,116 @@ const (
 	// manifest request. A path that has missed it once gets slowTimeout.
 	timeout     = 4 * time.Second
 	slowTimeout = 15 * time.Second
-
-	maxRedirects = 3
-	largeBody    = 128 << 10
 )
 
-var (
-	seed = maphash.MakeSeed()
-	// Parsing YAML takes many times a document's size, so large ones take turns.
-	largeParse sync.Mutex
-)
+// Report is what an operator is told of one path.
+type Report struct {
+	Path string `json:"path"`
+	// Outcome is Found, Absent or Failed. It is empty until the path has been asked for.
+	Outcome source.Outcome `json:"outcome"`
+	Kind    derive.Kind    `json:"kind,omitempty"`
+	Status  int            `json:"status,omitempty"`
+	Detail  string         `json:"detail,omitempty"`
+}
 
-// read fetches last.Path again, and judges the answer.
-func (v Visitor) read(ctx context.Context, last Result) Result {
+// Describe says why there is no new document.
+func (r Report) Describe() string {
+	if r.Status == 0 {
+		return r.Detail
+	}
+	return strings.TrimSuffix(fmt.Sprintf("status %d, %s", r.Status, r.Detail), ", ")
+}
+
+// Read is all that is known of one path.
+type Read struct {
+	Report
+	// Document is the last good copy, which outlasts a failure.
+	Document *derive.Document `json:"-"`
+
+	// Final is where redirects led. Condition and Sum identify the answer there.
+	Final     string `json:",omitempty"`
+	Condition string `json:",omitempty"`
+	Sum       uint64 `json:",omitempty"`
+
+	Due      bool `json:",omitempty"` // it is to be asked for
+	Answered bool `json:",omitempty"` // it has been found, or known to be absent
+	Slow     bool `json:",omitempty"` // it has timed out before
+	TimedOut bool `json:",omitempty"` // it did so last time
+	Failures int  `json:",omitempty"` // in a row, up to maxGuesses
+}
+
+var seed = maphash.MakeSeed()
+
+// read asks for last.Path again. The error is for the whole scan: a BusyError,
+// ErrDeferred, or that of ctx.
+func (s *Scanner) read(ctx context.Context, last Read) (Read, error) {
+	if err := source.Pace(ctx); err != nil {
+		return last, err
+	}
 	limit := timeout
-	if last.slow {
+	if last.Slow {
 		limit = slowTimeout
 	}
-	ctx, cancel := context.WithTimeout(ctx, limit)
+	limited, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	got, final := v.follow(ctx, last)
+	a := s.Client.get(limited, last)
+	if ctx.Err() != nil || errors.Is(a.err, source.ErrDeferred) {
+		return last, errors.Join(ctx.Err(), a.err)
+	}
+	timedOut := limited.Err() != nil && (a.err != nil || a.status == http.StatusGatewayTimeout)
+	if _, certain := errors.AsType[noDocumentError](a.err); timedOut && !certain {
+		a = answer{err: errors.New("no answer within " + limit.String())}
+		last.Slow = true
+	}
 
-	result := last
-	result.Status, result.Detail = got.status, ""
-	failed := func(detail string) Result {
-		result.Outcome, result.Detail = Failed, detail
-		return result
+	read := s.classify(last, a)
+	read.TimedOut = timedOut && read.Outcome == source.Failed
+	s.OnRead(read.Outcome)
+	if read.Outcome == source.Unchanged {
+		read.Outcome = source.Found
 	}
-	absent := func(detail string) Result {
-		return Result{Path: last.Path, Outcome: Absent, Status: got.status, Detail: detail}
+	if _, busy := errors.AsType[source.BusyError](a.err); busy {
+		return read, a.err
 	}
+	return read, nil
+}
+
+// classify returns what is known of a path after an answer.
+func (s *Scanner) classify(last Read, a answer) Read {
+	read := last
+	read.Status, read.Detail, read.Due = a.status, "", false
+	failed := func(err error) Read {
+		if read.Outcome, read.Failures = source.Failed, min(last.Failures+1, maxGuesses); err != nil {
+			read.Detail = fmt.Sprintf("%.300v", err)
+		}
+		return read
+	}
+	absent := func(detail string) Read {
+		return Read{Report: Report{Path: last.Path, Outcome: source.Absent, Status: a.status, Detail: detail}, Answered: true}
+	}
+	reason, certain := errors.AsType[noDocumentError](a.err)
 	switch {
-	case got.unwanted != "":
-		return absent(got.unwanted)
-	case ctx.Err() != nil:
-		result.slow, result.Status = true, 0
-		return failed("no answer within " + limit.String())
-	case got.tooLarge:
-		return failed(fmt.Sprintf("the document is past the limit of %d MiB", derive.MaxBytes>>20))
-	case got.status >= 500, got.status == http.StatusRequestTimeout, got.status == http.StatusTooManyRequests:
-		return failed("")
-	case got.status == http.StatusNotModified && last.Document != nil:
-		result.Outcome = Unchanged
-		return result
-	case got.status != 0 && got.status != http.StatusOK:
+	case certain:
+		return absent(string(reason))
+	case a.err != nil, a.status >= 500, a.status == http.StatusRequestTimeout, a.status == http.StatusTooManyRequests:
+		return failed(a.err)
+	case a.status == http.StatusNotModified && last.Document != nil:
+		read.Outcome, read.Failures = source.Unchanged, 0
+		return read
+	case a.status != http.StatusOK:
 		return absent("")
-	case got.broken != "":
-		return failed(got.broken)
 	}
 
-	sum := maphash.Bytes(seed, got.body) ^ maphash.String(seed, final)
-	result.Outcome = Unchanged
-	if last.Document == nil || sum != last.sum {
-		doc, err := parse(got.body, derive.Location{Host: v.Host, Path: last.Path, Final: final})
+	sum := maphash.Bytes(seed, a.body) ^ maphash.String(seed, a.final)
+	if read.Outcome = source.Unchanged; last.Document == nil || sum != last.Sum {
+		doc, err := derive.Read(a.body, derive.Location{Host: s.Client.Host, Path: last.Path, Final: a.final})
 		if errors.Is(err, derive.ErrUnknown) {
 			return absent(err.Error())
 		} else if err != nil {
-			return failed(fmt.Sprintf("%.300v", err))
+			return failed(err)
 		}
-		result.Outcome, result.Document, result.Kind, result.sum = Found, doc, doc.Kind, sum
-		// Go's structs take about as much again as the text, and a parsed manifest
-		// keeps its source.
-		if result.weight = 2 * len(doc.Manifest.Encode("")); doc.Kind == derive.Catalog {
-			result.weight += len(got.body)
-		}
+		read.Outcome, read.Document, read.Kind, read.Sum = source.Found, doc, doc.Kind, sum
 	}
-	result.final, result.etag, result.modified = final, got.header.Get("Etag"), got.header.Get("Last-Modified")
-	return result
-}
-
-func parse(body []byte, at derive.Location) (*derive.Document, error) {
-	if len(body) > largeBody {
-		largeParse.Lock()
-		defer largeParse.Unlock()
-	}
-	return derive.Read(body, at)
+	read.Final, read.Condition, read.Answered, read.Failures = a.final, field.Condition(a.header), true, 0
+	return read
 }

@@ -2,15 +2,16 @@
 package disk
 
 import (
-	"bytes"
+	"context"
 	"fmt"
 	"hash/maphash"
-	"io"
 	"io/fs"
 	"os"
 	"strconv"
 	"syscall"
 	"time"
+
+	"github.com/caddyard/caddy-ard/internal/source"
 )
 
 // Opener is os.OpenFile, or that of an os.Root.
@@ -22,7 +23,7 @@ const settleTime = 2 * time.Second
 
 // Read returns the content of a regular file of at most limit bytes, and a
 // version for Unchanged. The version is empty if the file is too new to have one.
-func Read(open Opener, name string, limit int64) (content []byte, version string, err error) {
+func Read(ctx context.Context, open Opener, name string, limit int64) (content []byte, version string, err error) {
 	// Without O_NONBLOCK, opening a named pipe waits for a writer.
 	f, err := open(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
@@ -36,32 +37,13 @@ func Read(open Opener, name string, limit int64) (content []byte, version string
 	if !info.Mode().IsRegular() {
 		return nil, "", fmt.Errorf("%s is not a regular file", name)
 	}
-	if content, err = ReadAll(f, info.Size(), limit); err != nil {
+	if content, err = source.ReadAll(ctx, f, info.Size(), limit); err != nil {
 		return nil, "", fmt.Errorf("%s: %w", name, err)
 	}
 	if changed, _ := lastChange(info); time.Since(changed).Abs() > settleTime {
 		version = versionOf(info)
 	}
 	return content, version, nil
-}
-
-// ReadAll reads r unless it is longer than limit, a number of whole MiB. If its
-// length is known, r is refused unread; otherwise length is negative.
-func ReadAll(r io.Reader, length, limit int64) ([]byte, error) {
-	if length <= limit {
-		content := bytes.NewBuffer(make([]byte, 0, max(length, 0)+bytes.MinRead))
-		if n, err := content.ReadFrom(io.LimitReader(r, limit+1)); err != nil || n <= limit {
-			return content.Bytes(), err
-		}
-	}
-	return nil, TooLargeError(limit)
-}
-
-// TooLargeError holds the limit that a document is past.
-type TooLargeError int64
-
-func (e TooLargeError) Error() string {
-	return fmt.Sprintf("the document is past the limit of %d MiB", e>>20)
 }
 
 // Unchanged reports whether path is still the file that Read gave version for.

@@ -16,11 +16,11 @@ func TestVersions(t *testing.T) {
 		}
 	}
 	write("one")
-	if _, version, err := Read(os.OpenFile, path, 1<<20); version != "" || err != nil {
+	if _, version, err := Read(t.Context(), os.OpenFile, path, 1<<20); version != "" || err != nil {
 		t.Errorf("a file that may still change unnoticed has version %q: %v", version, err)
 	}
 	time.Sleep(settleTime + 50*time.Millisecond)
-	content, version, err := Read(os.OpenFile, path, 1<<20)
+	content, version, err := Read(t.Context(), os.OpenFile, path, 1<<20)
 	if string(content) != "one" || !Unchanged(path, version) {
 		t.Errorf("got %q at version %q: %v", content, version, err)
 	}

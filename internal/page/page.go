@@ -27,7 +27,7 @@ var relativeTag = []byte(tagOpen + tagClose)
 
 // Markup is what goes into the head of a page.
 type Markup struct {
-	View       site.View
+	Site       site.Resolution
 	Tag        bool
 	LinkedData bool
 }
@@ -53,16 +53,16 @@ func (m Markup) forHead(head inject.Head) []byte {
 	var tag []byte
 	switch {
 	case !m.Tag || head.HasRel:
-	case leadsElsewhere(head.Base, m.View.Origin):
+	case leadsElsewhere(head.Base, m.Site.Origin):
 		// An origin holds nothing that HTML would need escaped.
-		tag = []byte(tagOpen + m.View.Origin.String() + tagClose)
+		tag = []byte(tagOpen + m.Site.Origin.String() + tagClose)
 	default:
 		tag = relativeTag
 	}
 	if !m.LinkedData {
 		return tag
 	}
-	return append(slices.Clip(tag), m.View.Edition.LinkedData...)
+	return append(slices.Clip(tag), m.Site.Rendered.LinkedData...)
 }
 
 // leadsElsewhere reports whether a <base> would take a path to another origin.
@@ -84,11 +84,11 @@ func leadsElsewhere(base string, origin site.Origin) bool {
 // suffix follows the markup, and is the same on every server of a cluster.
 func (m Markup) suffix() string {
 	follows := make([]byte, 0, 128)
-	if origin := m.View.Origin; m.Tag {
+	if origin := m.Site.Origin; m.Tag {
 		follows = strconv.AppendBool(binary.BigEndian.AppendUint16(append(follows, origin.Host...), origin.Port), origin.HTTPS)
 	}
 	if m.LinkedData {
-		follows = append(follows, m.View.Edition.ETag...)
+		follows = append(follows, m.Site.Rendered.ETag...)
 	}
 	sum := fnv.New32a()
 	_, _ = sum.Write(follows) // a hash does not fail

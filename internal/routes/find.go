@@ -43,8 +43,8 @@ func Handlers[H caddyhttp.MiddlewareHandler](ctx context.Context, host, path str
 				continue
 			}
 			listener := &net.TCPAddr{IP: net.ParseIP(address.Host), Port: int(address.StartPort)}
-			visitor := discover.Visitor{Host: host, Listener: listener, TLS: len(server.TLSConnPolicies) > 0 && listener.Port != httpPort}
-			r := caddyhttp.PrepareRequest(visitor.Request(ctx, &url.URL{Path: path}), caddy.NewReplacer(), nil, server)
+			client := discover.AnonymousClient{Host: host, Listener: listener, TLS: len(server.TLSConnPolicies) > 0 && listener.Port != httpPort}
+			r := caddyhttp.PrepareRequest(client.Request(ctx, &url.URL{Path: path}), caddy.NewReplacer(), nil, server)
 			w := walker{server: server, request: r, groups: map[string]bool{}}
 			w.routes(server.Routes, 0)
 			for _, handler := range w.reached {

@@ -31,14 +31,19 @@ type Request struct {
 
 // Answer writes the response, and returns its status. The site must be
 // advertised or unavailable.
-func Answer(w http.ResponseWriter, r Request, v site.View) int {
+func Answer(w http.ResponseWriter, r Request, v site.Resolution) int {
 	h := header{Header: w.Header(), values: make([]string, 0, 10)}
 	h.offer("Access-Control-Allow-Origin", "*")
 	h.offer("Access-Control-Expose-Headers", "ETag")
 	h.set("X-Content-Type-Options", "nosniff")
-	if r.Identified || len(r.Header["Authorization"]) > 0 || len(r.Header["Cookie"]) > 0 {
+	switch private := r.Identified || len(r.Header["Authorization"]) > 0 || len(r.Header["Cookie"]) > 0; {
+	case v.Partial && private:
+		h.offer("Cache-Control", "private, no-cache")
+	case v.Partial:
+		h.offer("Cache-Control", "no-cache")
+	case private:
 		h.offer("Cache-Control", "private, max-age=300")
-	} else {
+	default:
 		h.offer("Cache-Control", "public, max-age=300")
 	}
 
@@ -64,21 +69,23 @@ func Answer(w http.ResponseWriter, r Request, v site.View) int {
 	case r.Redirect:
 		h.set("Location", manifest.Path)
 	default:
-		return send(w, &h, r, v.Edition)
+		return send(w, &h, r, v.Rendered)
 	}
 	w.WriteHeader(status)
 	return status
 }
 
-func send(w http.ResponseWriter, h *header, r Request, e *site.Edition) int {
+func send(w http.ResponseWriter, h *header, r Request, e *site.Rendered) int {
 	// Each representation has a strong ETag of its own (RFC 9110 section 8.8.3). The
 	// suffix is not "-gzip", which Caddy's encode handler would strip from requests.
-	body, mediaType, etag, gzipped := e.Body, plainJSON, e.ETag, false
+	var gzipped []byte
+	length, mediaType, etag := e.Size(), plainJSON, e.ETag
 	if prefers(r.Header["Accept"], r.MediaType) {
 		mediaType, etag = r.MediaType, etag[:len(etag)-1]+`-t"`
 	}
 	if field.Quality(r.Header["Accept-Encoding"], "gzip", "*") > 0 && e.Gzip() != nil {
-		body, etag, gzipped = e.Gzip(), etag[:len(etag)-1]+`-z"`, true
+		gzipped, etag = e.Gzip(), etag[:len(etag)-1]+`-z"`
+		length = len(gzipped)
 	}
 	h.set("Etag", etag)
 	h.add("Vary", "Accept, Accept-Encoding")
@@ -88,13 +95,18 @@ func send(w http.ResponseWriter, h *header, r Request, e *site.Edition) int {
 	}
 
 	h.set("Content-Type", mediaType)
-	h.set("Content-Length", strconv.Itoa(len(body)))
-	if gzipped {
+	h.set("Content-Length", strconv.Itoa(length))
+	if gzipped != nil {
 		h.set("Content-Encoding", "gzip")
 	}
 	w.WriteHeader(http.StatusOK)
-	if r.Method != http.MethodHead {
-		_, _ = w.Write(body) // fails only if the client has gone
+	// A write fails only if the client has gone.
+	switch {
+	case r.Method == http.MethodHead:
+	case gzipped != nil:
+		_, _ = w.Write(gzipped)
+	default:
+		_, _ = e.WriteTo(w)
 	}
 	return http.StatusOK
 }

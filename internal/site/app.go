@@ -1,106 +1,64 @@
 package site
 
 import (
-	"context"
+	"net/http"
 	"net/url"
 	"slices"
 
+	"go.uber.org/zap"
+
 	"github.com/caddyard/caddy-ard/internal/discover"
+	"github.com/caddyard/caddy-ard/internal/source"
 )
 
-// appState is what is known of the app's documents.
-type appState struct {
-	schedule
-	survey *discover.Survey
-	// roundAt is when all paths were last tried. Until the next such round, only
-	// those that failed are.
-	roundAt instant
-	// epoch is that of the newest block to have asked. A reload may have put a
-	// guard in front of a document, so a newer block reads again.
-	epoch uint64
+func (b *Block) newAppRefresher() *source.Refresher[struct{}] {
+	return &source.Refresher[struct{}]{
+		// A reload may have put a guard in front of a document.
+		Policy: source.Policy{Refresh: b.cfg.refresh(appRefresh), Search: b.cfg.refresh(appSearch), ExpiresOnReload: true},
+		Parse: func(_ string, body []byte) (struct{}, error) {
+			_, err := discover.DecodeDocuments(body)
+			return struct{}{}, err
+		},
+		Context: b.env.ctx, Epoch: b.env.epoch, Budget: b.env.apps,
+		// What the app shows on one listener says nothing of another, such as an internal one.
+		Store: b.store("app " + b.env.Listeners),
+	}
 }
 
-// lacking reports whether a document may exist that has never been read.
-func (a *appState) lacking() bool {
-	return a == nil || a.survey == nil ||
-		slices.ContainsFunc(a.survey.Results, func(r discover.Result) bool { return r.Outcome == discover.Failed && r.Document == nil })
-}
+func (b *Block) appJob(s *site, origin Origin, r *http.Request) source.Job[struct{}] {
+	client := b.env.Client(r)
+	client.Host, client.Abandoned = s.host, &b.abandoned
+	client.IsPublic = func(u *url.URL) bool {
+		// The request's port may be one that the client made up.
+		other, _ := NewOrigin(u.Scheme == "https", u.Host)
+		return other.Host == origin.Host && other.HTTPS == origin.HTTPS && other.Port == b.cfg.Identity.Origin.Port
+	}
+	client.OnResponse = func(r *http.Request, status int, err error) {
+		b.env.Log.Debug("asked the app", zap.String("host", s.host), zap.String("method", r.Method),
+			zap.String("uri", r.URL.RequestURI()), zap.Int("status", status), zap.Error(err))
+	}
 
-func (b *Block) freshenApp(s *site, q *query) {
-	s.mu.Lock()
-	if b.cfg.Tenant != nil && s.tenant.packed == nil {
-		s.mu.Unlock()
-		return
-	}
-	if s.app == nil {
-		s.app = new(appState)
-	}
-	a := s.app
-	if a.epoch < b.epoch {
-		a.epoch, a.dueAt, a.roundAt = b.epoch, 0, 0
-	}
-	rd := read{mu: &s.mu, schedule: &a.schedule, slot: doubtful, slots: b.appSlots}
-	due := a.dueAt <= q.start
-	if due && a.failures == 0 && len(a.survey.Documents()) > 0 {
-		rd.slot = proven
-	}
-	if due && q.patient && (a.roundAt == 0 || a.outdated(q.start, b.refresh(appRefresh)) || a.lacking() && len(a.survey.Documents()) == 0) {
-		rd.wait = maxWait
-	}
-	s.mu.Unlock()
-	if due {
-		visitor, origin := b.hooks.Visitor(q.r), q.origin
-		visitor.Host = s.host
-		visitor.IsPublic = func(u *url.URL) bool {
-			// The port may be one that the client made up.
-			other, _ := NewOrigin(u.Scheme == "https", u.Host)
-			return other.Host == origin.Host && other.HTTPS == origin.HTTPS && other.Port == b.cfg.Identity.Origin.Port
+	job := newJob[struct{}](b, s)
+	job.Known = b.tenants != nil
+	job.Source = &discover.Scanner{Plan: b.cfg.Plan, Client: client, OnRead: b.env.counter("app")}
+	job.OnChange = func(before, after source.Status[struct{}]) {
+		was, is := discover.Reports(before.Version), discover.Reports(after.Version)
+		b.log.scan(s.host, b.cfg.Plan, was, is)
+		// An entry whose from path has no document has a finding with the reason.
+		fromChanged := slices.ContainsFunc(b.cfg.Plan.From, func(path string) bool {
+			return reportOf(is, path).Kind == "" && reportOf(was, path) != reportOf(is, path)
+		})
+		if before.Copy != after.Copy || fromChanged {
+			b.documentsChanged(s, origin)
 		}
-		rd.run = func(ctx context.Context) { b.readApp(ctx, s, a, visitor, origin) }
-		b.freshen(q, rd)
+		b.updateCache(s)
 	}
+	return job
 }
 
-func (b *Block) readApp(ctx context.Context, s *site, a *appState, visitor discover.Visitor, origin Origin) {
-	start, refresh := now(), b.refresh(appRefresh)
-	s.mu.Lock()
-	epoch := a.epoch
-	round := discover.Round{
-		Plan: b.cfg.Plan, Visitor: visitor, Last: a.survey,
-		Retry:    a.roundAt != 0 && start < a.roundAt+refresh,
-		Together: b.appSlots.together,
-		OnRead:   func(outcome discover.Outcome) { b.hooks.OnRead("app", outcome) },
+func reportOf(reports []discover.Report, path string) discover.Report {
+	if i := slices.IndexFunc(reports, func(r discover.Report) bool { return r.Path == path }); i >= 0 {
+		return reports[i]
 	}
-	s.mu.Unlock()
-	survey := round.Run(ctx)
-	if ctx.Err() != nil {
-		return
-	}
-	b.log.survey(s.host, b.cfg.Plan, round.Last, survey)
-
-	s.mu.Lock()
-	if a.epoch != epoch || a.epoch > b.epoch && b.ctx.Err() != nil { // this round went through the old configuration's guards
-		s.mu.Unlock()
-		return
-	}
-	a.survey = survey
-	if !round.Retry {
-		a.roundAt = start
-	}
-	if failures := survey.Failures(); len(failures) == 0 {
-		a.succeeded(a.roundAt, refresh)
-	} else {
-		a.failed(refresh)
-		a.dueAt = min(a.dueAt, max(a.roundAt+refresh, now()))
-		// Many apps fail on paths that they do not have, which ages no copy.
-		if !slices.ContainsFunc(failures, func(r discover.Result) bool { return r.Document != nil }) {
-			a.copyAt = a.roundAt
-		}
-	}
-	if !survey.SameDocuments(round.Last) {
-		s.outdateEditions()
-	}
-	b.cache.place(s)
-	s.mu.Unlock()
-	b.prepare(s, origin)
+	return discover.Report{Path: path}
 }

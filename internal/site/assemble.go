@@ -2,34 +2,44 @@ package site
 
 import (
 	"fmt"
+	"hash/maphash"
 	"slices"
 	"strings"
 
 	"github.com/caddyard/caddy-ard/internal/derive"
 	"github.com/caddyard/caddy-ard/internal/discover"
+	"github.com/caddyard/caddy-ard/internal/source"
 	"github.com/caddyard/caddy-ard/manifest"
 )
 
-// inputs is everything that an edition depends on.
+// inputs is everything that a rendered manifest depends on.
 type inputs struct {
 	host   string
 	origin Origin
-	site   manifest.Site
-	base   *base
-	tenant []byte // compressed
-	survey *discover.Survey
-
-	generation uint16
-	heavy      bool
+	files  fileSummary
+	tenant source.Status[tenantDocument]
+	app    source.Status[struct{}]
 }
 
-// take adds a site's own documents. s.mu must be held.
-func (in *inputs) take(s *site) {
-	in.tenant, in.heavy, in.generation = s.tenant.packed, s.tenant.heavy, s.generation
-	if s.app != nil {
-		in.survey = s.app.survey
-		in.heavy = in.heavy || slices.ContainsFunc(in.survey.Documents(), func(r discover.Result) bool { return r.Weight() > 2*heavy })
+// sum identifies the copies.
+func (in *inputs) sum() uint64 {
+	return maphash.Comparable(seed, [...]uint64{in.files.sum, in.tenant.Sum(), in.app.Sum()})
+}
+
+func (in *inputs) size() int { return in.files.size + in.tenant.Size() + in.app.Size() }
+
+// appCopy is an app's copy and version, decoded.
+type appCopy struct {
+	documents discover.Documents
+	reports   []discover.Report
+}
+
+func (in *inputs) decodeApp() appCopy {
+	app := appCopy{reports: discover.Reports(in.app.Version)}
+	if in.app.Copy != nil {
+		app.documents, _ = discover.DecodeDocuments(in.app.Copy.Bytes()) // as it did when it was read
 	}
+	return app
 }
 
 // assembly is a manifest, and the findings on it by who has to act on them.
@@ -41,38 +51,40 @@ type assembly struct {
 }
 
 // assemble takes each source through the rules, and merges them by precedence.
-func (b *Block) assemble(in inputs) assembly {
-	in.site = b.cfg.Identity.site(in.host, in.origin)
+func (b *Block) assemble(in *inputs) assembly {
+	site, app := b.cfg.Identity.site(in.host, in.origin), in.decodeApp()
 	var a assembly
 	var sources []*manifest.Manifest
 	add := func(m *manifest.Manifest, author manifest.Author) manifest.Findings {
-		valid, findings := m.Complete(in.site).Check(in.site, author)
+		valid, findings := m.Complete(site).Check(site, author)
 		sources = append(sources, valid)
 		return findings
 	}
 
-	if w := b.cfg.Written; w.Host != "" || len(w.Entries) > 0 {
+	if inline := b.cfg.Inline; inline.Host != "" || len(inline.Entries) > 0 {
 		var valid *manifest.Manifest
-		valid, a.ofOperator, a.ofApp = w.build(&in)
+		valid, a.ofOperator, a.ofApp = inline.build(in.host, site, filesOf(b.dataFiles), app)
 		sources = append(sources, valid)
 	}
-	for _, f := range in.base.manifests {
-		if f.manifest != nil {
-			a.ofOperator = slices.Concat(a.ofOperator, f.repairs, add(f.manifest, manifest.Operator))
+	for _, f := range filesOf(b.manifests) {
+		if f.Copy != nil {
+			a.ofOperator = slices.Concat(a.ofOperator, f.Copy.Value.repairs, add(f.Copy.Value.manifest, manifest.Operator))
 		}
 	}
 	operatorFiles := len(sources)
-	if in.tenant != nil {
-		m, repairs := manifest.Parse(tenantName, decompress(in.tenant))
+	if in.tenant.Copy != nil {
+		m, repairs := manifest.Parse(tenantName, in.tenant.Copy.Bytes())
 		a.ofTenant = slices.Concat(repairs, add(m, manifest.Untrusted))
 	}
-	if in.survey != nil {
-		for _, doc := range in.survey.Found {
+	for _, found := range app.documents {
+		switch doc := found.Document; {
+		case found.Listed:
 			listed, _ := manifest.Merge(sources...)
-			findings := add(unlisted(doc.Manifest, listed, in.site), manifest.Untrusted)
-			a.ofApp = slices.Concat(a.ofApp, doc.Findings, withRecipes(doc, findings, in.site))
+			findings := add(unlisted(doc.Manifest, listed, site), manifest.Untrusted)
+			a.ofApp = slices.Concat(a.ofApp, doc.Findings, withRecipes(doc, findings, site))
+		case found.Second:
+			a.ofApp = append(a.ofApp, secondDocument(found))
 		}
-		a.ofApp = append(a.ofApp, surplus(in.survey)...)
 	}
 
 	merged, shadowed := manifest.Merge(sources...)
@@ -86,20 +98,25 @@ func (b *Block) assemble(in inputs) assembly {
 			a.ofApp = append(a.ofApp, f)
 		}
 	}
-	a.entries, a.body = merged.Entries, merged.Encode(in.origin.Host)
+	var whole manifest.Findings
+	if a.body = merged.Encode(in.origin.Host); len(a.body) > manifest.MaxBytes || len(merged.Entries) > manifest.MaxEntries {
+		merged, whole = merged.Fit(in.origin.Host)
+		a.body = merged.Encode(in.origin.Host)
+	}
+	a.entries = merged.Entries
 
-	whole := manifest.CheckSize("", len(a.body))
+	whole = append(whole, manifest.CheckSize("", len(a.body))...)
 	if b.cfg.LinkedData {
 		var leftOut manifest.Findings
 		a.linkedData, leftOut = linkedData(a.entries)
 		whole = append(whole, leftOut...)
 	}
-	if in.tenant != nil {
+	if in.tenant.Copy != nil {
 		a.ofTenant = append(a.ofTenant, whole...)
 	} else {
 		a.ofOperator = append(a.ofOperator, whole...)
 	}
-	if in.site.Publisher == manifest.LocalPublisher && b.cfg.Identity.Publisher != manifest.LocalPublisher && len(a.entries) > 0 {
+	if site.Publisher == manifest.LocalPublisher && b.cfg.Identity.Publisher != manifest.LocalPublisher && len(a.entries) > 0 {
 		a.ofOperator = append(a.ofOperator, manifest.Finding{
 			Code: codeLocalPublisher, Severity: manifest.Warning,
 			Message: in.origin.Host + " is not a domain, so identifiers name " + manifest.LocalPublisher,
@@ -126,6 +143,7 @@ func withRecipes(doc *derive.Document, findings manifest.Findings, site manifest
 	if doc.Kind == derive.Catalog {
 		return findings
 	}
+	findings = withoutLines(findings)
 	for i, f := range findings {
 		at := slices.IndexFunc(doc.Manifest.Entries, func(e manifest.Entry) bool { return e.Identifier == f.Entry })
 		if f.Member != "representativeQueries" || at < 0 {
@@ -141,14 +159,10 @@ func withRecipes(doc *derive.Document, findings manifest.Findings, site manifest
 	return findings
 }
 
-func surplus(survey *discover.Survey) manifest.Findings {
-	var findings manifest.Findings
-	for _, path := range survey.Surplus {
-		findings = append(findings, manifest.Finding{
-			Code: codeSecondDocument, Severity: manifest.Warning, Place: manifest.Place{File: path},
-			Message: fmt.Sprintf("discover lists one %s document, and an earlier path has it", survey.Result(path).Kind),
-			Fix:     "give this one an entry of its own, with the line: from " + path,
-		})
+func secondDocument(found discover.Document) manifest.Finding {
+	return manifest.Finding{
+		Code: codeSecondDocument, Severity: manifest.Warning, Place: manifest.Place{File: found.Path},
+		Message: fmt.Sprintf("discover lists one %s document, and an earlier path has it", found.Document.Kind),
+		Fix:     "give this one an entry of its own, with the line: from " + found.Path,
 	}
-	return findings
 }

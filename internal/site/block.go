@@ -1,142 +1,95 @@
-// Package site turns the sources of an ard block into one cached, ready-to-send
-// manifest for each host.
-//
-// Nothing runs on a timer. A request that finds a source due starts a read in
-// the background, and waits for it only if it is for the manifest and the copy
-// at hand will not do.
+// Package site merges the copies of an ard block's sources into one ready-to-send
+// manifest for each host, and caches it. Package source decides when the copies
+// are read.
 package site
 
 import (
 	"cmp"
-	"context"
 	"net/http"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
+	"golang.org/x/sync/singleflight"
 
 	"github.com/caddyard/caddy-ard/internal/discover"
 	"github.com/caddyard/caddy-ard/internal/expand"
+	"github.com/caddyard/caddy-ard/internal/source"
 )
 
+// How soon each kind of source is read again, unless Config.Refresh is set.
 const (
-	// maxWait is how long a manifest request waits for sources. It leaves time to
-	// answer within five seconds.
-	maxWait = 4900 * time.Millisecond
-	// diskWait is how long a page waits for the first look at a local file.
-	diskWait = 250 * time.Millisecond
-
 	fileRefresh   = 2 * time.Second
 	tenantRefresh = time.Minute
 	appRefresh    = 10 * time.Minute
+	appSearch     = time.Hour
 )
 
 // Config is an ard block with its placeholders resolved. Any text in it may hold
 // the mark expand.Host.
 type Config struct {
 	Identity Identity
-	Written  Written
+	Inline   InlineConfig
 	Files    []string
-	Tenant   *Tenant
 	Plan     discover.Plan
 	// Refresh overrides each source's default, unless it is zero.
 	Refresh time.Duration
-	// LinkedData asks for Edition.LinkedData.
+	// LinkedData asks for Rendered.LinkedData.
 	LinkedData bool
+	// Persist keeps the last good copies on disk.
+	Persist bool
 }
 
-// Hooks connect a block to the server that it runs in.
-type Hooks struct {
+func (c *Config) refresh(byDefault time.Duration) time.Duration { return cmp.Or(c.Refresh, byDefault) }
+
+// Environment connects a block to the server that it runs in.
+type Environment struct {
+	*Shared
 	Log *zap.Logger
-	// Visitor returns the way to the app that serves r.
-	Visitor func(r *http.Request) discover.Visitor
-	// OnRead is told of each read of a source.
-	OnRead func(source string, outcome discover.Outcome)
+	// Cache may come from an earlier block with an equal Config and Tenant.
+	Cache  *Cache
+	Tenant *Tenant
+	// Listeners names the addresses of the server.
+	Listeners string
+	// Client returns the way to the app that serves r.
+	Client func(r *http.Request) discover.AnonymousClient
+	// Names reports whether the server's configuration names a host.
+	Names func(host string) bool
 }
 
 // Block serves the sites of one ard block, for the life of one configuration.
 type Block struct {
 	cfg     Config
-	hooks   Hooks
+	env     Environment
 	log     logger
-	cache   *Cache
-	epoch   uint64
 	perHost bool // or else all host names share one site
-	files   files
+	// inlineEntries is set if the configuration has an entry that every host serves.
+	inlineEntries bool
 
-	tenantSlots, appSlots slots
+	manifests, dataFiles []*fileSet
+	tenants              *source.Refresher[tenantDocument]
+	apps                 *source.Refresher[struct{}]
+	abandoned            atomic.Int32
 
-	ctx     context.Context
-	cancel  context.CancelFunc
-	mu      sync.Mutex // orders reading.Go before reading.Wait
-	reading sync.WaitGroup
+	builds singleflight.Group
 }
 
-// New reads and checks the operator's sources, and nothing else. cache may come
-// from an earlier block with an equal Config.
-func New(cfg Config, hooks Hooks, cache *Cache) (*Block, error) {
-	b := &Block{cfg: cfg, hooks: hooks, cache: cache, epoch: cache.epochs.Add(1)}
-	b.log.init(hooks.Log)
-	b.tenantSlots, b.appSlots = shareSlots(cfg)
-	b.perHost = !cfg.Identity.fixed() || !cfg.Plan.Empty() || expand.HasHost(cfg.Written.document(nil, expand.Host))
-	if err := b.loadFiles(); err != nil {
-		return nil, err
+// New reads and checks the operator's sources, and nothing else.
+func New(cfg Config, env Environment) (*Block, error) {
+	b := &Block{cfg: cfg, env: env, log: newLogger(env.Log, &env.logged)}
+	b.perHost = !cfg.Identity.fixed() || !cfg.Plan.Empty() || expand.HasHost(cfg.Inline.document(expand.Host))
+	b.inlineEntries = cfg.Inline.hasEntries()
+	if env.Tenant != nil {
+		b.tenants = b.newTenantRefresher()
 	}
-	b.ctx, b.cancel = context.WithCancel(context.Background())
-	return b, nil
-}
-
-// Close ends the reads under way. A source that ignores its context is given a
-// moment, and then left behind, so that it cannot hold up a reload.
-func (b *Block) Close() {
-	b.mu.Lock()
-	b.cancel()
-	b.mu.Unlock()
-	done := make(chan struct{})
-	go func() {
-		b.reading.Wait()
-		close(done)
-	}()
-	select {
-	case <-done:
-	case <-time.After(time.Second):
+	if !cfg.Plan.Empty() {
+		b.apps = b.newAppRefresher()
 	}
+	return b, b.loadFiles()
 }
 
-// Manifest returns the view for a request of the manifest, waiting for sources if it must.
-func (b *Block) Manifest(r *http.Request, requested Origin) View {
-	s, q := b.lookup(r, requested, true)
-	return b.view(s, &q)
-}
-
-// Page returns the view for any other request. It waits for no network source.
-// Its Edition may be another origin's, unless the block has LinkedData.
-func (b *Block) Page(r *http.Request, requested Origin) View {
-	s, q := b.lookup(r, requested, false)
-	return b.view(s, &q)
-}
-
-// query is one request's look at a site.
-type query struct {
-	r         *http.Request
-	requested Origin
-	origin    Origin
-	start     instant
-	patient   bool
-}
-
-func (b *Block) lookup(r *http.Request, requested Origin, patient bool) (*site, query) {
-	q := query{r: r, requested: requested, origin: b.cfg.Identity.originFor(requested), start: now(), patient: patient}
-	s := b.cache.site(b.key(requested.Host))
-	b.freshenFiles(&q)
-	if b.cfg.Tenant != nil {
-		b.freshenTenant(s, &q)
-	}
-	if !b.cfg.Plan.Empty() {
-		b.freshenApp(s, &q)
-	}
-	return s, q
-}
+// site returns what is kept for a host.
+func (b *Block) site(host string) *site { return b.env.Cache.sites().Get(b.key(host)) }
 
 func (b *Block) key(host string) string {
 	if b.perHost {
@@ -145,6 +98,10 @@ func (b *Block) key(host string) string {
 	return b.cfg.Identity.Origin.Host
 }
 
-func (b *Block) refresh(byDefault time.Duration) time.Duration {
-	return cmp.Or(b.cfg.Refresh, byDefault)
+// store returns where a source's copies outlast a restart, or nil.
+func (b *Block) store(name string) *source.Store {
+	if !b.cfg.Persist {
+		return nil
+	}
+	return b.env.folder.Store(name)
 }

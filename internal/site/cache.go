@@ -2,109 +2,85 @@ package site
 
 import (
 	"math"
-	"strings"
 	"sync"
 	"sync/atomic"
 
-	"github.com/maypok86/otter/v2"
+	"github.com/caddyard/caddy-ard/internal/source"
 )
 
 // Budgets in bytes.
 const (
-	siteBudget     = 256 << 20
-	strangerBudget = 16 << 20
-	// What the structs of a site, of an edition and of one read of the app take,
-	// with the cache's own bookkeeping.
-	siteOverhead    = 400
-	editionOverhead = 200
-	resultOverhead  = 200
+	knownBudget   = 256 << 20
+	unknownBudget = 64 << 20
+	// What the structs of a site, of its app and of a rendered manifest take, with
+	// the cache's own bookkeeping.
+	siteOverhead     = 400
+	appOverhead      = 200
+	renderedOverhead = 200
 )
 
-// Cache holds the sites of a block, and outlives a reload that leaves the block
-// as it is. It starts no goroutine.
+// Cache holds the sites of a block, and outlives a reload that leaves the block as it is.
 type Cache struct {
-	sites *otter.Cache[string, *site]
-	// strangers holds the hosts that have nothing to publish, or not yet. Anyone
-	// can make those up, so they compete only with each other.
-	strangers *otter.Cache[string, *site]
-	epochs    atomic.Uint64
+	// sites is made on first use, since a configuration may have thousands of blocks.
+	sites func() *source.Cache[*site]
 }
 
-// NewCache returns an empty cache.
-func NewCache() *Cache { return newCache(siteBudget, strangerBudget) }
+// NewCache returns an empty cache for blocks with cfg. onEvict is told whether an
+// evicted host was known to be real.
+func NewCache(cfg Config, onEvict func(known bool)) *Cache {
+	return newCache(knownBudget, unknownBudget, !cfg.Plan.Empty(), onEvict)
+}
 
-func newCache(forSites, forStrangers uint64) *Cache {
-	bounded := func(budget uint64) *otter.Cache[string, *site] {
-		return otter.Must(&otter.Options[string, *site]{
-			MaximumWeight: budget,
-			Weigher:       func(_ string, s *site) uint32 { return s.weight.Load() },
-			Executor:      func(maintain func()) { maintain() },
-		})
+func newCache(known, unknown uint64, hasApp bool, onEvict func(known bool)) *Cache {
+	newSite := func(host string) *site {
+		s := &site{host: host}
+		if hasApp {
+			s.app = new(source.State[struct{}])
+		}
+		s.weight.Store(siteOverhead)
+		return s
 	}
-	return &Cache{sites: bounded(forSites), strangers: bounded(forStrangers)}
+	return &Cache{sync.OnceValue(func() *source.Cache[*site] { return source.NewCache(known, unknown, newSite, onEvict) })}
 }
 
 // site is all that is kept for one host. There may be 100,000, so it is small.
 type site struct {
 	host   string
+	tenant source.State[tenantDocument]
+	app    *source.State[struct{}]
 	weight atomic.Uint32
 
-	mu         sync.Mutex
-	reported   bool          // the findings on its own documents have been logged
-	generation uint16        // of its own documents
-	building   chan struct{} // closed when the edition being built is ready
-	tenant     tenantState
-	app        *appState
-	editions   *Edition // the most recently used first
+	mu       sync.Mutex
+	logged   bool      // the findings on its own documents are in the log
+	rendered *Rendered // a list, with the most recently used first
 }
 
-func (c *Cache) find(host string) *site {
-	if s, ok := c.sites.GetIfPresent(host); ok {
-		return s
+// Weight implements source.Item.
+func (s *site) Weight() uint32 { return s.weight.Load() }
+
+// updateCache recomputes a site's size, and moves it to the budget that it
+// belongs in. The block's own entries do not show that a host is real.
+func (b *Block) updateCache(s *site) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	tenant := s.tenant.Status()
+	weight := siteOverhead + len(s.host) + tenant.Weight()
+	known := !b.perHost || tenant.Copy != nil || b.env.Names(s.host)
+	if s.app != nil {
+		app := s.app.Status()
+		weight, known = weight+appOverhead+app.Weight(), known || app.Copy != nil
 	}
-	if s, ok := c.strangers.GetIfPresent(host); ok {
-		return s
+	for r := s.rendered; r != nil; r = r.next {
+		weight += r.weight()
 	}
-	// It may have moved between the two looks.
-	s, _ := c.sites.GetIfPresent(host)
-	return s
+	s.weight.Store(uint32(min(weight, math.MaxInt32))) //nolint:gosec // it is in range
+	b.env.Cache.sites().Update(s.host, s, known)
 }
 
-func (c *Cache) site(host string) *site {
-	s := c.find(host)
-	if s == nil {
-		s = &site{host: strings.Clone(host)}
-		s.weight.Store(siteOverhead)
-		s, _ = c.strangers.SetIfAbsent(s.host, s)
+// newJob returns the part of a read that all of a site's sources share.
+func newJob[T any](b *Block, s *site) source.Job[T] {
+	return source.Job[T]{
+		Host: s.host, Named: b.env.Names(s.host),
+		Hold: func() func() { return b.env.Cache.sites().Hold(s.host, s) },
 	}
-	return s
-}
-
-// place files a site under its present size and standing. s.mu must be held.
-func (c *Cache) place(s *site) {
-	weight := siteOverhead + len(s.host) + len(s.tenant.packed) + len(s.tenant.version)
-	publishes := s.tenant.hasCopy()
-	for e := s.editions; e != nil; e = e.next {
-		weight += e.weight()
-		publishes = publishes || e.Body != nil
-	}
-	if s.app != nil && s.app.survey != nil {
-		for _, result := range s.app.survey.Results {
-			weight += resultOverhead + result.Weight()
-			publishes = publishes || result.Document != nil
-		}
-	}
-	s.weight.Store(uint32(min(weight, math.MaxInt32)))
-
-	into, from := c.strangers, c.sites
-	if publishes {
-		into, from = from, into
-	}
-	into.Set(s.host, s)
-	from.ComputeIfPresent(s.host, func(present *site) (*site, otter.ComputeOp) {
-		if present != s && !publishes { // a twin, made while s was evicted, that has fared better
-			return present, otter.CancelOp
-		}
-		return nil, otter.InvalidateOp
-	})
 }

@@ -1,7 +1,9 @@
 package site
 
 import (
+	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/caddyard/caddy-ard/manifest"
 )
@@ -18,9 +20,24 @@ const (
 	codeLinkedData     manifest.Code = "json-ld-too-large"
 )
 
-func unreadable(source string, err error, fix string) manifest.Finding {
-	return manifest.Finding{
+// refusedError holds the errors for which a document was refused.
+type refusedError manifest.Findings
+
+// refused keeps as many errors as the log shows.
+func refused(findings manifest.Findings) error {
+	errs := findings.Only(manifest.Error)
+	return refusedError(slices.Clone(errs[:min(len(errs), maxLines)]))
+}
+
+func (e refusedError) Error() string { return manifest.Findings(e).Err().Error() }
+
+// findingsOf turns the error of a source into findings. fix is for a failed read.
+func findingsOf(err error, source, fix string) manifest.Findings {
+	if findings, ok := errors.AsType[refusedError](err); ok || err == nil {
+		return manifest.Findings(findings)
+	}
+	return manifest.Findings{{
 		Code: codeUnreadable, Severity: manifest.Error, Place: manifest.Place{File: source},
 		Message: fmt.Sprintf("%.500v", err), Fix: fix,
-	}
+	}}
 }

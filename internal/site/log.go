@@ -9,6 +9,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/caddyard/caddy-ard/internal/discover"
+	"github.com/caddyard/caddy-ard/internal/source"
 	"github.com/caddyard/caddy-ard/manifest"
 )
 
@@ -20,42 +21,57 @@ type logger struct {
 	log *zap.Logger
 	// floodable limits the lines that a made-up host name can cause.
 	floodable *rate.Limiter
-
-	mu   sync.Mutex
-	said map[sharedKey]bool
+	logged    *loggedFindings
 }
 
-// sharedKey leaves out the message, which may name the host.
-type sharedKey struct {
+func newLogger(log *zap.Logger, logged *loggedFindings) logger {
+	return logger{log, rate.NewLimiter(10, 100), logged}
+}
+
+// loggedFindings remembers what has been said of the operator's sources.
+type loggedFindings struct {
+	mu   sync.Mutex
+	keys map[loggedKey]bool
+}
+
+// loggedKey holds nothing that a client can choose, such as the host or a message that names it.
+type loggedKey struct {
+	site  manifest.Site
+	block *zap.Logger // for a finding on a block's own options
 	code  manifest.Code
 	place manifest.Place
 }
 
-func (l *logger) init(log *zap.Logger) {
-	l.log, l.floodable, l.said = log, rate.NewLimiter(10, 100), map[sharedKey]bool{}
+// add reports whether key is new.
+func (l *loggedFindings) add(key loggedKey) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	const maxKeys = 100_000 // which only years of edits could reach
+	if l.keys == nil || len(l.keys) == maxKeys {
+		l.keys = map[loggedKey]bool{}
+	}
+	isNew := !l.keys[key]
+	l.keys[key] = true
+	return isNew
 }
 
-// shared logs the findings on the operator's sources that no host has had yet.
-func (l *logger) shared(host string, findings manifest.Findings) {
-	if len(findings) == 0 {
-		return
-	}
-	l.mu.Lock()
-	news := slices.DeleteFunc(slices.Clone(findings), func(f manifest.Finding) bool { return l.said[sharedKey{f.Code, f.Place}] })
-	for _, f := range news {
-		l.said[sharedKey{f.Code, f.Place}] = true
-	}
-	l.mu.Unlock()
+// operator logs the findings on the operator's sources that no host has had yet.
+func (l *logger) operator(host string, findings manifest.Findings) {
+	news := slices.DeleteFunc(slices.Clone(findings), func(f manifest.Finding) bool {
+		key := loggedKey{code: f.Code, place: f.Place}
+		if f.File == "" || f.File == inlineName {
+			key.block = l.log
+		}
+		return !l.logged.add(key)
+	})
 	l.findings(host, news, zapcore.WarnLevel)
 }
 
-// edited logs the findings on files that have changed.
-func (l *logger) edited(findings manifest.Findings) {
-	if err := findings.Err(); err != nil {
-		l.log.Error("a file is broken; its last good copy stays in service", zap.Strings("errors", lines(findings.Only(manifest.Error))))
-		return
+// logEdit logs a file that has turned unusable, or is so in a new way.
+func logEdit(log *zap.Logger, before, after file) {
+	if faults := after.faults(); len(faults) > 0 && !slices.Equal(faults, before.faults()) {
+		log.Error("a file is broken; its last good copy stays in service", zap.Strings("errors", lines(faults)))
 	}
-	l.shared("", findings)
 }
 
 // own logs the findings on a site's own documents. A tenant's warnings are for
@@ -99,47 +115,48 @@ func lines(findings manifest.Findings) []string {
 	return out
 }
 
-func (l *logger) tenant(host string, last, next *tenantState) {
-	fault := next.unreadable
-	switch {
-	case fault != nil && last.unreadable == nil:
-	case next.broken != nil && (last.broken == nil || *last.broken != *next.broken):
-		fault = next.broken
-	default:
+// tenant logs the start of an outage, and each new reason to refuse a document.
+func (l *logger) tenant(host string, before, after error, hasCopy bool) {
+	was, is := tenantFindings(before), tenantFindings(after)
+	if len(is) == 0 || len(was) > 0 && (is[0] == was[0] || is[0].Code == codeUnreadable && was[0].Code == codeUnreadable) {
 		return
 	}
-	if next.hasCopy() || l.floodable.Allow() {
-		l.log.Warn("the tenant's document is unusable", zap.String("host", host), zap.String("code", string(fault.Code)),
-			zap.Stringer("finding", fault), zap.Bool("serving_last_good_copy", next.hasCopy()))
+	if hasCopy || l.floodable.Allow() {
+		l.log.Warn("the tenant's document is unusable", zap.String("host", host), zap.String("code", string(is[0].Code)),
+			zap.Stringer("finding", is[0]), zap.Bool("serving_last_good_copy", hasCopy))
 	}
 }
 
-// survey logs what the app has, when that or its failures change.
-func (l *logger) survey(host string, plan discover.Plan, last, next *discover.Survey) {
-	found, failures := next.Documents(), next.Failures()
-	if len(failures) > 0 && len(last.Failures()) == 0 && l.floodable.Allow() {
+// scan logs what the app has, when that or its failures change.
+func (l *logger) scan(host string, plan discover.Plan, before, after []discover.Report) {
+	only := func(reports []discover.Report, keep func(discover.Report) bool) []discover.Report {
+		return slices.DeleteFunc(slices.Clone(reports), func(r discover.Report) bool { return !keep(r) })
+	}
+	failed := func(r discover.Report) bool { return r.Outcome == source.Failed }
+	if failures := only(after, failed); len(failures) > 0 && !slices.ContainsFunc(before, failed) && l.floodable.Allow() {
 		l.log.Warn("some of the app's documents cannot be read; last good copies stay in service", zap.String("host", host), zap.Strings("paths", describe(failures)))
 	}
-	samePath := func(a, b discover.Result) bool { return a.Path == b.Path && a.Kind == b.Kind }
-	// Of an app that is down, nothing is known.
-	answered := func(s *discover.Survey) bool { return s != nil && len(s.Failures()) < len(s.Results) }
-	switch {
-	case !plan.Discover, !answered(next), answered(last) && slices.EqualFunc(found, last.Documents(), samePath), !l.floodable.Allow():
-	case len(found) > 0:
-		var names []string
-		for _, result := range found {
-			names = append(names, string(result.Kind)+" at "+result.Path)
+	found := func(reports []discover.Report) (names []string) {
+		for _, r := range only(reports, func(r discover.Report) bool { return r.Kind != "" }) {
+			names = append(names, string(r.Kind)+" at "+r.Path)
 		}
+		return names
+	}
+	// Of an app that is down, nothing is known.
+	answered := func(reports []discover.Report) bool { return len(only(reports, failed)) < len(reports) }
+	switch names := found(after); {
+	case !plan.Discover, !answered(after), answered(before) && slices.Equal(names, found(before)), !l.floodable.Allow():
+	case len(names) > 0:
 		l.log.Info("discovered documents", zap.String("host", host), zap.Strings("found", names))
 	default:
-		l.log.Warn("discovered nothing; give discover the path of the app's document", zap.String("host", host), zap.Strings("looked_at", describe(next.Results)))
+		l.log.Warn("discovered nothing; give discover the path of the app's document", zap.String("host", host), zap.Strings("looked_at", describe(after)))
 	}
 }
 
-func describe(results []discover.Result) []string {
+func describe(reports []discover.Report) []string {
 	var out []string
-	for _, result := range results {
-		out = append(out, result.Path+": "+result.Describe())
+	for _, report := range reports {
+		out = append(out, report.Path+": "+report.Describe())
 	}
 	return out
 }

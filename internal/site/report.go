@@ -1,11 +1,13 @@
 package site
 
 import (
+	"bytes"
 	"encoding/json"
 	"net/http"
 	"slices"
 
 	"github.com/caddyard/caddy-ard/internal/discover"
+	"github.com/caddyard/caddy-ard/internal/source"
 	"github.com/caddyard/caddy-ard/manifest"
 )
 
@@ -34,103 +36,84 @@ type SourceReport struct {
 	// State is ok, absent, unread, failed, or stale for a failure with a good copy.
 	State      string            `json:"state"`
 	AgeSeconds *int64            `json:"age_seconds,omitempty"`
-	Paths      []discover.Result `json:"paths,omitempty"`
+	Paths      []discover.Report `json:"paths,omitempty"`
 }
 
 // LastOrigin returns the origin under which a host was last asked for.
 func (b *Block) LastOrigin(host string) (Origin, bool) {
-	s := b.cache.find(b.key(host))
-	if s == nil {
+	s, ok := b.env.Cache.sites().Find(b.key(host))
+	if !ok {
 		return Origin{}, false
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.editions == nil {
+	if s.rendered == nil {
 		return Origin{}, false
 	}
-	return Origin{Host: host, Port: s.editions.port, HTTPS: s.editions.https}, true
+	return Origin{Host: host, Port: s.rendered.port, HTTPS: s.rendered.https}, true
 }
 
 // Report looks at a site as a manifest request would. Findings are worked out
 // again, since keeping them would double the size of a site.
 func (b *Block) Report(r *http.Request, requested Origin) Report {
-	s, q := b.lookup(r, requested, true)
-	v := b.view(s, &q)
-	identity := b.cfg.Identity.site(requested.Host, q.origin)
+	l := b.newLookup(r, requested, true)
+	l.readSources()
+	res := l.resolve(true)
+	identity := b.cfg.Identity.site(requested.Host, l.origin)
 	report := Report{Host: requested.Host, Origin: identity.Origin, Publisher: identity.Publisher, State: StateOff, Findings: manifest.Findings{}}
 	switch {
-	case v.Edition != nil:
-		report.State, report.ETag, report.Manifest = "serving", v.Edition.ETag, v.Edition.Body
-	case v.Alias != nil:
-		report.State, report.AliasOf = "alias", v.Alias.Host
-	case v.Unavailable:
+	case res.Rendered != nil:
+		var body bytes.Buffer
+		_, _ = res.Rendered.WriteTo(&body) // a buffer does not fail
+		report.State, report.ETag, report.Manifest = "serving", res.Rendered.ETag, body.Bytes()
+	case res.Alias != nil:
+		report.State, report.AliasOf = "alias", res.Alias.Host
+	case res.Unavailable:
 		report.State = "unavailable"
 	}
 
-	in := inputs{host: s.host, origin: q.origin, base: b.files.current()}
-	b.reportOperator(&report, in.base)
-	s.mu.Lock()
-	in.take(s)
-	b.reportSite(&report, s)
-	s.mu.Unlock()
-	if b.cfg.Tenant == nil || in.tenant != nil {
-		a := b.assemble(in)
+	if len(b.cfg.Inline.Entries) > 0 {
+		report.Sources = append(report.Sources, SourceReport{Source: "entry", State: "ok"})
+	}
+	for _, f := range filesOf(b.manifests) {
+		report.add(sourceReport("file", f.path, f.Status), f.faults())
+	}
+	for _, f := range filesOf(b.dataFiles) {
+		report.add(sourceReport("data_file", f.path, f.Status), f.faults())
+	}
+	if b.tenants != nil {
+		report.add(sourceReport("tenant", b.env.Tenant.Name, l.tenant), tenantFindings(l.tenant.Err))
+	}
+	if b.apps != nil {
+		app := sourceReport("app", "", l.app)
+		app.Paths = discover.Reports(l.app.Version)
+		report.add(app, nil)
+	}
+	if l.switchedOn() {
+		a := b.assemble(&l.inputs)
 		report.Findings = append(report.Findings, slices.Concat(a.ofOperator, a.ofTenant, a.ofApp)...)
 	}
 	return report
 }
 
-func stateOf(hasCopy, failing bool) string {
+func (r *Report) add(source SourceReport, findings manifest.Findings) {
+	r.Sources, r.Findings = append(r.Sources, source), append(r.Findings, findings...)
+}
+
+func sourceReport[T any](kind, name string, status source.Status[T]) SourceReport {
+	report := SourceReport{Source: kind, Name: name, State: "unread"}
 	switch {
-	case hasCopy && failing:
-		return "stale"
-	case hasCopy:
-		return "ok"
-	case failing:
-		return "failed"
+	case status.Copy != nil && status.Err != nil:
+		report.State = "stale"
+	case status.Copy != nil:
+		report.State = "ok"
+	case status.Err != nil:
+		report.State = "failed"
+	case status.Complete:
+		report.State = "absent"
 	}
-	return "absent"
-}
-
-func (b *Block) reportOperator(report *Report, base *base) {
-	if len(b.cfg.Written.Entries) > 0 {
-		report.Sources = append(report.Sources, SourceReport{Source: "entry", State: "ok"})
+	if age, ok := status.Age(); ok {
+		report.AgeSeconds = new(int64(age.Seconds()))
 	}
-	for i, f := range base.all() {
-		source := SourceReport{Source: "file", Name: f.path, State: stateOf(f.sum != 0, len(f.faults) > 0), AgeSeconds: ageOf(f.goodAt)}
-		if i >= len(base.manifests) {
-			source.Source = "data_file"
-		}
-		report.Sources, report.Findings = append(report.Sources, source), append(report.Findings, f.faults...)
-	}
-}
-
-// reportSite needs s.mu to be held.
-func (b *Block) reportSite(report *Report, s *site) {
-	if t := &s.tenant; b.cfg.Tenant != nil {
-		source := SourceReport{Source: "tenant", Name: b.cfg.Tenant.Name, State: stateOf(t.hasCopy(), t.failures > 0), AgeSeconds: ageOf(t.copyAt)}
-		if source.State == "absent" && !t.absent() {
-			source.State = "unread"
-		}
-		report.Sources = append(report.Sources, source)
-		for _, fault := range []*manifest.Finding{t.unreadable, t.broken} {
-			if fault != nil {
-				report.Findings = append(report.Findings, *fault)
-			}
-		}
-	}
-	if !b.cfg.Plan.Empty() {
-		source := SourceReport{Source: "app", State: "unread"}
-		if a := s.app; a != nil && a.survey != nil {
-			source.State, source.AgeSeconds, source.Paths = stateOf(len(a.survey.Documents()) > 0, a.failures > 0), ageOf(a.copyAt), a.survey.Results
-		}
-		report.Sources = append(report.Sources, source)
-	}
-}
-
-func ageOf(at instant) *int64 {
-	if at == 0 {
-		return nil
-	}
-	return new(int64((now() - at).Seconds()))
+	return report
 }

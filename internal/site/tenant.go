@@ -3,187 +3,94 @@ package site
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
-	"hash/maphash"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/tidwall/gjson"
 
-	"github.com/caddyard/caddy-ard/internal/discover"
-	"github.com/caddyard/caddy-ard/internal/disk"
 	"github.com/caddyard/caddy-ard/internal/hostname"
 	"github.com/caddyard/caddy-ard/internal/jsondoc"
+	"github.com/caddyard/caddy-ard/internal/source"
 	"github.com/caddyard/caddy-ard/manifest"
 )
 
-const (
-	tenantName    = "tenant"
-	tenantTimeout = 10 * time.Second
-)
+// tenantName is what findings call a tenant's document.
+const tenantName = "tenant"
 
 // Tenant is the source of each host's own document.
 type Tenant struct {
-	// Name is that of the source's module.
-	Name string
+	source.Source
+	// Name is that of the source's module, and Config tells it from any other source.
+	Name, Config string
 	// Local is set for a source that needs no network.
 	Local bool
-	Load  func(ctx context.Context, host, version string) (Document, error)
 }
 
-// Document has the fields of tenant.Document, whose package imports Caddy.
-type Document struct {
-	Body      []byte
-	Version   string
-	Absent    bool
-	Unchanged bool
+// tenantDocument is what a request needs to know of a tenant's document.
+type tenantDocument struct {
+	alias      string
+	hasEntries bool
 }
 
-// tenantState is what is known of a host's document.
-type tenantState struct {
-	schedule
-	version string
-	seen    uint64 // the sum of the document last read, good or not
-
-	// The last good copy is one of these. It is needed again only to build another
-	// edition, so it is kept compressed.
-	packed []byte
-	alias  string
-	heavy  bool // once unpacked
-
-	broken     *manifest.Finding // what is wrong with the document last read
-	unreadable *manifest.Finding // why the last read brought none
+func (b *Block) newTenantRefresher() *source.Refresher[tenantDocument] {
+	r := &source.Refresher[tenantDocument]{
+		// A file system call cannot be interrupted, so a local source has no timeout.
+		Policy:  source.Policy{Refresh: b.cfg.refresh(fileRefresh), Local: true},
+		Parse:   b.parseTenantDocument,
+		Context: b.env.ctx, Epoch: b.env.epoch, OnRead: b.env.counter("tenant"),
+		Budget: source.NewBudget(source.Limits{Total: 32, BestEffort: 24, Unknown: 24}),
+	}
+	if !b.env.Tenant.Local {
+		r.Policy = source.Policy{Refresh: b.cfg.refresh(tenantRefresh), Timeout: 10 * time.Second}
+		r.Store = b.store("tenant " + b.env.Tenant.Config)
+	}
+	return r
 }
 
-func (t *tenantState) hasCopy() bool { return t.packed != nil || t.alias != "" }
-
-// absent reports whether the source's last word was that there is no document.
-func (t *tenantState) absent() bool { return t.copyAt != 0 && !t.hasCopy() && t.broken == nil }
-
-func (b *Block) tenantRefresh() time.Duration {
-	if b.cfg.Tenant.Local {
-		return b.refresh(fileRefresh)
-	}
-	return b.refresh(tenantRefresh)
-}
-
-func (b *Block) freshenTenant(s *site, q *query) {
-	t, local := &s.tenant, b.cfg.Tenant.Local
-	rd := read{mu: &s.mu, schedule: &t.schedule, slot: doubtful, slots: b.tenantSlots}
-	s.mu.Lock()
-	due := t.dueAt <= q.start
-	if t.hasCopy() && t.failures == 0 {
-		rd.slot = proven
-	}
-	switch {
-	case q.patient && (local || t.outdated(q.start, b.tenantRefresh())):
-		rd.wait = maxWait
-	case local && t.dueAt == 0:
-		rd.wait = diskWait
-	}
-	s.mu.Unlock()
-	if due {
-		origin := q.origin
-		rd.run = func(ctx context.Context) { b.readTenant(ctx, s, origin) }
-		b.freshen(q, rd)
-	}
-}
-
-func (b *Block) readTenant(ctx context.Context, s *site, origin Origin) {
-	start := now()
-	s.mu.Lock()
-	last := s.tenant
-	s.mu.Unlock()
-	doc, err := b.loadTenant(ctx, s.host, last.version)
-	var next tenantState
-	var outcome discover.Outcome
-	inTurn(ctx, len(doc.Body) >= heavy, func() { next, outcome = last.after(doc, err, s.host) })
-	if ctx.Err() != nil {
-		return
-	}
-	b.hooks.OnRead("tenant", outcome)
-	b.log.tenant(s.host, &last, &next)
-
-	s.mu.Lock()
-	expired := s.tenant.dueAt != last.dueAt
-	next.schedule = s.tenant.schedule
-	s.tenant = next
-	switch {
-	case expired: // by an admin request, after this read began
-	case outcome == discover.Failed:
-		s.tenant.failed(b.tenantRefresh())
-	default:
-		s.tenant.succeeded(start, b.tenantRefresh())
-	}
-	changed := outcome == discover.Found || outcome == discover.Absent && last.hasCopy()
-	if changed {
-		s.outdateEditions()
-		if next.packed == nil {
-			s.app, s.editions = nil, nil
+func (b *Block) tenantJob(s *site, origin Origin) source.Job[tenantDocument] {
+	job := newJob[tenantDocument](b, s)
+	job.Source = b.env.Tenant.Source
+	job.OnChange = func(before, after source.Status[tenantDocument]) {
+		b.log.tenant(s.host, before.Err, after.Err, after.Copy != nil)
+		if before.Copy != after.Copy {
+			if s.app != nil && (after.Copy == nil || after.Copy.Value.alias != "") {
+				s.app.Reset()
+			}
+			b.documentsChanged(s, origin)
 		}
-		b.cache.place(s)
+		b.updateCache(s)
 	}
-	s.mu.Unlock()
-	if changed {
-		b.prepare(s, origin)
-	}
+	return job
 }
 
-// loadTenant shields the process from a source that panics in the background.
-func (b *Block) loadTenant(ctx context.Context, host, version string) (doc Document, err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("the source panicked: %v", cause)
-		}
-	}()
-	if !b.cfg.Tenant.Local { // a file system call cannot be interrupted
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, tenantTimeout)
-		defer cancel()
-	}
-	if doc, err = b.cfg.Tenant.Load(ctx, host, version); err == nil && len(doc.Body) > manifest.MaxBytes {
-		err = disk.TooLargeError(manifest.MaxBytes)
-	}
-	return doc, err
-}
-
-// after returns the state that follows a read.
-func (t tenantState) after(doc Document, err error, host string) (tenantState, discover.Outcome) {
-	if err != nil {
-		t.unreadable = new(unreadable(tenantName, err, "mend the source; it is tried again by itself"))
-		return t, discover.Failed
-	}
-	if doc.Absent {
-		return tenantState{}, discover.Absent
-	}
-	t.unreadable = nil
-	outcome := discover.Unchanged
-	if !doc.Unchanged {
-		const maxVersion = 256
-		if t.version = ""; len(doc.Version) <= maxVersion {
-			t.version = strings.Clone(doc.Version)
-		}
-		if seen := maphash.Bytes(seed, doc.Body); seen != t.seen {
-			t.seen, outcome = seen, discover.Found
-			t.take(doc.Body, host)
-		}
-	}
-	if t.broken != nil {
-		outcome = discover.Failed
-	}
-	return t, outcome
-}
-
-func (t *tenantState) take(body []byte, host string) {
+func (b *Block) parseTenantDocument(host string, body []byte) (tenantDocument, error) {
 	m, alias, findings := parseTenant(body, host)
-	switch t.broken = nil; {
-	case m != nil:
-		t.packed, t.alias, t.heavy = compress(body), "", len(body) >= heavy
+	switch {
 	case alias != "":
-		t.packed, t.alias = nil, alias
-	default:
-		t.broken = new(findings.Only(manifest.Error)[0])
+		return tenantDocument{alias: alias}, nil
+	case m == nil:
+		return tenantDocument{}, refused(findings)
 	}
+	site := b.TenantSite(Origin{Host: host, HTTPS: true})
+	m = m.Complete(site)
+	// One usable entry settles it, and most documents start with one.
+	for entries := range slices.Chunk(m.Entries, 1) {
+		if valid, _ := (&manifest.Manifest{Entries: entries}).Check(site, manifest.Untrusted); len(valid.Entries) > 0 {
+			return tenantDocument{hasEntries: true}, nil
+		}
+	}
+	if len(m.Entries) == 0 {
+		return tenantDocument{}, nil
+	}
+	_, checked := m.Check(site, manifest.Untrusted)
+	return tenantDocument{}, errors.Join(refused(append(findings, checked...)), source.ErrLastResort)
+}
+
+func tenantFindings(err error) manifest.Findings {
+	return findingsOf(err, tenantName, "mend the source; it is tried again by itself")
 }
 
 // parseTenant reads a tenant's document: a manifest, or an alias. If it is
@@ -229,18 +136,25 @@ func CheckTenant(body []byte, host string, site manifest.Site) manifest.Findings
 // TenantSite returns the identity that a tenant would have, which is zero if the
 // block has no tenants.
 func (b *Block) TenantSite(requested Origin) manifest.Site {
-	if b.cfg.Tenant == nil {
+	if b.tenants == nil {
 		return manifest.Site{}
 	}
 	return b.cfg.Identity.site(requested.Host, b.cfg.Identity.originFor(requested))
 }
 
-// Expire makes the next request read a host's document again, and wait for it.
-func (b *Block) Expire(host string) {
-	if s := b.cache.find(host); s != nil && b.cfg.Tenant != nil {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		// Each call leaves a dueAt of its own, by which a read under way notices it.
-		s.tenant.dueAt, s.tenant.copyAt = min(s.tenant.dueAt, 0)-1, 0
+// Expire makes a change to a host's document count at once, in memory and on disk.
+func (b *Block) Expire(ctx context.Context, host string) {
+	if b.tenants == nil {
+		return
 	}
+	if _, cached := b.env.Cache.sites().Find(host); !cached && !b.tenants.Store.Has(host) {
+		return
+	}
+	origin, inUse := b.LastOrigin(host)
+	if !inUse {
+		origin = b.cfg.Identity.originFor(Origin{Host: host, HTTPS: true})
+	}
+	s := b.site(host)
+	s.tenant.Invalidate()
+	b.tenants.Get(source.NewCaller(ctx, true), &s.tenant, func() source.Job[tenantDocument] { return b.tenantJob(s, origin) })
 }

@@ -143,6 +143,7 @@ func newCaddy(t testing.TB, adminPort string) *Caddy {
 func Start(t testing.TB, cfg Config) *Caddy {
 	t.Helper()
 	c := newCaddy(t, inProcessAdmin())
+	t.Setenv("XDG_DATA_HOME", c.dir) // so that no test finds another's copies
 	t.Cleanup(func() { Must(t, caddy.Stop()) })
 	Must(t, c.Load(cfg))
 	c.reloaded.Store(false)

@@ -5,21 +5,24 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tidwall/gjson"
+
+	"github.com/caddyard/caddy-ard/internal/derive"
 	"github.com/caddyard/caddy-ard/internal/discover"
 	"github.com/caddyard/caddy-ard/internal/expand"
 	"github.com/caddyard/caddy-ard/manifest"
 )
 
-// writtenName is what findings call the entries and host of the configuration.
-const writtenName = "ard"
+// inlineName is what findings call the entries and host of the configuration.
+const inlineName = "ard"
 
-// FirstEntryLine is the line in the findings of Written.Check that stands for
+// FirstEntryLine is the line in the findings of InlineConfig.Check that stands for
 // the first entry. Each entry takes one line.
 const FirstEntryLine = 2
 
-// Written is the host and the entries that the configuration spells out. They
+// InlineConfig is the host and the entries that the configuration spells out. They
 // are kept as JSON, so that they meet the same rules as any document.
-type Written struct {
+type InlineConfig struct {
 	// Host is an object on one line, or empty.
 	Host    string
 	Entries []Entry
@@ -35,84 +38,109 @@ type Entry struct {
 	From string
 }
 
-// document takes the content of data files by path.
-func (w Written) document(data map[string]*file, host string) string {
+func (c InlineConfig) document(host string) string {
 	var doc strings.Builder
-	doc.WriteString(`{"host":` + expand.For(cmp.Or(w.Host, "null"), host) + `,"entries":[`)
-	for i, e := range w.Entries {
+	doc.WriteString(`{"host":` + expand.For(cmp.Or(c.Host, "null"), host) + `,"entries":[`)
+	for i, e := range c.Entries {
 		if i > 0 {
 			doc.WriteByte(',')
 		}
-		doc.WriteString("\n" + expand.For(strings.TrimSuffix(e.JSON, "}"), host))
-		if e.DataFile != "" {
-			content := "{}"
-			if f := data[e.DataFile]; f != nil {
-				content = cmp.Or(f.data, content)
-			}
-			doc.WriteString(`,"data":` + content)
-		}
-		doc.WriteByte('}')
+		doc.WriteString("\n" + expand.For(e.JSON, host))
 	}
 	return doc.String() + "]}"
 }
 
-// Check judges what is written before any host, file or document of the app is known.
-func (w Written) Check(id Identity) manifest.Findings { return w.check(id, nil) }
+// parse returns the entries for a host, with the content of their data files.
+func (c InlineConfig) parse(host string, data []file) (*manifest.Manifest, manifest.Findings) {
+	m, findings := manifest.Parse(inlineName, []byte(c.document(host)))
+	for i, e := range c.Entries {
+		if m == nil || e.DataFile == "" {
+			continue
+		}
+		m.Entries[i].Data = []byte("{}")
+		if at := slices.IndexFunc(data, func(f file) bool { return f.path == e.DataFile }); at >= 0 && data[at].Copy != nil {
+			m.Entries[i].Data = data[at].Copy.Value.data
+		}
+	}
+	return m, findings
+}
 
-func (w Written) check(id Identity, data map[string]*file) manifest.Findings {
-	m, findings := manifest.Parse(writtenName, []byte(w.document(data, expand.Host)))
+// hasEntries reports whether there is an entry that every host serves.
+func (c InlineConfig) hasEntries() bool {
+	c.Entries = slices.DeleteFunc(slices.Clone(c.Entries), func(e Entry) bool { return e.From != "" })
+	m, _ := c.parse(expand.Host, nil)
+	return m != nil && servesEveryHost(m)
+}
+
+// Check judges what is written before any host, file or document of the app is known.
+func (c InlineConfig) Check(id Identity) manifest.Findings { return c.check(id, nil) }
+
+func (c InlineConfig) check(id Identity, data []file) manifest.Findings {
+	m, findings := c.parse(expand.Host, data)
 	if m == nil {
 		return findings
 	}
 	standIn := &manifest.Entry{DisplayName: "-", Type: manifest.TypeOpenAPI, Queries: []string{"to be read later", "from the app's document"}}
-	for i, e := range w.Entries {
+	for i, e := range c.Entries {
 		if e.From != "" {
 			fill(&m.Entries[i], standIn)
 		}
 	}
 	site := id.atLoad()
-	_, checked := m.Complete(site).Check(site, manifest.Operator)
-	return inOptions(append(findings, checked...))
+	valid, checked := m.Complete(site).Check(site, manifest.Operator)
+	_, tooLarge := valid.Fit("")
+	return inOptions(slices.Concat(findings, checked, tooLarge))
 }
 
 // build returns the valid entries for a host, in the order written.
-func (w Written) build(in *inputs) (valid *manifest.Manifest, ofOperator, ofApp manifest.Findings) {
-	m, ofOperator := manifest.Parse(writtenName, []byte(w.document(in.base.data, in.host)))
+func (c InlineConfig) build(host string, site manifest.Site, data []file, app appCopy) (valid *manifest.Manifest, ofOperator, ofApp manifest.Findings) {
+	m, ofOperator := c.parse(host, data)
 	if m == nil {
 		return nil, ofOperator, nil
 	}
-	m = m.Complete(in.site)
+	m = m.Complete(site)
 	filled := &manifest.Manifest{File: m.File, Host: m.Host}
-	for i, e := range w.Entries {
+	for i, e := range c.Entries {
 		if e.From != "" {
-			ok, findings := fillFrom(m, i, in.survey.Result(e.From), in.site)
+			ok, findings := fillFrom(m, i, app.documents.At(e.From), reportOf(app.reports, e.From), site)
 			if ofApp = append(ofApp, findings...); !ok {
 				continue
 			}
 		}
 		filled.Entries = append(filled.Entries, m.Entries[i])
 	}
-	valid, checked := filled.Check(in.site, manifest.Operator)
-	return valid, withoutLines(inOptions(append(ofOperator, checked...))), withoutLines(inOptions(ofApp))
+	valid, checked := filled.Check(site, manifest.Operator)
+	return valid, c.asWritten(inOptions(append(ofOperator, checked...))), withoutLines(inOptions(ofApp))
+}
+
+// asWritten names the entries in findings as the configuration does, so that a
+// finding is the same for all hosts.
+func (c InlineConfig) asWritten(findings manifest.Findings) manifest.Findings {
+	for i, f := range findings {
+		if at := f.Line - FirstEntryLine; at >= 0 {
+			findings[i].Entry = expand.For(gjson.Get(c.Entries[at].JSON, "identifier").Str, "{host}")
+		}
+	}
+	return withoutLines(findings)
 }
 
 // fillFrom completes entry i from the app's document, and reports whether it may be served.
-func fillFrom(m *manifest.Manifest, i int, result discover.Result, site manifest.Site) (bool, manifest.Findings) {
+func fillFrom(m *manifest.Manifest, i int, doc *derive.Document, report discover.Report, site manifest.Site) (bool, manifest.Findings) {
 	leftOut := func(why, fix string) (bool, manifest.Findings) {
 		return false, manifest.Findings{{
 			Code: codeFromUnread, Severity: manifest.Warning, Place: m.Place(i, ""),
-			Message: "the entry is left out because " + result.Path + " " + why, Fix: fix,
+			Message: "the entry is left out because " + report.Path + " " + why, Fix: fix,
 		}}
 	}
 	switch {
-	case result.Outcome == "":
+	case doc == nil && report.Outcome == "":
 		return false, nil
-	case result.Document == nil:
-		return leftOut("cannot be read ("+result.Describe()+")", "make the app serve the document there to anonymous visitors")
-	case result.Document.Self == nil:
+	case doc == nil:
+		return leftOut("cannot be read ("+report.Describe()+")", "make the app serve the document there to anonymous visitors")
+	case doc.Self == nil:
 		return leftOut("is an index of skills", "point from at one SKILL.md, or use discover to list them all")
 	}
-	fill(&m.Entries[i], result.Document.Self)
+	fill(&m.Entries[i], doc.Self)
 	alone := &manifest.Manifest{File: m.File, Entries: m.Entries[i : i+1]}
 	valid, findings := alone.Check(site, manifest.Untrusted)
 	return len(valid.Entries) == 1, findings.Only(manifest.Error)

@@ -1,0 +1,229 @@
+package discover
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net"
+	"net/http"
+	"net/url"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"github.com/caddyard/caddy-ard/internal/field"
+	"github.com/caddyard/caddy-ard/internal/hostname"
+)
+
+// clientAddress is an address that no guard has reason to trust (RFC 5737). It is
+// only a label, and is never dialled.
+const clientAddress = "192.0.2.1:49152"
+
+// maxAbandoned bounds the requests of a block whose handlers ignore their deadline.
+const maxAbandoned = 32
+
+var (
+	errAborted   = errors.New("the request was aborted")
+	errCutShort  = errors.New("the answer was cut short")
+	errAbandoned = errors.New("not asked, since too many earlier requests have not ended")
+)
+
+// AnonymousClient sends requests through a server's routes, in memory. They pass
+// every guard that an outside request would, and carry nothing of any real
+// client's. It is an http.RoundTripper that ignores the host in a URL.
+type AnonymousClient struct {
+	Server http.Handler
+	// Host is the site's normalised name, and Listener the address it is served on.
+	Host     string
+	Listener net.Addr
+	TLS      bool
+	// IsPublic reports whether a URL is on the site's public origin, which a CDN or
+	// a TLS terminator may make another than the above.
+	IsPublic func(*url.URL) bool
+	// Abandoned counts the handlers that still run after their request has ended.
+	Abandoned *atomic.Int32
+	// OnResponse, if set, is told of each request. The status is zero for an error.
+	OnResponse func(r *http.Request, status int, err error)
+}
+
+type anonymousKey struct{}
+
+// IsAnonymous reports whether a request comes from an AnonymousClient.
+func IsAnonymous(r *http.Request) bool { return r.Context().Value(anonymousKey{}) != nil }
+
+// Request returns the GET for target, as the server receives it. ctx must not
+// stem from a client's request.
+func (c AnonymousClient) Request(ctx context.Context, target *url.URL) *http.Request {
+	ctx = context.WithValue(ctx, anonymousKey{}, struct{}{})
+	r := &http.Request{
+		Method: http.MethodGet, URL: &url.URL{Path: target.Path, RawPath: target.RawPath, RawQuery: target.RawQuery},
+		RequestURI: target.RequestURI(), Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1,
+		Host: c.Host, RemoteAddr: clientAddress, Body: http.NoBody,
+		Header: http.Header{
+			"User-Agent":      {field.UserAgent},
+			"Accept":          {field.AcceptJSON},
+			"Accept-Encoding": {"identity"},
+		},
+	}
+	if port := c.port(); port != 0 && port != 80 && port != 443 {
+		r.Host += ":" + strconv.Itoa(int(port))
+	}
+	// Behind a TLS terminator, an app that insists on https redirects there.
+	if c.TLS || target.Scheme == "https" {
+		r.TLS = &tls.ConnectionState{Version: tls.VersionTLS13, HandshakeComplete: true, ServerName: c.Host}
+	}
+	return r.WithContext(context.WithValue(ctx, http.LocalAddrContextKey, c.Listener))
+}
+
+func (c AnonymousClient) port() uint16 {
+	switch addr := c.Listener.(type) {
+	case *net.TCPAddr:
+		return addr.AddrPort().Port()
+	case *net.UDPAddr:
+		return addr.AddrPort().Port()
+	}
+	return 0
+}
+
+// isOwn reports whether a URL is relative, or on the site.
+func (c AnonymousClient) isOwn(u *url.URL) bool {
+	if u.Scheme == "" && u.Host == "" {
+		return true
+	}
+	name, port, _ := hostname.Split(u.Host)
+	sameScheme := u.Scheme == "" || u.Scheme == "https" && c.TLS || u.Scheme == "http" && !c.TLS
+	return sameScheme && name == c.Host && (port == 0 || port == c.port()) || c.IsPublic(u)
+}
+
+// RoundTrip runs the handlers in a goroutine of their own, so that it returns at
+// the request's deadline whatever they do.
+func (c AnonymousClient) RoundTrip(req *http.Request) (*http.Response, error) {
+	if c.Abandoned.Load() >= maxAbandoned {
+		return nil, errAbandoned
+	}
+	ctx, cancel := context.WithCancel(req.Context())
+	r := c.Request(ctx, req.URL)
+	maps.Copy(r.Header, req.Header)
+	r.Method, r.ContentLength, r.Body = req.Method, req.ContentLength, cmp.Or(req.Body, r.Body)
+	if r.ContentLength > 0 {
+		r.Header.Set("Content-Length", strconv.FormatInt(r.ContentLength, 10))
+	}
+
+	reader, writer := io.Pipe()
+	context.AfterFunc(ctx, func() { writer.CloseWithError(ctx.Err()) })
+	body := &responseBody{PipeReader: reader, cancel: cancel, handled: make(chan struct{}), abandoned: c.Abandoned}
+	w := &responseWriter{header: http.Header{}, body: writer, response: make(chan *http.Response, 1)}
+	go func() {
+		defer body.handlerReturned()
+		w.serve(c.Server, r)
+	}()
+
+	var resp *http.Response
+	var err error
+	select {
+	case resp = <-w.response:
+		if resp == nil {
+			err = w.err
+		}
+	case <-ctx.Done():
+	}
+	// A proxy answers a request that has ended with a status of its own.
+	if err = cmp.Or(ctx.Err(), err); err != nil {
+		_ = body.Close()
+		c.report(req, 0, err)
+		return nil, err
+	}
+	resp.Request, resp.Body = req, body
+	c.report(req, resp.StatusCode, nil)
+	return resp, nil
+}
+
+func (c AnonymousClient) report(req *http.Request, status int, err error) {
+	if c.OnResponse != nil {
+		c.OnResponse(req, status, err)
+	}
+}
+
+// responseWriter turns what the handlers write into an http.Response.
+type responseWriter struct {
+	header      http.Header
+	body        *io.PipeWriter
+	wroteHeader bool
+	// response gets the response, or is closed once err is set.
+	response chan *http.Response
+	err      error
+}
+
+func (w *responseWriter) serve(server http.Handler, r *http.Request) {
+	// Handlers end a response by panicking, and no http.Server is here to recover.
+	defer func() {
+		cause := recover()
+		switch err, _ := cause.(error); {
+		case cause == nil:
+			w.WriteHeader(http.StatusOK)
+			_ = w.body.Close()
+		case w.wroteHeader:
+			w.body.CloseWithError(errCutShort)
+		case errors.Is(err, http.ErrAbortHandler):
+			w.err = errAborted
+		default:
+			w.err = fmt.Errorf("a handler panicked: %v", cause)
+		}
+		close(w.response)
+	}()
+	server.ServeHTTP(w, r)
+}
+
+func (w *responseWriter) Header() http.Header { return w.header }
+
+func (w *responseWriter) Flush() { w.WriteHeader(http.StatusOK) }
+
+func (w *responseWriter) WriteHeader(status int) {
+	if w.wroteHeader || status < http.StatusOK {
+		return
+	}
+	w.wroteHeader = true
+	w.response <- &http.Response{
+		StatusCode: status, Status: strconv.Itoa(status) + " " + http.StatusText(status), Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1,
+		Header: w.header.Clone(), ContentLength: field.Length(w.header["Content-Length"]),
+	}
+}
+
+func (w *responseWriter) Write(p []byte) (int, error) {
+	w.WriteHeader(http.StatusOK)
+	return w.body.Write(p)
+}
+
+// responseBody ends its request when it is closed.
+type responseBody struct {
+	*io.PipeReader
+	cancel    context.CancelFunc
+	handled   chan struct{} // closed when the handlers have returned
+	abandoned *atomic.Int32
+	// settled is set by whichever comes first: the handlers' return, or giving up on it.
+	settled atomic.Bool
+}
+
+func (b *responseBody) handlerReturned() {
+	if b.settled.Swap(true) {
+		b.abandoned.Add(-1)
+	}
+	close(b.handled)
+}
+
+// Close waits a moment for the handlers, so that the next request does not overlap them.
+func (b *responseBody) Close() error {
+	b.cancel()
+	select {
+	case <-b.handled:
+	case <-time.After(100 * time.Millisecond):
+		if !b.settled.Swap(true) {
+			b.abandoned.Add(1)
+		}
+	}
+	return nil
+}

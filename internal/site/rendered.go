@@ -1,0 +1,130 @@
+package site
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/base64"
+	"io"
+	"sync"
+
+	"github.com/caddyard/caddy-ard/internal/source"
+)
+
+const (
+	// maxOrigins bounds the manifests kept for a host, since clients choose the port.
+	maxOrigins = 4
+	// minGzip is about what fits into one packet anyway.
+	minGzip = 1400
+	// maxPlain is the size from which a manifest is kept in gzip alone. Most
+	// clients take that, and it lets the cache hold many times as much.
+	maxPlain = 8 << 10
+)
+
+// Rendered is a site's manifest as one origin serves it. Its bytes never change.
+type Rendered struct {
+	// ETag is the manifest's strong, quoted ETag. It is empty if there are no entries.
+	ETag string
+	// LinkedData holds the entries as JSON-LD script elements.
+	LinkedData []byte
+
+	plain    []byte
+	gzipOnce sync.Once
+	gzip     *source.Data
+
+	next  *Rendered // guarded by the site's mutex
+	sum   uint64    // of the copies that it is built from
+	port  uint16
+	https bool
+}
+
+func render(a assembly, in *inputs) *Rendered {
+	r := &Rendered{sum: in.sum(), port: in.origin.Port, https: in.origin.HTTPS}
+	if len(a.entries) == 0 {
+		return r
+	}
+	sum := sha256.Sum256(a.body)
+	r.ETag, r.LinkedData = `"`+base64.RawURLEncoding.EncodeToString(sum[:15])+`"`, bytes.Clone(a.linkedData)
+	if len(a.body) < maxPlain {
+		r.plain = bytes.Clone(a.body)
+	} else {
+		r.gzip = new(source.Compress(a.body))
+	}
+	return r
+}
+
+func (r *Rendered) weight() int {
+	weight := renderedOverhead + len(r.plain) + len(r.LinkedData)
+	switch {
+	case r.plain == nil && r.gzip != nil:
+		weight += len(r.gzip.Gzip())
+	case len(r.plain) >= minGzip:
+		weight += len(r.plain) / 2 // for the gzip that may come
+	}
+	return weight
+}
+
+// Size returns the length of the manifest.
+func (r *Rendered) Size() int {
+	if r.plain != nil {
+		return len(r.plain)
+	}
+	return r.gzip.Size()
+}
+
+// WriteTo writes the manifest.
+func (r *Rendered) WriteTo(w io.Writer) (int64, error) {
+	if r.plain == nil {
+		return r.gzip.WriteTo(w)
+	}
+	n, err := w.Write(r.plain)
+	return int64(n), err
+}
+
+// Gzip returns the manifest in gzip, or nil if that is not worth it.
+func (r *Rendered) Gzip() []byte {
+	if r.Size() < minGzip {
+		return nil
+	}
+	if r.plain != nil {
+		r.gzipOnce.Do(func() { r.gzip = new(source.Compress(r.plain)) })
+	}
+	return r.gzip.Gzip()
+}
+
+// find returns the manifest that is built from the copies with sum, or nil. If
+// origin is nil, that of any origin will do.
+func (s *site) find(sum uint64, origin *Origin) *Rendered {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for link := &s.rendered; *link != nil; link = &(*link).next {
+		if r := *link; r.sum == sum && (origin == nil || r.port == origin.Port && r.https == origin.HTTPS) {
+			*link = r.next
+			r.next, s.rendered = s.rendered, r
+			return r
+		}
+	}
+	return nil
+}
+
+// keep adds a manifest, and drops those that are built from other copies. It
+// reports whether the findings on the site's own documents are yet to be logged.
+func (s *site) keep(r *Rendered) (unlogged bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	r.next, s.rendered = s.rendered, r
+	for kept := 1; r.next != nil; kept, r = kept+1, r.next {
+		if kept == maxOrigins || r.next.sum != r.sum {
+			r.next = nil
+			break
+		}
+	}
+	unlogged, s.logged = !s.logged, true
+	return unlogged
+}
+
+// dropRendered follows a change to a site's own documents.
+func (s *site) dropRendered() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.rendered, s.logged = nil, false
+}

@@ -1,0 +1,44 @@
+package site
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+
+	"go.uber.org/zap"
+
+	"github.com/caddyard/caddy-ard/internal/source"
+)
+
+// NewAppBudget returns the limits on reading apps, which the whole process shares.
+func NewAppBudget() *source.Budget {
+	return source.NewBudget(source.Limits{Total: 32, BestEffort: 20, Unknown: 12, UnknownRate: 50, UnknownBurst: 500})
+}
+
+// Shared is what all the blocks of one configuration have in common.
+type Shared struct {
+	ctx    context.Context
+	epoch  uint32
+	apps   *source.Budget
+	folder *source.Folder
+	onRead func(kind string, outcome source.Outcome)
+	logged loggedFindings
+
+	mu    sync.Mutex
+	files map[fileKey]*fileSet
+}
+
+var epochs atomic.Uint32
+
+// NewShared starts a configuration that lasts until ctx ends. Copies are saved
+// in folder, and onRead is told of each read of a source.
+func NewShared(ctx context.Context, log *zap.Logger, apps *source.Budget, folder string, onRead func(kind string, outcome source.Outcome)) *Shared {
+	warn := func(err error) {
+		log.Warn("the copies on disk cannot be used, so a restart may forget a site until its source answers", zap.Error(err))
+	}
+	return &Shared{ctx: ctx, epoch: epochs.Add(1), apps: apps, folder: source.NewFolder(folder, warn), onRead: onRead, files: map[fileKey]*fileSet{}}
+}
+
+func (s *Shared) counter(kind string) func(source.Outcome) {
+	return func(outcome source.Outcome) { s.onRead(kind, outcome) }
+}

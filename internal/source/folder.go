@@ -1,0 +1,221 @@
+package source
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+)
+
+// The stored format is one file for each copy: the line below, and then the
+// document in gzip. Released versions have written it, so it must stay readable.
+const formatLine = "caddy-ard copy 1\n"
+
+const (
+	maxFolderBytes = 1 << 30
+	maxCopyBytes   = 64 << 20
+	// maxUnused is how long a copy is kept after the last read of its source.
+	maxUnused = 30 * 24 * time.Hour
+	// blockSize is the least room that a file takes.
+	blockSize = 4 << 10
+)
+
+// Folder keeps copies on local disk. It does no I/O until a copy is asked for,
+// and a fault in it costs nothing but a warning.
+type Folder struct {
+	path  string
+	limit int64
+	warn  func(error)
+
+	// locks orders the writes to one file, by the first byte of its name.
+	locks     [256]sync.Mutex
+	used      atomic.Int64 // as of the last sweep, plus what has been written since
+	sweepAt   atomic.Int64 // an instant
+	sweeping  atomic.Bool
+	warnRead  sync.Once
+	warnWrite sync.Once
+}
+
+// NewFolder returns the folder at path. warn is told of its first failed read,
+// and of its first failed write.
+func NewFolder(path string, warn func(error)) *Folder {
+	return &Folder{path: path, limit: maxFolderBytes, warn: warn}
+}
+
+// Store is the part of a Folder that holds the copies of one source. A nil Store
+// holds nothing.
+type Store struct {
+	folder *Folder
+	source string
+}
+
+// Store returns the store of a source. Copies are found again only under the same name.
+func (f *Folder) Store(source string) *Store { return &Store{f, source} }
+
+// file returns the path of a host's copy, and its lock. The name is a hash, since
+// a source's name may hold a secret.
+func (s *Store) file(host string) (string, *sync.Mutex) {
+	sum := sha256.Sum256([]byte(s.source + "\x00" + host))
+	name := hex.EncodeToString(sum[:20])
+	return filepath.Join(s.folder.path, name[:2], name), &s.folder.locks[sum[0]]
+}
+
+// Has reports whether there is a copy for a host.
+func (s *Store) Has(host string) bool {
+	if s == nil {
+		return false
+	}
+	path, _ := s.file(host)
+	_, err := os.Stat(path)
+	return err == nil
+}
+
+func isMissing(err error) bool {
+	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
+}
+
+func (s *Store) load(host string) Data {
+	if s == nil {
+		return Data{}
+	}
+	s.folder.sweepIfDue()
+	path, _ := s.file(host)
+	data, err := readCopy(path)
+	if err != nil {
+		if !isMissing(err) {
+			s.folder.warnRead.Do(func() { s.folder.warn(fmt.Errorf("reading the copy for %s in %s: %w", host, path, err)) })
+		}
+		return Data{}
+	}
+	return data
+}
+
+func readCopy(path string) (Data, error) {
+	content, err := os.ReadFile(path) //nolint:gosec // the name is a hash
+	if err != nil {
+		return Data{}, err
+	}
+	compressed, ok := bytes.CutPrefix(content, []byte(formatLine))
+	if !ok {
+		return Data{}, errors.New("the file is damaged, or from a newer release")
+	}
+	return FromGzip(compressed, maxCopyBytes)
+}
+
+// save makes the file hold data, or removes it if there is no data. It does
+// nothing once ctx is done, because a newer read may have saved since.
+func (s *Store) save(ctx context.Context, host string, data Data) {
+	if s == nil {
+		return
+	}
+	path, lock := s.file(host)
+	lock.Lock()
+	defer lock.Unlock()
+	if ctx.Err() != nil {
+		return
+	}
+	if err := s.folder.write(path, data); err != nil {
+		s.folder.warnWrite.Do(func() { s.folder.warn(fmt.Errorf("saving the copy for %s: %w", host, err)) })
+	}
+	s.folder.sweepIfDue()
+}
+
+func (f *Folder) write(path string, data Data) error {
+	if data.IsZero() {
+		if err := os.Remove(path); !isMissing(err) {
+			return err
+		}
+		return nil
+	}
+	if present, err := readCopy(path); err == nil && present.sum == data.sum {
+		return markUsed(path)
+	}
+	err := replaceFile(path, append([]byte(formatLine), data.gzip...))
+	if err != nil {
+		_ = os.Remove(path) // an outdated copy is worse than none
+		return err
+	}
+	f.used.Add(int64(len(data.gzip)) + blockSize)
+	return nil
+}
+
+// markUsed puts off a file's expiry, at most twice a day.
+func markUsed(path string) error {
+	info, err := os.Stat(path)
+	if err != nil || time.Since(info.ModTime()) < 12*time.Hour {
+		return err
+	}
+	return os.Chtimes(path, time.Time{}, time.Now())
+}
+
+// replaceFile leaves either the old content or the new, even if the process is killed.
+func replaceFile(path string, content []byte) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
+	temporary, err := os.CreateTemp(filepath.Dir(path), ".new")
+	if err != nil {
+		return err
+	}
+	_, err = temporary.Write(content)
+	if err = errors.Join(err, temporary.Close()); err == nil {
+		err = os.Rename(temporary.Name(), path)
+	}
+	if err != nil {
+		_ = os.Remove(temporary.Name())
+	}
+	return err
+}
+
+// sweepIfDue sweeps in the background once a day, and whenever the folder is full.
+func (f *Folder) sweepIfDue() {
+	due := instant(f.sweepAt.Load()) <= now() || f.used.Load() > f.limit
+	if due && f.sweeping.CompareAndSwap(false, true) {
+		f.sweepAt.Store(int64(now().add(24 * time.Hour)))
+		go func() {
+			defer f.sweeping.Store(false)
+			f.sweep()
+		}()
+	}
+}
+
+// sweep removes the expired copies, and then the least recently used until a
+// tenth of the folder is free. What it cannot read or remove stays.
+func (f *Folder) sweep() {
+	type file struct {
+		path         string
+		size, usedAt int64
+	}
+	var files []file
+	var total int64
+	counted := f.used.Load()
+	_ = filepath.WalkDir(f.path, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.Type().IsRegular() {
+			if info, err := entry.Info(); err == nil {
+				files = append(files, file{path, info.Size() + blockSize, info.ModTime().Unix()})
+				total += info.Size() + blockSize
+			}
+		}
+		return nil
+	})
+	slices.SortFunc(files, func(a, b file) int { return cmp.Compare(a.usedAt, b.usedAt) })
+	for _, oldest := range files {
+		if total <= f.limit-f.limit/10 && time.Since(time.Unix(oldest.usedAt, 0)) < maxUnused {
+			break
+		}
+		_ = os.Remove(oldest.path)
+		total -= oldest.size
+	}
+	f.used.Add(total - counted)
+}
