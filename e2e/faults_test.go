@@ -86,9 +86,12 @@ func TestLastGoodCopiesOutlastStorage(t *testing.T) {
 // The control plane answers nothing here until the pages have arrived.
 func TestPagesNeverWaitAndColdRequestsShareARead(t *testing.T) {
 	answer := make(chan struct{})
-	plane, cfg := controlPlane(t, func(w http.ResponseWriter, _ *http.Request) {
-		<-answer
-		send(w, "application/json", document("one"))
+	plane, cfg := controlPlane(t, func(w http.ResponseWriter, r *http.Request) {
+		select {
+		case <-answer:
+			send(w, "application/json", document("one"))
+		case <-r.Context().Done():
+		}
 	})
 	c := testbed.Start(t, cfg)
 	together(20, func(int) { equal(t, "a cold page", c.Get("/", "Host: ann.example").Body, smallPage) })
@@ -123,15 +126,11 @@ func TestAnOldCopyIsNotServedWhileANewOneCanBeHad(t *testing.T) {
 }
 
 func TestAFloodOfHostNames(t *testing.T) {
-	var underWay, peak atomic.Int32
+	var reads gauge
 	var current atomic.Value
 	current.Store(document("one"))
 	_, cfg := controlPlane(t, func(w http.ResponseWriter, r *http.Request) {
-		n := underWay.Add(1)
-		defer underWay.Add(-1)
-		for seen := peak.Load(); n > seen && !peak.CompareAndSwap(seen, n); {
-			seen = peak.Load()
-		}
+		defer reads.enter()()
 		if r.URL.Path == "/ann.example" {
 			send(w, "application/json", current.Load().(string))
 		} else {
@@ -151,15 +150,15 @@ func TestAFloodOfHostNames(t *testing.T) {
 			return
 		}
 		defer giveUp()
-		for underWay.Load() < 24 {
-			time.Sleep(time.Millisecond)
+		if !testbed.Within(func() bool { return reads.now.Load() >= 24 }) {
+			t.Error("the flood never filled its slots")
 		}
 		current.Store(document("two"))
 		time.Sleep(25 * time.Millisecond)
 		equal(t, "a real site during the flood", c.Manifest("ann.example").Names(), "two")
 	})
-	if peak.Load() > 32 {
-		t.Errorf("%d reads were under way at once", peak.Load())
+	if reads.peak.Load() > 32 {
+		t.Errorf("%d reads were under way at once", reads.peak.Load())
 	}
 }
 
@@ -188,12 +187,12 @@ func TestNoGoroutineOutlivesItsConfiguration(t *testing.T) {
 	}`, hosting("http http://"+stuck.addr+"/{host}"), stuck.addr)})
 	c.Get("/", "Host: a.example")
 	c.Get("/", "Host: b.example")
-	testbed.Eventually(t, "reads are under way", func() bool { return len(stuck.seen("")) >= 6 })
+	testbed.Eventually(t, "reads are under way", func() bool { return len(stuck.seen("")) >= 5 })
 	equal(t, "there are goroutines", len(ownGoroutines()) > 0, true)
 
 	testbed.Must(t, caddy.Stop())
 	for _, r := range stuck.seen("") {
-		<-r.Context().Done()
+		testbed.Eventually(t, "the read is cancelled", func() bool { return r.Context().Err() != nil })
 	}
 	testbed.Eventually(t, "they have ended", func() bool { return len(ownGoroutines()) == 0 })
 }

@@ -25,9 +25,12 @@ func TestEditedFiles(t *testing.T) {
 	} {
 		testbed.WriteFile(t, dir, "ard.json", tc.content)
 		testbed.Eventually(t, "the edit is logged", func() bool { return c.Manifest(host).Body == good && len(c.Logs(tc.says)) > 0 })
-		for reads := metric(c, `source_reads_total{outcome="failed",source="file"}`); metric(c, `source_reads_total{outcome="failed",source="file"}`) < reads+3; {
+		const failures = `source_reads_total{outcome="failed",source="file"}`
+		before := metric(c, failures)
+		testbed.Eventually(t, "it has been read thrice more", func() bool {
 			equal(t, "the last good copy", c.Manifest(host).Body, good)
-		}
+			return metric(c, failures) >= before+3
+		})
 		equal(t, "log lines", len(c.Logs("a file is broken")), i+1)
 		equal(t, "state", c.Admin.Get("/ard/sites/"+host).JSON("sources.0.state"), "stale")
 	}

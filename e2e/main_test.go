@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -186,4 +187,15 @@ func together(n int, call func(i int)) {
 		calls.Go(func() { call(i) })
 	}
 	calls.Wait()
+}
+
+// gauge counts the requests that are under way.
+type gauge struct{ now, peak atomic.Int32 }
+
+func (g *gauge) enter() (leave func()) {
+	n := g.now.Add(1)
+	for peak := g.peak.Load(); n > peak && !g.peak.CompareAndSwap(peak, n); {
+		peak = g.peak.Load()
+	}
+	return func() { g.now.Add(-1) }
 }

@@ -19,6 +19,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/caddyserver/caddy/v2"
+
 	"github.com/caddyard/caddy-ard/internal/testbed"
 	"github.com/caddyard/caddy-ard/internal/testbed/codec"
 	"github.com/caddyard/caddy-ard/manifest"
@@ -26,18 +28,30 @@ import (
 
 var soakFor = flag.Duration("soak", 5*time.Minute, "how long TestSoak runs")
 
-const soakTenants = 50
+const (
+	soakTenants = 50
+	// Visitors' own requests fail while the upstream is down, and those do count.
+	healthChecks = "fail_duration 100ms\nmax_fails 20\nunhealthy_status 500"
+)
 
 // flaky is a server on a fixed port that can be stopped and started.
 type flaky struct {
 	addr    string
 	handler http.HandlerFunc
 	server  *http.Server
-	open    atomic.Int64 // connections
+	open    atomic.Int64              // connections
+	upSince atomic.Pointer[time.Time] // nil while it is stopped
+}
+
+// wasDown reports whether a health check may still have remembered an outage at a time.
+func (f *flaky) wasDown(at time.Time) bool {
+	since := f.upSince.Load()
+	return since == nil || at.Sub(*since) < 500*time.Millisecond
 }
 
 func (f *flaky) toggle(t *testing.T) {
 	if f.server != nil {
+		f.upSince.Store(nil)
 		_ = f.server.Close()
 		f.server = nil
 		return
@@ -51,6 +65,7 @@ func (f *flaky) toggle(t *testing.T) {
 		f.open.Add(map[http.ConnState]int64{http.StateNew: 1, http.StateClosed: -1}[state])
 	}}
 	f.server = server
+	f.upSince.Store(new(time.Now()))
 	go func() { _ = server.Serve(listener) }()
 }
 
@@ -59,6 +74,7 @@ type soak struct {
 	t   *testing.T
 	c   *testbed.Caddy
 	dir string
+	app *flaky
 
 	manifests, unavailable, edited, unedited, failed, hungUp atomic.Int64
 }
@@ -90,19 +106,26 @@ func soakApp(w http.ResponseWriter, r *http.Request) {
 		_ = z.Close()
 	case "/openapi.json":
 		send(w, "application/json", strings.Replace(openAPI, "Orders", host, 1))
-	default:
+	case ardPath:
 		http.NotFound(w, r)
+	default: // which must not count against the upstream
+		w.WriteHeader(http.StatusInternalServerError)
 	}
+}
+
+// mayBeOff reports whether a host is made up, or one whose document comes and goes.
+func (*soak) mayBeOff(host string) bool {
+	return strings.HasPrefix(host, "made-up") || strings.HasPrefix(host, "t1")
 }
 
 func (s *soak) rewrite(random *rand.Rand) {
 	host := soakHost(random)
 	content := documentOf(entryJSON("own", fmt.Sprintf(`,"description":%q,"version":"%d"`, host, random.Int())))
 	path := filepath.Join(s.dir, host+".json")
-	switch random.IntN(10) {
-	case 0:
+	switch action := random.IntN(10); {
+	case action == 0 && s.mayBeOff(host):
 		_ = os.Remove(path)
-	case 1:
+	case action == 1:
 		_ = os.WriteFile(path, []byte(content[:random.IntN(len(content))]), 0o600)
 	default: // in place, so that readers meet half-written files
 		_ = os.WriteFile(path, []byte(content), 0o600)
@@ -122,6 +145,10 @@ func (s *soak) getManifest(host string) {
 		}
 	case got.Status == http.StatusServiceUnavailable:
 		s.unavailable.Add(1)
+	case got.Status == http.StatusNotFound && s.mayBeOff(host):
+	case got.Status == http.StatusBadGateway && s.mayBeOff(host): // passed on to the app, which is down
+	default:
+		s.t.Errorf("%s: status %d for the manifest", host, got.Status)
 	}
 }
 
@@ -136,8 +163,9 @@ func (s *soak) getPage(host string, random *rand.Rand) {
 		}
 		return
 	}
+	start := time.Now()
 	switch got, err := s.c.Try("GET", path, "", headers...); {
-	case err != nil || got.Status == http.StatusBadGateway: // the upstream is down, and the client knows
+	case err != nil, got.Status == http.StatusBadGateway, got.Status == http.StatusServiceUnavailable && s.app.wasDown(start): // and the client knows
 		s.failed.Add(1)
 	case got.Body == soakPage(host):
 		s.unedited.Add(1)
@@ -162,7 +190,14 @@ func (s *soak) load(duration time.Duration, seed uint64, reload func(), app, pla
 			}
 		})
 	}
-	every(time.Second, func(*rand.Rand) { reload() })
+	every(time.Second, func(random *rand.Rand) {
+		if random.IntN(3) == 0 { // a restart, which leaves nothing in memory
+			if err := caddy.Stop(); err != nil {
+				s.t.Error(err)
+			}
+		}
+		reload()
+	})
 	every(5*time.Millisecond, s.rewrite)
 	for i, server := range []*flaky{app, plane} {
 		every(time.Duration(1100+600*i)*time.Millisecond, func(*rand.Rand) {
@@ -192,7 +227,7 @@ func (s *soak) load(duration time.Duration, seed uint64, reload func(), app, pla
 	return runtime.NumGoroutine(), stats.HeapAlloc
 }
 
-// TestSoak sends mixed traffic while the configuration is reloaded, tenants'
+// TestSoak sends mixed traffic while the server is reloaded and restarted, tenants'
 // files are rewritten, the upstream and the control plane come and go, and
 // clients hang up.
 func TestSoak(t *testing.T) {
@@ -203,10 +238,15 @@ func TestSoak(t *testing.T) {
 		server.toggle(t)
 		defer server.toggle(t)
 	}
+	s.app = app
+	for i := range 2 * soakTenants {
+		host := fmt.Sprintf("t%d.%s.example", i/2, []string{"file", "http"}[i%2])
+		testbed.WriteFile(t, s.dir, host+".json", documentOf(entryJSON("own", fmt.Sprintf(`,"description":%q`, host))))
+	}
 	var cfg testbed.Config
 	for kind, source := range map[string]string{"file": s.dir, "http": "http://" + plane.addr} {
-		cfg.Sites += fmt.Sprintf("http://*.%s.example:$PORT {\n%sencode\nreverse_proxy %s\n}\n",
-			kind, hosting(kind+" "+source+"/{host}.json", "discover", "refresh 200ms", "link_tag *"), app.addr)
+		cfg.Sites += fmt.Sprintf("http://*.%s.example:$PORT {\n%sencode\nreverse_proxy %s {\n%s\n}\n}\n",
+			kind, hosting(kind+" "+source+"/{host}.json", "discover", "refresh 200ms", "link_tag *"), app.addr, healthChecks)
 	}
 	s.c = testbed.Start(t, cfg)
 	reload := func() {

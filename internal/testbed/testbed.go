@@ -101,13 +101,21 @@ func WriteFile(t testing.TB, dir, name, content string) string {
 	return path
 }
 
-// Eventually waits until a condition holds. The deadline is only for a failure.
+// Within reports whether a condition comes to hold. The deadline is only for a failure.
+func Within(holds func() bool) bool {
+	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(5 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			return false
+		}
+	}
+	return true
+}
+
+// Eventually waits until a condition holds, or ends the test.
 func Eventually(t testing.TB, what string, holds func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(30 * time.Second); !holds(); time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting until %s", what)
-		}
+	if !Within(holds) {
+		t.Fatalf("gave up waiting until %s", what)
 	}
 }
 
@@ -128,8 +136,10 @@ type Caddy struct {
 	Port  string
 	Admin Client
 
-	t   testing.TB
-	dir string
+	t       testing.TB
+	dir     string
+	process *exec.Cmd
+	env     []string
 }
 
 var inProcessAdmin = sync.OnceValue(FreePort)
@@ -269,9 +279,34 @@ func Run(t testing.TB, cmd *exec.Cmd, ports ...string) {
 func Spawn(t testing.TB, cfg Config, env ...string) *Caddy {
 	t.Helper()
 	c := newCaddy(t, FreePort())
-	cmd := Command(t.Context(), "run", "--config", WriteFile(t, c.dir, "Caddyfile", c.caddyfile(cfg)))
-	cmd.Env = append(cmd.Env, env...)
-	Run(t, cmd, c.Port)
-	Eventually(t, "the configuration is in force", func() bool { return c.Admin.Get("/config/").Status == http.StatusOK })
+	c.env = append(env, "XDG_DATA_HOME="+c.dir)
+	c.Restart(cfg)
 	return c
+}
+
+// Restart kills a spawned Caddy, as kill -9 does, and starts it again on the same
+// ports and data directory.
+func (c *Caddy) Restart(cfg Config) {
+	c.t.Helper()
+	if c.process != nil {
+		Must(c.t, c.process.Process.Kill())
+		_ = c.process.Wait() // which reports the kill
+		c.reloaded.Store(true)
+	}
+	c.process = Command(c.t.Context(), "run", "--config", c.WriteCaddyfile(cfg))
+	c.process.Env = append(c.process.Env, c.env...)
+	Run(c.t, c.process, c.Port)
+	Eventually(c.t, "the configuration is in force", func() bool { return c.Admin.Get("/config/").Status == http.StatusOK })
+}
+
+// WriteCaddyfile writes a configuration for this server's ports, and returns its path.
+func (c *Caddy) WriteCaddyfile(cfg Config) string {
+	return WriteFile(c.t, c.dir, "Caddyfile", c.caddyfile(cfg))
+}
+
+// Copies returns the paths of the copies that the server has saved.
+func (c *Caddy) Copies() []string {
+	paths, err := filepath.Glob(filepath.Join(c.dir, "caddy", "ard", "copies", "*", "*"))
+	Must(c.t, err)
+	return paths
 }

@@ -1,0 +1,127 @@
+package site
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"go.uber.org/zap"
+
+	"github.com/caddyard/caddy-ard/internal/source"
+)
+
+const (
+	smallEntry    = `{"identifier":"a","displayName":"A","type":"a/b","url":"/a"}`
+	smallDocument = `{"entries":[` + smallEntry + `]}`
+)
+
+var request = httptest.NewRequest(http.MethodGet, "/", nil)
+
+// newTestBlock counts evictions. Its configuration names the hosts that start with "named".
+func newTestBlock(t *testing.T, cfg Config, tenants source.Func, budget uint64) (*Block, *atomic.Int32) {
+	evictions := new(atomic.Int32)
+	env := Environment{
+		Shared: NewShared(t.Context(), zap.NewNop(), nil, t.TempDir(), func(string, source.Outcome) {}), Log: zap.NewNop(),
+		Cache: newCache(budget, budget, false, func(bool) { evictions.Add(1) }),
+		Names: func(host string) bool { return strings.HasPrefix(host, "named") },
+	}
+	if tenants != nil {
+		env.Tenant = &Tenant{Source: tenants}
+	}
+	b, err := New(cfg, env)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return b, evictions
+}
+
+func gives(document string) source.Func {
+	return func(context.Context, source.Request) (source.Result, error) {
+		return source.Result{Outcome: source.Found, Body: []byte(document)}, nil
+	}
+}
+
+func bodyOf(res Resolution) string {
+	var body strings.Builder
+	if res.Rendered != nil {
+		_, _ = res.Rendered.WriteTo(&body)
+	}
+	return body.String()
+}
+
+func TestMadeUpHostsPushOutNoSiteOfABlockWithEntries(t *testing.T) {
+	b, evictions := newTestBlock(t, Config{Inline: InlineConfig{Entries: []Entry{{JSON: smallEntry}}}}, nil, 100<<10)
+	before := b.Manifest(request, Origin{Host: "named.example"}).Rendered
+	for i := range 3000 {
+		b.Manifest(request, Origin{Host: fmt.Sprintf("made-up%d.example", i/3)})
+	}
+	if b.Manifest(request, Origin{Host: "named.example"}).Rendered != before || evictions.Load() == 0 {
+		t.Errorf("the named site was built again, or there were no evictions (%d)", evictions.Load())
+	}
+}
+
+func TestTheCacheHoldsManyHostsWithoutADocument(t *testing.T) {
+	absent := func(context.Context, source.Request) (source.Result, error) {
+		return source.Result{Outcome: source.Absent}, nil
+	}
+	b, evictions := newTestBlock(t, Config{}, absent, unknownBudget)
+	for i := range 120_000 {
+		b.Manifest(request, Origin{Host: fmt.Sprintf("customer-%06d.example", i)})
+	}
+	if evictions.Load() != 0 {
+		t.Errorf("%d evictions", evictions.Load())
+	}
+}
+
+func TestSitesPastTheBudgetAreStillServed(t *testing.T) {
+	b, evictions := newTestBlock(t, Config{}, gives(smallDocument), 100<<10)
+	for i := range 1000 {
+		host := fmt.Sprintf("real%d.example", i%500)
+		if body := bodyOf(b.Manifest(request, Origin{Host: host})); !strings.Contains(body, "urn:air:"+host+":a") {
+			t.Fatalf("%s: got %q", host, body)
+		}
+	}
+	if evictions.Load() == 0 {
+		t.Error("nothing was evicted")
+	}
+}
+
+// The test holds the turn for large documents, as another tenant's would.
+func TestAPageNeitherBuildsNorWaitsForALargeManifest(t *testing.T) {
+	large := smallDocument + strings.Repeat(" ", source.Large)
+	path := filepath.Join(t.TempDir(), "ard.json")
+	if err := os.WriteFile(path, []byte(large), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	withFile, _ := newTestBlock(t, Config{Files: []string{path}, LinkedData: true}, nil, knownBudget)
+	withTenant, _ := newTestBlock(t, Config{LinkedData: true}, gives(large), knownBudget)
+	for _, b := range []*Block{withFile, withTenant} {
+		origin := Origin{Host: "large.example"}
+		l := b.newLookup(request, origin, true)
+		l.readSources()
+		source.InTurn(t.Context(), func() {
+			for _, linkedData := range []bool{false, true} {
+				if res := b.Page(request, origin, linkedData); !res.Advertised() || res.Rendered != nil {
+					t.Errorf("got %+v", res)
+				}
+			}
+		})
+		if body := bodyOf(b.Manifest(request, Origin{Host: "large.example", Port: 81})); !strings.Contains(body, "large.example:81") {
+			t.Errorf("got %q", body)
+		}
+	}
+}
+
+func TestAPanicInABuildIsAFailure(t *testing.T) {
+	b, _ := newTestBlock(t, Config{Inline: InlineConfig{Entries: []Entry{{JSON: smallEntry}}}}, nil, knownBudget)
+	b.env.Names = func(string) bool { panic("a bug") }
+	if res := b.Manifest(request, Origin{Host: "a.example"}); !res.Unavailable {
+		t.Errorf("got %+v", res)
+	}
+}

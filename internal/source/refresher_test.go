@@ -1,0 +1,492 @@
+package source
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+var errDown = errors.New("the source is down")
+
+// fixture is a refresher with a source that a test controls. It must be used
+// inside a synctest bubble.
+type fixture struct {
+	*Refresher[string]
+	t      *testing.T
+	unload context.CancelFunc
+	named  bool
+
+	mu     sync.Mutex
+	source Func
+	calls  []call
+}
+
+type call struct {
+	Request
+	at time.Time
+}
+
+func newFixture(t *testing.T, source Func) *fixture {
+	f := &fixture{t: t, source: source}
+	f.Refresher = &Refresher[string]{Policy: Policy{Refresh: 10 * time.Minute, Search: time.Hour}, Epoch: 1, Parse: func(_ string, body []byte) (string, error) {
+		switch text := string(body); {
+		case text == "panic":
+			panic("a bug")
+		case strings.HasPrefix(text, "broken"):
+			return "", errors.New(text)
+		case strings.HasPrefix(text, "poor"):
+			return text, ErrLastResort
+		default:
+			return text, nil
+		}
+	}}
+	f.Context, f.unload = context.WithCancel(t.Context())
+	return f
+}
+
+// reloaded returns the fixture of the next configuration.
+func (f *fixture) reloaded(source Func) *fixture {
+	next := newFixture(f.t, source)
+	next.Policy, next.Epoch, next.Budget, next.Store = f.Policy, f.Epoch+1, f.Budget, f.Store
+	return next
+}
+
+func (f *fixture) Read(ctx context.Context, req Request) (Result, error) {
+	f.mu.Lock()
+	f.calls = append(f.calls, call{req, time.Now()})
+	source := f.source
+	f.mu.Unlock()
+	return source(ctx, req)
+}
+
+func (f *fixture) set(source Func) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.source = source
+}
+
+func (f *fixture) seen() []call {
+	synctest.Wait()
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return slices.Clone(f.calls)
+}
+
+func (f *fixture) get(host string, s *State[string], mayWait bool) Status[string] {
+	return f.Get(NewCaller(f.t.Context(), mayWait), s, func() Job[string] { return Job[string]{Host: host, Source: f, Named: f.named} })
+}
+
+func (f *fixture) manifest(s *State[string]) string { return valueOf(f.get("a.example", s, true)) }
+func (f *fixture) page(s *State[string]) string     { return valueOf(f.get("a.example", s, false)) }
+
+// visit views a page of each host every 100 ms, for a while.
+func (f *fixture) visit(states []State[string], d time.Duration) {
+	for end := time.Now().Add(d); time.Now().Before(end); time.Sleep(100 * time.Millisecond) {
+		for i := range states {
+			f.get(fmt.Sprint(i), &states[i], false)
+			synctest.Wait()
+		}
+	}
+}
+
+func valueOf(s Status[string]) string {
+	if s.Copy == nil {
+		return ""
+	}
+	return s.Copy.Value
+}
+
+func gives(body string) Func {
+	return func(context.Context, Request) (Result, error) {
+		if body == "" {
+			return Result{Outcome: Absent}, nil
+		}
+		return Result{Outcome: Found, Body: []byte(body), Version: "v-" + body[:1]}, nil
+	}
+}
+
+func fails(err error) Func {
+	return func(context.Context, Request) (Result, error) { return Result{}, err }
+}
+
+// after ignores its context, as a careless source would.
+func after(d time.Duration, then Func) Func {
+	return func(ctx context.Context, req Request) (Result, error) {
+		time.Sleep(d)
+		return then(ctx, req)
+	}
+}
+
+func hangs(ctx context.Context, _ Request) (Result, error) {
+	<-ctx.Done()
+	return Result{}, ctx.Err()
+}
+
+func equal[T comparable](t *testing.T, what string, got, want T) {
+	t.Helper()
+	if got != want {
+		t.Errorf("%s: got %.200v, want %.200v", what, fmt.Sprint(got), fmt.Sprint(want))
+	}
+}
+
+func TestCallersShareOneReadAndPagesDoNotWait(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f, s, start := newFixture(t, after(time.Second, gives("one"))), new(State[string]), time.Now()
+		equal(t, "a page", f.page(s), "")
+		equal(t, "its wait", time.Since(start), 0)
+		var callers sync.WaitGroup
+		for range 20 {
+			callers.Go(func() { equal(t, "a manifest", f.manifest(s), "one") })
+		}
+		callers.Wait()
+		equal(t, "reads", len(f.seen()), 1)
+	})
+}
+
+func TestWhenAManifestWaits(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f, s := newFixture(t, gives("one")), new(State[string])
+		f.manifest(s)
+		f.set(after(time.Second, gives("two")))
+		time.Sleep(f.Refresh - time.Second)
+		f.manifest(s)
+		equal(t, "reads before the refresh", len(f.seen()), 1)
+
+		time.Sleep(2 * time.Second)
+		equal(t, "a copy that is just due", f.manifest(s), "one")
+		equal(t, "the version passed back", f.seen()[1].Version, "v-o")
+		time.Sleep(3 * f.Refresh)
+		f.set(after(time.Second, gives("three")))
+		equal(t, "an outdated copy", f.manifest(s), "three")
+
+		time.Sleep(3 * f.Refresh)
+		f.set(hangs)
+		start := time.Now()
+		equal(t, "a source that hangs", f.manifest(s), "three")
+		equal(t, "the wait", time.Since(start), MaxWait)
+	})
+}
+
+func TestBackOff(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f, states := newFixture(t, fails(errDown)), make([]State[string], 1)
+		f.visit(states, 4*time.Minute)
+		var gaps []time.Duration
+		calls := f.seen()
+		for i := 1; i < len(calls); i++ {
+			gaps = append(gaps, calls[i].at.Sub(calls[i-1].at))
+		}
+		equal(t, "gaps", fmt.Sprint(gaps), "[1s 2s 4s 8s 16s 32s 1m0s 1m0s]")
+
+		f.set(gives("one"))
+		f.visit(states, time.Minute)
+		f.set(fails(errDown))
+		before := len(f.seen())
+		time.Sleep(f.Refresh)
+		f.visit(states, 1500*time.Millisecond)
+		equal(t, "reads once a success has reset it", len(f.seen())-before, 2)
+		equal(t, "the last good copy", f.page(&states[0]), "one")
+	})
+}
+
+func TestRetryAfter(t *testing.T) {
+	for name, tc := range map[string]struct {
+		hosts, busy int
+		retryAfter  time.Duration
+		quietFor    time.Duration
+		reads       int
+	}{
+		"one host":            {1, 1, 3 * time.Minute, 3 * time.Minute, 1},
+		"ten minutes at most": {1, 1, 24 * time.Hour, 10 * time.Minute, 1},
+		"two among others":    {30, 2, time.Minute, time.Minute, 30},
+		"all hosts":           {30, 30, time.Minute, time.Minute, severalHosts},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				f := newFixture(t, func(ctx context.Context, req Request) (Result, error) {
+					if i, _ := strconv.Atoi(req.Host); i < tc.busy {
+						return Result{}, BusyError{429, tc.retryAfter}
+					}
+					return gives("one")(ctx, req)
+				})
+				states := make([]State[string], tc.hosts)
+				f.visit(states, tc.quietFor)
+				equal(t, "reads", len(f.seen()), tc.reads)
+				f.set(gives("one"))
+				f.visit(states, time.Second)
+				for i := range states {
+					equal(t, "afterwards", valueOf(states[i].Status()), "one")
+				}
+			})
+		})
+	}
+}
+
+func TestAReloadEndsRetryAfter(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f, s := newFixture(t, fails(BusyError{503, time.Hour})), new(State[string])
+		f.manifest(s)
+		equal(t, "after a reload", f.reloaded(gives("one")).manifest(s), "one")
+	})
+}
+
+func TestRefusedDocuments(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f, s := newFixture(t, nil), new(State[string])
+		for _, step := range []struct{ body, want, err string }{
+			{"broken 1", "", "broken 1"},
+			{"poor 1", "poor 1", ""},
+			{"poor 2", "poor 2", ""},
+			{"good", "good", ""},
+			{"poor 3", "good", ErrLastResort.Error()},
+			{"broken 2", "good", "broken 2"},
+			{"broken 2", "good", "broken 2"},
+			{"panic", "good", "reading the document panicked: a bug"},
+			{"good", "good", ""},
+			{"", "", ""},
+		} {
+			f.set(gives(step.body))
+			s.Invalidate()
+			status := f.get("a.example", s, true)
+			equal(t, step.body, valueOf(status), step.want)
+			equal(t, step.body, cmp.Or(status.Err, errors.New("")).Error(), step.err)
+		}
+	})
+}
+
+func TestInvalidationDuringARead(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f, s := newFixture(t, after(2*time.Second, gives("old"))), new(State[string])
+		var waiter sync.WaitGroup
+		waiter.Go(func() { equal(t, "a caller of the first read", f.manifest(s), "new") })
+		time.Sleep(time.Second)
+		f.set(gives("new"))
+		s.Invalidate()
+		equal(t, "at once", f.manifest(s), "new")
+		waiter.Wait()
+		equal(t, "after the first read has ended", f.page(s), "new")
+	})
+}
+
+func TestAReloadDuringARead(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		old, s := newFixture(t, after(2*time.Second, gives("unguarded"))), new(State[string])
+		old.ExpiresOnReload = true
+		old.page(s)
+		time.Sleep(time.Second)
+		next := old.reloaded(gives(""))
+		equal(t, "the new configuration", next.manifest(s), "")
+		time.Sleep(2 * time.Second)
+		equal(t, "after the old read has ended", next.page(s), "")
+
+		time.Sleep(time.Hour)
+		old.unload()
+		equal(t, "a request that outlives its configuration", old.manifest(s), "unguarded")
+		equal(t, "what that has stored", valueOf(s.Status()), "")
+	})
+}
+
+func TestOnlySomeCopiesExpireOnReload(t *testing.T) {
+	for expires, want := range map[bool]string{false: "one", true: "two"} {
+		synctest.Test(t, func(t *testing.T) {
+			f, s := newFixture(t, gives("one")), new(State[string])
+			f.ExpiresOnReload = expires
+			f.manifest(s)
+			equal(t, "after a reload", f.reloaded(gives("two")).manifest(s), want)
+		})
+	}
+}
+
+type item struct {
+	State[string]
+	weight uint32
+}
+
+func (i *item) Weight() uint32 { return i.weight }
+
+func TestEvictionDuringARead(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		evictions := 0
+		// An unread item is too heavy for its budget, so it is evicted at once.
+		cache := NewCache(1000, 10, func(string) *item { return &item{weight: 100} }, func(bool) { evictions++ })
+		f := newFixture(t, after(2*time.Second, gives("old")))
+		get := func(mayWait bool) string {
+			it := cache.Get("a")
+			return valueOf(f.Get(NewCaller(t.Context(), mayWait), &it.State, func() Job[string] {
+				return Job[string]{
+					Source: f, Hold: func() func() { return cache.Hold("a", it) },
+					OnChange: func(_, _ Status[string]) { cache.Update("a", it, true) },
+				}
+			}))
+		}
+		get(false)
+		cache.unknown.CleanUp()
+		equal(t, "evictions", evictions, 1)
+		get(false)
+		equal(t, "reads", len(f.seen()), 1)
+
+		f.set(gives("new"))
+		cache.Get("a").Invalidate()
+		equal(t, "after an invalidation", get(true), "new")
+		time.Sleep(3 * time.Second)
+		equal(t, "after the first read has ended", get(false), "new")
+		equal(t, "held items", len(cache.held), 0)
+	})
+}
+
+func TestUnknownHostsPushOutOnlyEachOther(t *testing.T) {
+	evicted := map[bool]int{}
+	cache := NewCache(1000, 1000, func(string) *item { return &item{weight: 10} }, func(known bool) { evicted[known]++ })
+	kept := cache.Get("real")
+	cache.Update("real", kept, true)
+	for i := range 10_000 {
+		cache.Get(fmt.Sprint(i))
+	}
+	cache.unknown.CleanUp()
+	equal(t, "the real host", cache.Get("real"), kept)
+	equal(t, "evictions", fmt.Sprint(evicted), "map[false:9900]")
+}
+
+func TestScopes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var n atomic.Int32
+		f := newFixture(t, func(context.Context, Request) (Result, error) {
+			result := Result{Outcome: Found, Body: []byte("one"), More: n.Add(1) == 1}
+			if n.Load() == 2 {
+				return result, errDown
+			}
+			return result, nil
+		})
+		f.visit(make([]State[string], 1), time.Hour+time.Second)
+		var scopes []Scope
+		for _, c := range f.seen() {
+			scopes = append(scopes, c.Scope)
+		}
+		equal(t, "scopes", fmt.Sprint(scopes), fmt.Sprint([]Scope{Everything, Rest, Failures, Known, Known, Known, Known, Known, Everything}))
+	})
+}
+
+// gauge counts the calls that are under way.
+type gauge struct{ now, peak, total atomic.Int32 }
+
+func (g *gauge) during(work func()) {
+	g.total.Add(1)
+	n := g.now.Add(1)
+	defer g.now.Add(-1)
+	for peak := g.peak.Load(); n > peak && !g.peak.CompareAndSwap(peak, n); {
+		peak = g.peak.Load()
+	}
+	work()
+}
+
+// searches makes 20 requests of 10 ms.
+func searches(g *gauge) Func {
+	return func(ctx context.Context, _ Request) (Result, error) {
+		Parallel(ctx, slices.Repeat([]func(){func() {
+			if Pace(ctx) == nil {
+				g.during(func() { time.Sleep(10 * time.Millisecond) })
+			}
+		}}, 20))
+		return Result{Outcome: Absent}, nil
+	}
+}
+
+var testLimits = Limits{Total: 32, BestEffort: 20, Unknown: 12, UnknownRate: 50, UnknownBurst: 500}
+
+func TestReadsAtOnce(t *testing.T) {
+	for hosts, want := range map[int]int32{1: maxParallel, 200: 32} {
+		synctest.Test(t, func(t *testing.T) {
+			var g gauge
+			f := newFixture(t, searches(&g))
+			f.Budget, f.named = NewBudget(testLimits), true
+			f.visit(make([]State[string], hosts), time.Millisecond)
+			time.Sleep(time.Minute)
+			equal(t, "peak", g.peak.Load(), want)
+			equal(t, "requests", g.total.Load(), int32(20*hosts))
+		})
+	}
+}
+
+func TestMadeUpHostsArePacedAndHoldUpNoOther(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var g gauge
+		flood := newFixture(t, searches(&g))
+		flood.Budget = NewBudget(testLimits)
+		start := time.Now()
+		for i := range 10_000 {
+			flood.get(fmt.Sprint(i), new(State[string]), false)
+			time.Sleep(time.Millisecond)
+		}
+		synctest.Wait()
+		if n, most := g.total.Load(), int32(500+50*time.Since(start)/time.Second); n > most || n < most-50 {
+			t.Errorf("%d requests, want just under %d", n, most)
+		}
+		if pending := flood.Budget.pending.Load(); pending > 1024 {
+			t.Errorf("%d reads are pending", pending)
+		}
+
+		named := flood.reloaded(searches(new(gauge)))
+		named.named, start = true, time.Now()
+		equal(t, "a named host is read", named.get("named", new(State[string]), true).Complete, true)
+		if waited := time.Since(start); waited > 200*time.Millisecond {
+			t.Errorf("a named host waited %s", waited)
+		}
+		time.Sleep(time.Minute)
+		equal(t, "reads left after the flood", flood.Budget.pending.Load(), 0)
+	})
+}
+
+func TestLargeDocumentsTakeTurnsAndHoldUpNoSmallOne(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var parsing gauge
+		f := newFixture(t, func(ctx context.Context, req Request) (Result, error) {
+			text := req.Host
+			if text != "small" {
+				text += strings.Repeat(" ", Large)
+			}
+			body, err := ReadAll(ctx, strings.NewReader(text), -1, 2*Large)
+			if err != nil {
+				return Result{}, err
+			}
+			return Result{Outcome: Found, Body: body}, nil
+		})
+		f.Budget = NewBudget(Limits{Total: 4, BestEffort: 4, Unknown: 4})
+		f.Parse = func(host string, body []byte) (string, error) {
+			if len(body) >= Large {
+				parsing.during(func() { time.Sleep(time.Second) })
+			}
+			return host, nil
+		}
+		states := make([]State[string], 10)
+		f.visit(states, time.Millisecond)
+		start := time.Now()
+		equal(t, "a small document", valueOf(f.get("small", new(State[string]), true)), "small")
+		equal(t, "its wait", time.Since(start), 0)
+
+		time.Sleep(11 * time.Second)
+		for i := range states {
+			equal(t, "a large document", valueOf(states[i].Status()), fmt.Sprint(i))
+		}
+		equal(t, "large documents at once", parsing.peak.Load(), 1)
+	})
+}
+
+func TestAPanicInParallelIsAFailure(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t, func(ctx context.Context, _ Request) (Result, error) {
+			Parallel(ctx, slices.Repeat([]func(){func() { panic("a bug") }}, 4))
+			return Result{Outcome: Absent}, nil
+		})
+		f.Budget = NewBudget(testLimits)
+		equal(t, "error", fmt.Sprint(f.get("a", new(State[string]), true).Err), "reading the document panicked: a bug")
+	})
+}
