@@ -66,7 +66,17 @@ func (b *bench) run(ctx context.Context, only string) error {
 		}
 	}
 	if selected.MatchString("tenants") {
-		return b.scale(ctx)
+		if err := b.scale(ctx); err != nil {
+			return err
+		}
+	}
+	if selected.MatchString("strain") {
+		if err := b.strain(ctx); err != nil {
+			return err
+		}
+	}
+	if selected.MatchString("strain blocks") {
+		return b.manyBlocks(ctx)
 	}
 	return nil
 }

@@ -18,6 +18,7 @@ import (
 type server struct {
 	cmd         *exec.Cmd
 	addr, admin string
+	caddyfile   string
 	startedIn   time.Duration
 }
 
@@ -30,14 +31,20 @@ func freeAddr() (string, error) {
 }
 
 func (b *bench) caddy(ctx context.Context, global, site string) (*server, error) {
+	return b.caddyWith(ctx, global, func(port string) string { return "http://:" + port + " {\n" + site + "\n}\n" })
+}
+
+// caddyWith starts a Caddy whose site blocks are made for its port.
+func (b *bench) caddyWith(ctx context.Context, global string, sites func(port string) string) (*server, error) {
 	addr, addrErr := freeAddr()
 	admin, adminErr := freeAddr()
 	_, port, _ := net.SplitHostPort(addr)
-	config := fmt.Sprintf("{\nadmin %s\npersist_config off\nauto_https off\ndefault_bind 127.0.0.1\nstorage file_system data\n%s\n}\nhttp://:%s {\n%s\n}\n", admin, global, port, site)
+	config := fmt.Sprintf("{\nadmin %s\npersist_config off\nauto_https off\ndefault_bind 127.0.0.1\nstorage file_system data\n%s\n}\n%s", admin, global, sites(port))
 	if err := errors.Join(addrErr, adminErr, b.write("Caddyfile", config)); err != nil {
 		return nil, err
 	}
-	s := &server{cmd: exec.CommandContext(ctx, "./caddy", "run", "--config", "Caddyfile"), addr: addr, admin: admin}
+	s := &server{cmd: exec.CommandContext(ctx, "./caddy", "run", "--config", "Caddyfile"), addr: addr, admin: admin, caddyfile: config}
+	s.cmd.Env = append(os.Environ(), "XDG_DATA_HOME="+filepath.Join(b.dir, "data-"+port))
 	return s, b.start(s)
 }
 
@@ -69,7 +76,7 @@ func (b *bench) start(s *server) error {
 	if err := s.cmd.Start(); err != nil {
 		return err
 	}
-	for ; time.Since(began) < 20*time.Second; time.Sleep(time.Millisecond) {
+	for ; time.Since(began) < 2*time.Minute; time.Sleep(time.Millisecond) {
 		if conn, err := net.Dial("tcp", s.addr); err == nil {
 			s.startedIn = time.Since(began)
 			return conn.Close()
@@ -95,6 +102,34 @@ func (s *server) cpuSeconds() float64 {
 		total += nanoseconds
 	}
 	return total / 1e9
+}
+
+// peakMegabytes returns the most resident memory that the process has had.
+func (s *server) peakMegabytes() float64 {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", s.cmd.Process.Pid))
+	_, after, _ := strings.Cut(string(status), "VmHWM:")
+	var kibibytes float64
+	_, _ = fmt.Sscan(after, &kibibytes)
+	return kibibytes * 1024 / 1e6
+}
+
+// reload loads the first Caddyfile again, with changes.
+func (s *server) reload(ctx context.Context, changes *strings.Replacer) error {
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+s.admin+"/load", strings.NewReader(changes.Replace(s.caddyfile)))
+	if err != nil {
+		return err
+	}
+	req.Header.Set("Content-Type", "text/caddyfile")
+	req.Close = true
+	resp, err := client.Do(req)
+	if err != nil {
+		return err
+	}
+	defer resp.Body.Close()
+	if resp.StatusCode != http.StatusOK {
+		return fmt.Errorf("reloading: %s", resp.Status)
+	}
+	return nil
 }
 
 var client = &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: connections}, Timeout: time.Minute}

@@ -89,7 +89,20 @@ func New(cfg Config, env Environment) (*Block, error) {
 }
 
 // site returns what is kept for a host.
-func (b *Block) site(host string) *site { return b.env.Cache.sites().Get(b.key(host)) }
+func (b *Block) site(host string) *site {
+	if !b.perHost {
+		return &b.env.Cache.only
+	}
+	return b.env.Cache.sites().Get(host)
+}
+
+// cached is site for a host that may never have been asked for.
+func (b *Block) cached(host string) (*site, bool) {
+	if !b.perHost {
+		return &b.env.Cache.only, true
+	}
+	return b.env.Cache.sites().Find(host)
+}
 
 func (b *Block) key(host string) string {
 	if b.perHost {

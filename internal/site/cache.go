@@ -23,6 +23,8 @@ const (
 type Cache struct {
 	// sites is made on first use, since a configuration may have thousands of blocks.
 	sites func() *source.Cache[*site]
+	// only is the one site of a block that serves the same to all hosts.
+	only site
 }
 
 // NewCache returns an empty cache for blocks with cfg. onEvict is told whether an
@@ -40,7 +42,7 @@ func newCache(known, unknown uint64, hasApp bool, onEvict func(known bool)) *Cac
 		s.weight.Store(siteOverhead)
 		return s
 	}
-	return &Cache{sync.OnceValue(func() *source.Cache[*site] { return source.NewCache(known, unknown, newSite, onEvict) })}
+	return &Cache{sites: sync.OnceValue(func() *source.Cache[*site] { return source.NewCache(known, unknown, newSite, onEvict) })}
 }
 
 // site is all that is kept for one host. There may be 100,000, so it is small.
@@ -61,11 +63,14 @@ func (s *site) Weight() uint32 { return s.weight.Load() }
 // updateCache recomputes a site's size, and moves it to the budget that it
 // belongs in. The block's own entries do not show that a host is real.
 func (b *Block) updateCache(s *site) {
+	if !b.perHost {
+		return
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	tenant := s.tenant.Status()
 	weight := siteOverhead + len(s.host) + tenant.Weight()
-	known := !b.perHost || tenant.Copy != nil || b.env.Names(s.host)
+	known := tenant.Copy != nil || b.env.Names(s.host)
 	if s.app != nil {
 		app := s.app.Status()
 		weight, known = weight+appOverhead+app.Weight(), known || app.Copy != nil

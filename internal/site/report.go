@@ -41,7 +41,7 @@ type SourceReport struct {
 
 // LastOrigin returns the origin under which a host was last asked for.
 func (b *Block) LastOrigin(host string) (Origin, bool) {
-	s, ok := b.env.Cache.sites().Find(b.key(host))
+	s, ok := b.cached(host)
 	if !ok {
 		return Origin{}, false
 	}

@@ -125,9 +125,9 @@ func (l *lookup) resolve(needsRendered bool) Resolution {
 // build renders and caches a manifest, sharing the work with other requests. It
 // returns nil if the caller cannot wait that long. No page waits for a large one.
 func (b *Block) build(c source.Caller, s *site, in inputs) *Rendered {
-	key, large := fmt.Sprint(s.host, in.sum(), in.origin), in.size() >= source.Large
+	key, large := fmt.Sprint(in.host, in.sum(), in.origin), in.size() >= source.Large
 	if large { // of which a client must not start one for each port
-		key = s.host
+		key = in.host
 	}
 	for {
 		done := b.builds.DoChan(key, func() (any, error) {
@@ -168,7 +168,7 @@ const lastMoment = time.Second
 func (b *Block) render(s *site, in *inputs) (rendered *Rendered) {
 	defer func() {
 		if cause := recover(); cause != nil {
-			b.env.Log.Error("building the manifest panicked", zap.String("host", s.host), zap.Any("cause", cause), zap.Stack("stack"))
+			b.env.Log.Error("building the manifest panicked", zap.String("host", in.host), zap.Any("cause", cause), zap.Stack("stack"))
 			rendered = nil
 		}
 	}()
@@ -177,9 +177,9 @@ func (b *Block) render(s *site, in *inputs) (rendered *Rendered) {
 	}
 	a := b.assemble(in)
 	rendered = render(a, in)
-	b.log.operator(s.host, a.ofOperator)
+	b.log.operator(in.host, a.ofOperator)
 	if s.keep(rendered) {
-		b.log.own(s.host, a.ofTenant, a.ofApp)
+		b.log.own(in.host, a.ofTenant, a.ofApp)
 	}
 	b.updateCache(s)
 	return rendered

@@ -147,7 +147,7 @@ func (b *Block) Expire(ctx context.Context, host string) {
 	if b.tenants == nil {
 		return
 	}
-	if _, cached := b.env.Cache.sites().Find(host); !cached && !b.tenants.Store.Has(host) {
+	if _, cached := b.cached(host); !cached && !b.tenants.Store.Has(host) {
 		return
 	}
 	origin, inUse := b.LastOrigin(host)
