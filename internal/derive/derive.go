@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"iter"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -53,6 +54,15 @@ type Document struct {
 	// media type stands for.
 	Self *manifest.Entry
 
+	// Endpoints are the addresses that the document sends clients to, at most 20.
+	// Each is an absolute URL or starts with a slash.
+	Endpoints []string
+	// Operation is the path of one operation of an OpenAPI file, such as /tickets/{id}.
+	Operation string
+	// Fingerprint is equal for one document in JSON and in YAML, wherever it is
+	// served and whatever the order of its members.
+	Fingerprint string
+
 	// A catalog keeps its text, so that findings on a stored copy have the same lines.
 	host, text string
 }
@@ -65,25 +75,33 @@ func Read(body []byte, at Location) (*Document, error) {
 	if !bytes.HasPrefix(start, []byte("{")) {
 		return readYAML(start, at)
 	}
-	root, err := jsondoc.Parse(text, maxDepth)
-	if err != nil {
-		return nil, err
+	root, notJSON := jsondoc.Parse(text, maxDepth)
+	if notJSON != nil {
+		return nil, notJSON
 	}
 	doc := index(root)
+	var out *Document
 	switch doc.kind(at) {
 	case OpenAPI:
-		return single(OpenAPI, openAPI(doc, manifest.TypeOpenAPI, at), at), nil
+		return openAPI(doc, manifest.TypeOpenAPI, at), nil
 	case MCP:
-		return single(MCP, mcpCard(doc, at), at), nil
+		out = single(MCP, mcpCard(doc, at), at)
+		out.Endpoints = mcpEndpoints(doc, at)
 	case A2A:
-		return single(A2A, agentCard(doc, at), at), nil
+		out = single(A2A, agentCard(doc, at), at)
+		out.Endpoints = agentEndpoints(doc, at)
 	case Skills:
-		return skillsIndex(doc, at), nil
+		out = skillsIndex(doc, at)
 	case Catalog:
-		return catalog(body, at)
+		var err error
+		if out, err = catalog(body, at); err != nil {
+			return nil, err
+		}
 	default:
 		return nil, ErrUnknown
 	}
+	out.Fingerprint = jsonFingerprint(root)
+	return out, nil
 }
 
 // object holds a JSON object's members, so that a large one is scanned once.
@@ -94,6 +112,15 @@ func index(value gjson.Result) object {
 		return nil
 	}
 	return value.Map()
+}
+
+// members yields the members of an object in order, and nothing of another value.
+func members(value gjson.Result) iter.Seq2[string, gjson.Result] {
+	return func(yield func(string, gjson.Result) bool) {
+		if value.IsObject() {
+			value.ForEach(func(key, member gjson.Result) bool { return yield(key.Str, member) })
+		}
+	}
 }
 
 func (o object) has(names ...string) bool {

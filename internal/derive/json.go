@@ -16,11 +16,15 @@ type storedDocument struct {
 	// Manifest is the app's own manifest as it was sent, or else the derived entries.
 	Manifest string            `json:"manifest"`
 	Findings manifest.Findings `json:"findings,omitempty"`
+
+	Endpoints   []string `json:"endpoints,omitempty"`
+	Operation   string   `json:"operation,omitempty"`
+	Fingerprint string   `json:"fingerprint,omitempty"`
 }
 
 // MarshalJSON writes what is needed to have the document back without its source.
 func (d *Document) MarshalJSON() ([]byte, error) {
-	stored := storedDocument{Kind: d.Kind, Path: d.Manifest.File}
+	stored := storedDocument{Kind: d.Kind, Path: d.Manifest.File, Endpoints: d.Endpoints, Operation: d.Operation, Fingerprint: d.Fingerprint}
 	if d.Kind == Catalog {
 		stored.Host, stored.Manifest = d.host, d.text
 	} else {
@@ -39,6 +43,7 @@ func (d *Document) UnmarshalJSON(data []byte) error {
 		doc, err := catalog([]byte(stored.Manifest), Location{Host: stored.Host, Path: stored.Path})
 		if err == nil {
 			*d = *doc
+			d.Fingerprint = stored.Fingerprint
 		}
 		return err
 	}
@@ -47,7 +52,10 @@ func (d *Document) UnmarshalJSON(data []byte) error {
 		return fmt.Errorf("the stored entries are unusable: %w", findings.Err())
 	}
 	m.Host = nil
-	*d = Document{Kind: stored.Kind, Manifest: m, Findings: stored.Findings}
+	*d = Document{
+		Kind: stored.Kind, Manifest: m, Findings: stored.Findings,
+		Endpoints: stored.Endpoints, Operation: stored.Operation, Fingerprint: stored.Fingerprint,
+	}
 	if d.Kind != Skills && len(m.Entries) == 1 {
 		d.Self = &m.Entries[0]
 	}

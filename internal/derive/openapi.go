@@ -4,18 +4,15 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/tidwall/gjson"
-
 	"github.com/caddyard/caddy-ard/manifest"
 )
 
 var (
 	// Titles that frameworks put in when the author gives none.
 	placeholderTitles = []string{"", "FastAPI", "OpenAPI definition"}
-	methods           = []string{"get", "put", "post", "delete", "options", "head", "patch", "trace", "query"}
 )
 
-func openAPI(doc object, mediaType string, at Location) manifest.Entry {
+func openAPI(doc object, mediaType string, at Location) *Document {
 	info := index(doc["info"])
 	e := manifest.Entry{
 		Type:        mediaType,
@@ -33,13 +30,14 @@ func openAPI(doc object, mediaType string, at Location) manifest.Entry {
 	}
 	var summariesByTag [][]string
 	groups := map[string]int{}
-	for _, operation := range operations(doc["paths"]) {
-		ids.add(label(operation["operationId"]))
-		own := texts(operation["tags"])
+	all := operations(doc)
+	for _, operation := range all {
+		ids.add(operation.id)
+		own := operation.tags
 		for _, tag := range own {
 			tags.add(shorten(tag, maxLabel))
 		}
-		if operation["deprecated"].Bool() {
+		if operation.deprecated {
 			continue
 		}
 		tag := cmp.Or(own...)
@@ -47,22 +45,10 @@ func openAPI(doc object, mediaType string, at Location) manifest.Entry {
 			groups[tag] = len(summariesByTag)
 			summariesByTag = append(summariesByTag, nil)
 		}
-		summariesByTag[groups[tag]] = append(summariesByTag[groups[tag]], operation["summary"].Str)
+		summariesByTag[groups[tag]] = append(summariesByTag[groups[tag]], operation.summary)
 	}
 	e.Capabilities, e.Tags, e.Queries = ids.items, tags.items, queries(summariesByTag)
-	return e
-}
-
-func operations(paths gjson.Result) []object {
-	var all []object
-	paths.ForEach(func(_, item gjson.Result) bool {
-		item.ForEach(func(method, operation gjson.Result) bool {
-			if slices.Contains(methods, method.Str) {
-				all = append(all, index(operation))
-			}
-			return len(all) < maxItems
-		})
-		return len(all) < maxItems
-	})
-	return all
+	out := single(OpenAPI, e, at)
+	out.Endpoints, out.Operation, out.Fingerprint = openAPIEndpoints(doc, at), firstPath(all), openAPIFingerprint(doc, all)
+	return out
 }

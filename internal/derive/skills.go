@@ -59,7 +59,6 @@ func skill(about object) (manifest.Entry, bool) {
 
 // skillURL resolves ref against the index. Checking the entry catches a bad one.
 func skillURL(ref string, at Location) string {
-	const maxURL = 2000
 	base, err := url.Parse(at.Final)
 	if err != nil || len(ref) > maxURL {
 		return ""

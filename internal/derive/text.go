@@ -57,6 +57,11 @@ func head(text string, limit int) string {
 	return text[:limit]
 }
 
+// opening returns as much of a text as its first sentence is looked for in.
+func opening(text string) string {
+	return head(strings.TrimSpace(text), 4*maxQuery)
+}
+
 // shorten puts text on one line of at most limit bytes. The result is a copy,
 // which does not keep the whole document in memory.
 func shorten(text string, limit int) string {

@@ -35,7 +35,9 @@ func readYAML(text []byte, at Location) (*Document, error) {
 			return nil, err
 		}
 		if e, ok := skill(about); ok {
-			return single(Skill, e, at), nil
+			out := single(Skill, e, at)
+			out.Fingerprint = textFingerprint(text)
+			return out, nil
 		}
 		return nil, ErrUnknown
 	}
@@ -50,7 +52,7 @@ func readYAML(text []byte, at Location) (*Document, error) {
 		if doc.kind(at) != OpenAPI {
 			break
 		}
-		return single(OpenAPI, openAPI(doc, manifest.TypeOpenAPIYAML, at), at), nil
+		return openAPI(doc, manifest.TypeOpenAPIYAML, at), nil
 	}
 	return nil, ErrUnknown
 }
@@ -73,15 +75,17 @@ func parseYAML(text []byte) (object, error) {
 	if len(root.Content) == 0 {
 		return nil, ErrUnknown
 	}
-	// An operation's tags are the deepest thing read: paths, path, method, tags, tag.
-	const depth = 5
 	var c converter
-	c.value(root.Content[0], depth)
+	c.value(root.Content[0], rootDepth)
 	if c.spent() {
 		return nil, errors.New("the YAML's aliases expand it past the limit of 16 MiB")
 	}
 	return index(gjson.Parse(c.out.String())), nil
 }
+
+// rootDepth reaches the deepest thing read, which is a tag in a shared path item:
+// components, pathItems, name, method, tags, tag. The rest needs one level less.
+const rootDepth = 6
 
 // maxNodes bounds the parser's memory: it takes some 250 bytes for each node,
 // which two bytes of text can make.
@@ -135,7 +139,11 @@ func (c *converter) members(n *yaml.Node, depth, merges int) {
 		case key.Tag != "!!merge":
 			c.separate()
 			c.out.WriteString(jsondoc.Quote(key.Value) + ":")
-			c.value(value, depth-1)
+			if depth == rootDepth && key.Value != "components" {
+				c.value(value, depth-2)
+			} else {
+				c.value(value, depth-1)
+			}
 		case value.Kind == yaml.SequenceNode:
 			merged = append(merged, value.Content...)
 			c.steps += 1 + len(value.Content)
