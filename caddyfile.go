@@ -70,6 +70,7 @@ func parseDirective(h httpcaddyfile.Helper) ([]httpcaddyfile.ConfigValue, error)
 //		}
 //		file     <path or glob>
 //		discover [<more paths...>]
+//		exclude  <name or /path...>
 //		tenant   <source> ...
 //		refresh  <duration>
 //		persist  off
@@ -81,7 +82,7 @@ func parseDirective(h httpcaddyfile.Helper) ([]httpcaddyfile.ConfigValue, error)
 //		agentmap
 //	}
 //
-// entry, file, query, metadata and member may repeat.
+// entry, file, exclude, query, metadata and member may repeat.
 func (h *Handler) UnmarshalCaddyfile(d *caddyfile.Dispenser) error {
 	d.Next()
 	p := &parser{d: d, tokens: map[place][]caddyfile.Token{{}: {d.Token()}}}
@@ -184,6 +185,7 @@ func (p *parser) options(h *Handler) directive.Options {
 		"entry":       {Parse: func() error { return p.entry(h) }, Repeats: true},
 		"file":        p.texts("file", "file <path or glob>, one to a line", &h.Files),
 		"discover":    p.list("discover", "discover [<paths...>]", 0, func(paths []string) { h.Discover = &Discover{Paths: paths} }),
+		"exclude":     {Repeats: true, Parse: p.list("exclude", "exclude <name or /path...>", 1, func(args []string) { h.Exclude = append(h.Exclude, args...) }).Parse},
 		"tenant":      {Parse: func() error { return p.tenant(h) }},
 		"refresh":     {Parse: func() error { return p.refresh(h) }},
 		"legacy":      p.text("legacy", "legacy redirect|serve|off", &h.Legacy),

@@ -22,6 +22,7 @@ import (
 type compiled struct {
 	site                site.Config
 	tagPaths, dataPaths caddyhttp.MatchPath
+	exclude             site.Exclusions
 
 	// A finding's Member is an option or a member of the manifest, and its Line is
 	// that of its entry in site.InlineConfig, or zero.
@@ -50,6 +51,8 @@ func (h *Handler) compile() *compiled {
 		c.at = manifest.Place{Line: site.FirstEntryLine + i, Entry: e.Name}
 		c.site.Inline.Entries = append(c.site.Inline.Entries, c.entry(e))
 	}
+	c.at = manifest.Place{}
+	c.exclude = c.exclusions(h)
 	for _, f := range c.site.Inline.Check(c.site.Identity).Only(manifest.Error) {
 		// A value that could not be resolved has been reported as that.
 		if !slices.ContainsFunc(c.findings, func(g manifest.Finding) bool { return g.Code == "" && g.Line == f.Line && g.Member == f.Member }) {

@@ -46,6 +46,10 @@ type Handler struct {
 	// If set, the documents that the app already serves are listed.
 	Discover *Discover `json:"discover,omitempty"`
 
+	// The names of entries that discover leaves out, and the paths that it never
+	// asks for. They take `*` as Caddy's path matcher does.
+	Exclude []string `json:"exclude,omitempty"`
+
 	// Where each host's own document is. If set, a host without one gets nothing.
 	TenantRaw json.RawMessage `json:"tenant,omitempty" caddy:"namespace=http.ard.tenants inline_key=source"`
 
@@ -104,6 +108,7 @@ func (h *Handler) Provision(ctx caddy.Context) error {
 
 	env, err := h.environment(ctx, c.site)
 	if err == nil {
+		env.Exclude = c.exclude
 		h.sites, err = site.New(c.site, env)
 	}
 	return err

@@ -41,7 +41,8 @@ type Entry struct {
 	DataFile string `json:"data_file,omitempty"`
 
 	// The path at which the app serves the document. It becomes the URL, and the
-	// document fills in the members that are missing here.
+	// document fills in the members that are missing here. If the path is that of an
+	// MCP server, the entry gets a card for it as its data.
 	From string `json:"from,omitempty"`
 
 	// What the resource does.

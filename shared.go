@@ -51,7 +51,7 @@ func (h *Handler) environment(ctx caddy.Context, cfg site.Config) (env site.Envi
 		server = new(caddyhttp.Server)
 	}
 	routed := share(h, server, func() *routes.Server { return routes.New(server) })
-	env = site.Environment{Log: h.logger, Listeners: fmt.Sprint(server.Listen), Names: routed.Names}
+	env = site.Environment{Log: h.logger, Listeners: fmt.Sprint(server.Listen), Names: routed.Names, Prefixes: routed.Prefixes}
 	env.Client = func(r *http.Request) discover.AnonymousClient {
 		listener, _ := r.Context().Value(http.LocalAddrContextKey).(net.Addr)
 		return discover.AnonymousClient{Server: routed, Listener: listener, TLS: r.TLS != nil}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"net/url"
 	"slices"
 	"strings"
 
@@ -130,6 +131,10 @@ func (c *checker) document(e *Entry) {
 		c.add(Error, codeNoURLOrData, memberURL, "there is neither a url nor data", "add the url of the document that describes the resource")
 	}
 	c.url(memberURL, e.URL)
+	if u, err := url.Parse(e.URL); err == nil && e.Type == TypeMCP && strings.HasSuffix(strings.TrimSuffix(u.Path, "/"), "/mcp") && !strings.Contains(u.Path, "/.well-known/") {
+		c.add(Warning, codeURLIsEndpoint, memberURL, "url "+quote(e.URL)+" looks like the MCP server itself, and not its card",
+			"in an entry of the ard directive, write from "+clip(u.EscapedPath())+" in place of url; elsewhere, point url at the server card")
+	}
 	if e.Data == nil {
 		return
 	}

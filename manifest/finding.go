@@ -67,6 +67,7 @@ const (
 	codeSlash         Code = "identifier-slash"
 	codeUnusualType   Code = "unusual-type"
 	codePrivateURL    Code = "private-url"
+	codeURLIsEndpoint Code = "url-is-endpoint"
 	codeScheme        Code = "unusual-scheme"
 	codeHostUnnamed   Code = "host-unnamed"
 	codeLarge         Code = "large-manifest"

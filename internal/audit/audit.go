@@ -25,6 +25,7 @@ const (
 	codeSecond        manifest.Code = "second-manifest"
 	codeURLIsPage     manifest.Code = "url-is-page"
 	codeDeadURL       manifest.Code = "dead-url"
+	codeDeadEndpoint  manifest.Code = "dead-endpoint"
 	codeLockedURL     manifest.Code = "locked-url"
 	codeBlockedURL    manifest.Code = "blocked-url"
 	codeUncheckedURL  manifest.Code = "unchecked-url"

@@ -2,7 +2,6 @@ package audit
 
 import (
 	"bytes"
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -11,7 +10,7 @@ import (
 )
 
 func (c *siteCheck) verify(a answer) (*manifest.Manifest, manifest.Findings) {
-	return manifest.Verify(show(a.url), a.body, cmp.Or(c.opts.Publisher, manifest.PublisherFor(a.url.Host)))
+	return manifest.Verify(show(a.url), a.body, c.publisher(a.url))
 }
 
 // content judges what the manifest says. It returns nil if that cannot be parsed.

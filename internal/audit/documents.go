@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
 	"net/url"
 	"slices"
 	"strings"
@@ -21,18 +22,21 @@ import (
 
 const maxURLs = 1000
 
-// reference is a URL, and what an entry says is there.
-type reference struct{ url, mediaType string }
+// reference is an entry's URL or data, and what the entry says that is.
+type reference struct{ url, data, mediaType string }
 
-// verdict is a finding that has no place yet. The zero verdict is a pass.
+func referenceOf(e manifest.Entry) reference { return reference{e.URL, string(e.Data), e.Type} }
+
+// verdict is a finding that has no place yet.
 type verdict struct {
 	severity     manifest.Severity
 	code         manifest.Code
 	message, fix string
 }
 
-// documents fetches each entry's url, once however many entries have it.
-func (c *siteCheck) documents(ctx context.Context, m *manifest.Manifest) {
+// documents checks each entry's url or data, once however many entries have it.
+// at is where the manifest is.
+func (c *siteCheck) documents(ctx context.Context, m *manifest.Manifest, at *url.URL) {
 	ctx, cancel := context.WithTimeout(ctx, phaseTimeout)
 	defer cancel()
 	var todo []reference
@@ -40,18 +44,19 @@ func (c *siteCheck) documents(ctx context.Context, m *manifest.Manifest) {
 	for _, e := range m.Entries {
 		// Any other URL has a finding already, or is not one to fetch.
 		u, err := url.Parse(e.URL)
-		if ref := (reference{e.URL, e.Type}); err == nil && u.Host != "" && strings.HasPrefix(u.Scheme, "http") && !listed[ref] {
+		fetchable := err == nil && u.Host != "" && strings.HasPrefix(u.Scheme, "http")
+		if ref := referenceOf(e); (fetchable || e.URL == "" && slices.Contains(derivable, e.Type)) && !listed[ref] {
 			listed[ref], todo = true, append(todo, ref)
 		}
 	}
 
 	var mu sync.Mutex
-	verdicts := map[reference]verdict{}
+	verdicts := map[reference][]verdict{}
 	var fetches errgroup.Group
 	fetches.SetLimit(maxFetches)
 	for _, ref := range todo[:min(len(todo), maxURLs)] {
 		fetches.Go(func() error {
-			v := c.document(ctx, ref)
+			v := c.reference(ctx, ref, at)
 			mu.Lock()
 			defer mu.Unlock()
 			if ctx.Err() == nil {
@@ -64,8 +69,14 @@ func (c *siteCheck) documents(ctx context.Context, m *manifest.Manifest) {
 	_ = fetches.Wait() // none fails
 
 	for i, e := range m.Entries {
-		if v := verdicts[reference{e.URL, e.Type}]; v.code != "" {
-			c.add(v.severity, v.code, m.Place(i, "url"), v.message, v.fix)
+		for _, v := range verdicts[referenceOf(e)] {
+			place := m.Place(i, "url")
+			if e.URL == "" {
+				place = m.Place(i, "data")
+			}
+			// A URL that looks like an endpoint has a warning already, which the facts replace.
+			c.Findings = slices.DeleteFunc(c.Findings, func(f manifest.Finding) bool { return f.Code == v.code && f.Place == place && f.Severity != v.severity })
+			c.add(v.severity, v.code, place, v.message, v.fix)
 		}
 		if is := inlineMismatch(e); is != "" {
 			c.add(manifest.Error, codeTypeMismatch, m.Place(i, "data"), fmt.Sprintf("data is not %.130s: it is %s", e.Type, is), "correct the type, or put the right document in data")
@@ -84,11 +95,32 @@ func (o Options) progress(done, total int) {
 	}
 }
 
-func (c *siteCheck) document(ctx context.Context, ref reference) verdict {
-	target, _ := url.Parse(ref.url) // as it did when it was listed
-	mediaType := field.MediaType([]string{ref.mediaType})
-	a := c.client.get(ctx, target, field.AcceptJSON, derive.MaxBytes)
-	name := show(target)
+func (c *siteCheck) reference(ctx context.Context, ref reference, at *url.URL) []verdict {
+	body, mediaType := []byte(ref.data), field.MediaType([]string{ref.mediaType})
+	if ref.url != "" {
+		target, _ := url.Parse(ref.url) // as it did when it was listed
+		a := c.client.get(ctx, target, field.AcceptJSON, derive.MaxBytes)
+		if v := judge(a, show(target), mediaType); v.code != "" {
+			if mediaType == manifest.TypeMCP && a.status != http.StatusNotFound && c.connect(ctx, target) == nil {
+				v = verdict{manifest.Error, "url-is-endpoint", show(target) + " is the MCP server itself, and not its card",
+					"in Caddy, write from " + target.Path + " in place of url; elsewhere, point url at the server card"}
+			}
+			return []verdict{v}
+		}
+		body, at = a.body, a.url
+	}
+	if !slices.Contains(derivable, mediaType) || len(body) > derive.MaxBytes {
+		return nil
+	}
+	doc, err := derive.Read(body, derive.Location{Path: at.RequestURI()})
+	if err != nil {
+		return nil
+	}
+	return c.addresses(ctx, doc, at)
+}
+
+// judge returns the zero verdict if an answer is a document of the right type.
+func judge(a answer, name, mediaType string) verdict {
 	switch {
 	case errors.Is(a.err, errPrivate):
 		return verdict{manifest.Error, codeBlockedURL, name + " was not fetched: " + a.failure(), "use the document's public URL"}

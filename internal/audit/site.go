@@ -78,7 +78,7 @@ func Site(ctx context.Context, target *url.URL, opts Options) (Report, error) {
 	c.delivery(served)
 	if m := c.content(served); m != nil {
 		c.compare(served, m, pointedAt)
-		c.documents(ctx, m)
+		c.documents(ctx, m, served.url)
 		c.search(ctx, m, opts)
 	}
 	return c.Report, ctx.Err()

@@ -12,11 +12,13 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/caddyard/caddy-ard/internal/field"
 	"github.com/caddyard/caddy-ard/internal/hostname"
+	"github.com/caddyard/caddy-ard/internal/source"
 )
 
 // clientAddress is an address that no guard has reason to trust (RFC 5737). It is
@@ -27,7 +29,8 @@ const clientAddress = "192.0.2.1:49152"
 const maxAbandoned = 32
 
 var (
-	errAborted   = errors.New("the request was aborted")
+	errAborted   = noDocumentError("the request was aborted")
+	errExcluded  = noDocumentError("excluded")
 	errCutShort  = errors.New("the answer was cut short")
 	errAbandoned = errors.New("not asked, since too many earlier requests have not ended")
 )
@@ -44,6 +47,10 @@ type AnonymousClient struct {
 	// IsPublic reports whether a URL is on the site's public origin, which a CDN or
 	// a TLS terminator may make another than the above.
 	IsPublic func(*url.URL) bool
+	// Public, if set, is the origin that a proxy tells the app in place of the listener's.
+	Public *url.URL
+	// Excludes reports whether a path must not be asked for.
+	Excludes func(path string) bool
 	// Abandoned counts the handlers that still run after their request has ended.
 	Abandoned *atomic.Int32
 	// OnResponse, if set, is told of each request. The status is zero for an error.
@@ -55,10 +62,16 @@ type anonymousKey struct{}
 // IsAnonymous reports whether a request comes from an AnonymousClient.
 func IsAnonymous(r *http.Request) bool { return r.Context().Value(anonymousKey{}) != nil }
 
+// PublicOrigin returns the Public of the AnonymousClient that a request comes from, or nil.
+func PublicOrigin(r *http.Request) *url.URL {
+	public, _ := r.Context().Value(anonymousKey{}).(*url.URL)
+	return public
+}
+
 // Request returns the GET for target, as the server receives it. ctx must not
 // stem from a client's request.
 func (c AnonymousClient) Request(ctx context.Context, target *url.URL) *http.Request {
-	ctx = context.WithValue(ctx, anonymousKey{}, struct{}{})
+	ctx = context.WithValue(ctx, anonymousKey{}, c.Public)
 	r := &http.Request{
 		Method: http.MethodGet, URL: &url.URL{Path: target.Path, RawPath: target.RawPath, RawQuery: target.RawQuery},
 		RequestURI: target.RequestURI(), Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1,
@@ -99,11 +112,38 @@ func (c AnonymousClient) isOwn(u *url.URL) bool {
 	return sameScheme && name == c.Host && (port == 0 || port == c.port()) || c.IsPublic(u)
 }
 
+// ownPath returns the path of a reference in a document, if that is to this site.
+// The scheme may differ, since the app need not know of a TLS terminator.
+func (c AnonymousClient) ownPath(base, ref string) (string, bool) {
+	u, err := url.Parse(ref)
+	if from, baseErr := url.Parse(base); err == nil && baseErr == nil {
+		u = from.ResolveReference(u)
+		name, port, _ := hostname.Split(u.Host)
+		return u.RequestURI(), c.isOwn(u) || strings.HasPrefix(u.Scheme, "http") && name == c.Host && (port == 0 || port == c.port())
+	}
+	return "", false
+}
+
+// origin returns the scheme and Host that the routes see.
+func (c AnonymousClient) origin() string {
+	r := c.Request(context.Background(), &url.URL{})
+	if r.TLS != nil {
+		return "https://" + r.Host
+	}
+	return "http://" + r.Host
+}
+
 // RoundTrip runs the handlers in a goroutine of their own, so that it returns at
 // the request's deadline whatever they do.
 func (c AnonymousClient) RoundTrip(req *http.Request) (*http.Response, error) {
-	if c.Abandoned.Load() >= maxAbandoned {
+	switch {
+	case c.Excludes(req.URL.Path):
+		return nil, errExcluded
+	case c.Abandoned.Load() >= maxAbandoned:
 		return nil, errAbandoned
+	}
+	if err := source.Pace(req.Context()); err != nil {
+		return nil, err
 	}
 	ctx, cancel := context.WithCancel(req.Context())
 	r := c.Request(ctx, req.URL)

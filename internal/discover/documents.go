@@ -1,20 +1,33 @@
 package discover
 
 import (
+	"cmp"
 	"encoding/json"
+	"net/http"
 	"slices"
 
 	"github.com/caddyard/caddy-ard/internal/derive"
 	"github.com/caddyard/caddy-ard/internal/source"
+	"github.com/caddyard/caddy-ard/manifest"
 )
 
-// Document is what was derived from the document at one path.
+// Document is what was derived from one probe, and what becomes of it.
 type Document struct {
-	Path string `json:"path"`
+	Probe
 	// Listed means that discover publishes it. Second means that it does not,
-	// because an earlier path has a document of the same kind.
-	Listed   bool             `json:"listed,omitempty"`
-	Second   bool             `json:"second,omitempty"`
+	// because an earlier document of its kind is under the same prefix.
+	Listed bool `json:"listed,omitempty"`
+	Second bool `json:"second,omitempty"`
+	// Name is that of its entry, unless that is the one in Document.
+	Name string `json:"name,omitempty"`
+	// Linked means that it was found through a link.
+	Linked bool `json:"linked,omitempty"`
+	// Stripped is the prefix that the app does not see of its path, if any.
+	Stripped string `json:"stripped,omitempty"`
+	// ToolsFrom is the probe that has the tools of an MCP card.
+	ToolsFrom *Probe `json:"tools_from,omitempty"`
+	// Remote is set for a live MCP server.
+	Remote   *derive.Remote   `json:"remote,omitempty"`
 	Document *derive.Document `json:"document"`
 }
 
@@ -36,50 +49,89 @@ func DecodeDocuments(encoded []byte) (ds Documents, err error) {
 	return slices.DeleteFunc(ds, func(d Document) bool { return d.Document == nil }), err
 }
 
-// At returns the document at a path, or nil.
-func (ds Documents) At(path string) *derive.Document {
-	if i := slices.IndexFunc(ds, func(d Document) bool { return d.Path == path }); i >= 0 {
-		return ds[i].Document
+func (ds Documents) find(probe Probe) *Document {
+	if i := slices.IndexFunc(ds, func(d Document) bool { return d.Probe == probe }); i >= 0 {
+		return &ds[i]
 	}
 	return nil
 }
 
-// encodeReads returns a Scanner's version. It is compressed, since every host has one.
-func encodeReads(reads []Read) string {
-	encoded, _ := json.Marshal(reads) // which has only strings and numbers to write
+// At returns the document or the MCP server at a path, or nil.
+func (ds Documents) At(path string) *Document {
+	return cmp.Or(ds.find(Probe{Path: path}), ds.find(Probe{Path: path, Live: true}))
+}
+
+// For returns what one of the documents publishes on a site: its entries under
+// their names, a card with its tools, and a live server with a card. Its findings
+// include those on the addresses that it sends clients to.
+func (ds Documents) For(d *Document, site manifest.Site) *derive.Document {
+	doc := *d.Document
+	doc.Findings = slices.Concat(doc.Findings, doc.CheckEndpoints(site, d.Stripped))
+	if doc.Self == nil || doc.Kind == derive.Catalog {
+		return &doc
+	}
+	e := *doc.Self
+	e.Identifier = cmp.Or(d.Name, e.Identifier)
+	if d.ToolsFrom != nil && ds.find(*d.ToolsFrom) != nil {
+		tools := ds.find(*d.ToolsFrom).Document.Self
+		e.Capabilities, e.Queries = tools.Capabilities, tools.Queries
+	}
+	if d.Remote != nil {
+		e.URL, e.Data = "", d.Remote.Card(e, site)
+	}
+	doc.Manifest = &manifest.Manifest{File: d.Path, Entries: []manifest.Entry{e}}
+	doc.Self = &doc.Manifest.Entries[0]
+	return &doc
+}
+
+// version is what a Scanner knows besides the documents.
+type version struct {
+	Reads []Read
+	Summary
+}
+
+// Summary is what an operator is told of a scan.
+type Summary struct {
+	// Reports holds the outcome of each probe that has been made.
+	Reports []Report `json:"-"`
+	// Origin is the scheme and Host that the routes saw.
+	Origin string
+	// Unsearched holds the first prefixes past MaxPrefixes.
+	Unsearched []string `json:",omitempty"`
+}
+
+// encode compresses the version, since every host has one.
+func (v version) encode() string {
+	encoded, _ := json.Marshal(v) // which has only strings and numbers to write
 	return string(source.Compress(encoded).Gzip())
 }
 
-func decodeReads(version string) (reads []Read) {
-	if data, err := source.FromGzip([]byte(version), derive.MaxBytes); err == nil {
-		_ = json.Unmarshal(data.Bytes(), &reads) // encodeReads wrote it
+func decodeVersion(encoded string) (v version) {
+	if data, err := source.FromGzip([]byte(encoded), derive.MaxBytes); err == nil {
+		_ = json.Unmarshal(data.Bytes(), &v) // encode wrote it
 	}
-	return reads
+	return v
 }
 
-// Reports returns the outcome for each path that has been asked for, from a
-// Scanner's version.
-func Reports(version string) []Report {
-	var reports []Report
-	for _, read := range decodeReads(version) {
+// Summarize reads a Scanner's version.
+func Summarize(encoded string) Summary {
+	v := decodeVersion(encoded)
+	for _, read := range v.Reads {
 		if read.Outcome != "" {
-			reports = append(reports, read.Report)
+			v.Reports = append(v.Reports, read.Report)
 		}
 	}
-	return reports
+	return v.Summary
 }
 
-// restore returns what the last scan knew of each path.
-func restore(req source.Request) map[string]Read {
-	reads := map[string]Read{}
-	for _, read := range decodeReads(req.Version) {
-		reads[read.Path] = read
+// At returns the report that says most of a path: that of its GET, unless the
+// path has more to say as an MCP endpoint.
+func (s Summary) At(path string) Report {
+	at := Report{Probe: Probe{Path: path}}
+	for _, r := range s.Reports {
+		if r.Path == path && (at.Outcome == "" || r.Kind != "" || r.Hint != "" || r.Status == http.StatusUnauthorized) {
+			at = r
+		}
 	}
-	docs, _ := DecodeDocuments(req.Previous.Bytes()) // a copy that does not decode is no copy
-	for _, d := range docs {
-		read, known := reads[d.Path]
-		read.Path, read.Kind, read.Document, read.Due = d.Path, d.Document.Kind, d.Document, read.Due || !known
-		reads[d.Path] = read
-	}
-	return reads
+	return at
 }

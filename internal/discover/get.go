@@ -9,6 +9,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"sync"
 
 	"github.com/klauspost/compress/gzip"
 
@@ -17,7 +18,10 @@ import (
 	"github.com/caddyard/caddy-ard/internal/source"
 )
 
-const maxRedirects = 3
+const (
+	maxRedirects = 3
+	maxPage      = 1 << 20
+)
 
 // noDocumentError says why an answer is certainly no document.
 type noDocumentError string
@@ -28,85 +32,112 @@ func (e noDocumentError) Error() string { return string(e) }
 type answer struct {
 	status int
 	header http.Header
-	body   []byte // of a 200
-	final  string // the path after redirects
+	body   []byte   // of a 200, unless that is HTML
+	links  []string // the service-desc links of a page's head
+	final  string   // the path after redirects
+	hint   Hint
 	err    error
 }
 
 // get follows a path through its redirects. last has the validators of its copy.
-func (c AnonymousClient) get(ctx context.Context, last Read) answer {
+func (sc *scan) get(ctx context.Context, last Read) answer {
 	target, err := url.ParseRequestURI(last.Path)
 	if err != nil {
 		return answer{err: noDocumentError(err.Error())}
 	}
 	for hops := 0; ; hops++ {
-		header := http.Header{}
+		condition := ""
 		if target.RequestURI() == last.Final {
-			field.SetCondition(header, last.Condition)
+			condition = last.Condition
 		}
-		a := c.getOnce(ctx, target, header)
+		a := sc.getOnce(ctx, target, condition)
 		location := a.header.Get("Location")
 		if a.status/100 != 3 || a.status == http.StatusNotModified || location == "" {
 			return a
 		}
 		next, err := target.Parse(location)
 		switch {
-		case err != nil || !c.isOwn(next):
-			a.err = noDocumentError("redirects to another origin")
+		case err != nil || !sc.Client.isOwn(next):
+			if a.err = noDocumentError("redirects to another origin"); err == nil && next.Hostname() == sc.Client.Host && next.Path == target.Path {
+				a.hint = WrongAddress
+			}
 			return a
 		case hops == maxRedirects:
-			a.err = noDocumentError(fmt.Sprintf("redirects more than %d times", maxRedirects))
+			if a.err = noDocumentError(fmt.Sprintf("redirects more than %d times", maxRedirects)); next.RequestURI() == target.RequestURI() {
+				a.hint = WrongAddress
+			}
 			return a
 		}
 		target = next
 	}
 }
 
-func (c AnonymousClient) getOnce(ctx context.Context, target *url.URL, header http.Header) answer {
-	a := answer{final: target.RequestURI()}
-	resp, err := c.RoundTrip((&http.Request{Method: http.MethodGet, URL: target, Header: header}).WithContext(ctx))
-	if errors.Is(err, errAborted) {
-		err = noDocumentError(err.Error())
+// getOnce asks for a URL once in a scan, however many paths redirect to it.
+func (sc *scan) getOnce(ctx context.Context, target *url.URL, condition string) answer {
+	key := fmt.Sprint(sc.Client.TLS || target.Scheme == "https", target.RequestURI(), " ", condition)
+	sc.mu.Lock()
+	if sc.answers[key] == nil {
+		sc.answers[key] = sync.OnceValue(func() answer { return sc.Client.get(ctx, target, condition) })
 	}
+	once := sc.answers[key]
+	sc.mu.Unlock()
+	a := once()
+	if len(a.body) >= source.Large {
+		sc.mu.Lock()
+		delete(sc.answers, key) // which would keep it in memory
+		sc.mu.Unlock()
+	}
+	return a
+}
+
+func (c AnonymousClient) get(ctx context.Context, target *url.URL, condition string) answer {
+	a := answer{final: target.RequestURI()}
+	req := &http.Request{Method: http.MethodGet, URL: target, Header: http.Header{}}
+	field.SetCondition(req.Header, condition)
+	resp, err := c.RoundTrip(req.WithContext(ctx))
 	if a.err = err; err != nil {
 		return a
 	}
 	defer resp.Body.Close()
-	a.status, a.header, a.err = resp.StatusCode, resp.Header, source.Busy(resp)
+	a.status, a.header, a.err = resp.StatusCode, resp.Header, source.Busy(resp.StatusCode, resp.Header)
 	switch {
 	case field.MediaType(resp.Header["Content-Type"]) == "text/event-stream" && a.status == http.StatusOK:
 		a.err = noDocumentError("an event stream")
 		return a
 	case a.status == http.StatusOK:
-		a.body, a.err = readDocument(ctx, resp)
+		a.err = a.readBody(ctx, resp)
+	case a.status == http.StatusMisdirectedRequest:
+		a.hint = WrongAddress
 	}
 	if a.status != http.StatusOK || errors.Is(a.err, errHTML) {
 		// A proxy logs every hang-up, so a page of a usual length is read to its end.
-		_, _ = io.CopyN(io.Discard, resp.Body, 1<<20)
+		_, _ = io.CopyN(io.Discard, resp.Body, maxPage)
 	}
 	return a
 }
 
 const errHTML noDocumentError = "HTML"
 
-func readDocument(ctx context.Context, resp *http.Response) ([]byte, error) {
+func (a *answer) readBody(ctx context.Context, resp *http.Response) (err error) {
 	var body io.Reader = resp.Body
 	length := resp.ContentLength
 	// Object stores send gzip whether it is accepted or not.
 	if field.First(resp.Header["Content-Encoding"]) == "gzip" {
 		decoded, err := gzip.NewReader(body)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		body, length = decoded, -1
 	}
 	buffered := bufio.NewReader(body)
 	if _, err := buffered.Peek(1); err != nil && !errors.Is(err, io.EOF) {
-		return nil, err
+		return err
 	}
 	start, _ := buffered.Peek(buffered.Buffered())
 	if bytes.HasPrefix(bytes.TrimLeft(start, "\ufeff \t\r\n"), []byte("<")) {
-		return nil, errHTML
+		a.links = linksInHead(io.LimitReader(buffered, maxPage))
+		return errHTML
 	}
-	return source.ReadAll(ctx, buffered, length, derive.MaxBytes)
+	a.body, err = source.ReadAll(ctx, buffered, length, derive.MaxBytes)
+	return err
 }

@@ -1,28 +1,14 @@
-// Package discover looks for an app's documents, as an anonymous visitor would.
+// Package discover looks for an app's documents and MCP servers, as an anonymous
+// visitor would.
 package discover
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/caddyard/caddy-ard/internal/derive"
 	"github.com/caddyard/caddy-ard/manifest"
 )
-
-// place is a list of paths at which one kind of document may be. The first hit wins.
-type place struct {
-	kind  derive.Kind
-	paths []string
-}
-
-// usualPlaces starts with the app's own manifest, because its entries were
-// written for the purpose.
-var usualPlaces = []place{
-	{derive.Catalog, []string{manifest.Path, manifest.LegacyPath}},
-	{derive.MCP, []string{"/mcp/server-card", "/server-card", "/.well-known/mcp/server-card.json", "/.well-known/mcp-server-card", "/.well-known/mcp.json"}},
-	{derive.A2A, []string{"/.well-known/agent-card.json", "/.well-known/agent.json"}},
-	{derive.OpenAPI, []string{"/openapi.json", "/openapi.yaml", "/v3/api-docs", "/openapi/v1.json", "/swagger/v1/swagger.json", "/swagger.json", "/api-json"}},
-	{derive.Skills, []string{"/.well-known/agent-skills/index.json", "/.well-known/skills/index.json"}},
-}
 
 // Plan says what to look for.
 type Plan struct {
@@ -31,6 +17,8 @@ type Plan struct {
 	// Discover turns on the search: first in Paths, then in the usual places.
 	Discover bool
 	Paths    []string
+	// Exclude holds patterns for the names and paths that the search leaves out.
+	Exclude []string
 }
 
 // Empty reports whether there is nothing to read.
@@ -41,69 +29,85 @@ func (p Plan) gives(path string) bool {
 	return slices.Contains(p.From, path) || slices.Contains(p.Paths, path)
 }
 
-// walk is a plan applied to what is known of an app.
-type walk struct {
-	// paths holds every path that matters, in order.
+// MaxPrefixes is how many prefixes of a site are searched.
+const MaxPrefixes = 16
+
+// Prefix is a path under which the site's routes hand requests to an app.
+type Prefix struct {
+	// Path has no slash at its end. It is empty for the root.
+	Path string
+	// NeedsSlash means that Path alone is not routed to the app, as with /api/*.
+	NeedsSlash bool
+	// Stripped means that the app sees paths without it.
+	Stripped bool
+}
+
+// prefixOf returns the longest prefix that a path lies under.
+func prefixOf(prefixes []Prefix, path string) (longest Prefix) {
+	path, _, _ = strings.Cut(path, "?")
+	for _, p := range prefixes {
+		if len(p.Path) > len(longest.Path) && strings.HasPrefix(path+"/", p.Path+"/") {
+			longest = p
+		}
+	}
+	return longest
+}
+
+// place is a list of paths at which one kind of document may be. The first hit wins.
+type place struct {
+	kind  derive.Kind
 	paths []string
-	// next holds the due paths that wait for no other.
-	next []string
-	// listed holds the paths of the documents to publish, in order of precedence.
-	listed []string
-	// second holds the given paths whose kind an earlier one has.
-	second []string
+	// endpoints are asked as MCP servers.
+	endpoints []string
 }
 
-// walk follows the plan to the first document of each kind.
-func (p Plan) walk(known func(path string) Read) walk {
-	var w walk
-	// visit reports whether the path is due.
-	visit := func(path string, blocked bool) bool {
-		w.paths = appendNew(w.paths, path)
-		due := known(path).Due
-		if due && (!blocked || known(path).Document != nil) {
-			w.next = appendNew(w.next, path)
-		}
-		return due
-	}
-	givenDue := false
-	for _, path := range slices.Concat(p.From, p.Paths) {
-		givenDue = visit(path, false) || givenDue
-	}
-	if !p.Discover {
-		return w
-	}
-
-	found := map[derive.Kind]bool{}
-	list := func(path string, kind derive.Kind) {
-		if found[kind] = true; kind == derive.Catalog {
-			w.listed = slices.Insert(w.listed, 0, path)
-		} else {
-			w.listed = append(w.listed, path)
-		}
-	}
-	for _, path := range p.Paths {
-		switch doc := known(path).Document; {
-		case doc == nil, slices.Contains(w.listed, path):
-		case doc.Kind != derive.Skill && found[doc.Kind]:
-			w.second = appendNew(w.second, path)
-		default:
-			list(path, doc.Kind)
-		}
-	}
-	for _, place := range usualPlaces {
-		blocked := givenDue
-		for i := 0; i < len(place.paths) && !found[place.kind]; i++ {
-			path := place.paths[i]
-			blocked = visit(path, blocked) || blocked
-			if doc := known(path).Document; doc != nil && doc.Kind == place.kind {
-				list(path, doc.Kind)
-			}
-		}
-	}
-	return w
+// rootPlaces starts with the app's own manifest, because its entries were written
+// for the purpose. With linkPages, it must cost an app with nothing to offer 40
+// requests at most. An endpoint can take two, and OAuth metadata two more.
+var rootPlaces = []place{
+	{kind: derive.Catalog, paths: []string{manifest.Path, manifest.LegacyPath}},
+	{kind: derive.MCP, endpoints: []string{"/mcp", "/api/mcp"}, paths: []string{
+		"/mcp/server-card", "/server-card", "/.well-known/mcp/server-card.json", "/.well-known/mcp-server-card", "/.well-known/mcp.json",
+		"/.well-known/mcp/server-card", "/api/mcp/server-card",
+	}},
+	{kind: derive.A2A, paths: []string{"/.well-known/agent-card.json", "/.well-known/agent.json"}},
+	{kind: derive.OpenAPI, paths: []string{
+		"/openapi.json", "/openapi.yaml", "/v3/api-docs", "/openapi/v1.json", "/swagger/v1/swagger.json", "/swagger.json", "/api-json",
+		"/swagger.v1.json", "/api/openapi.json", "/api/schema/", "/q/openapi", "/openapi", "/swagger/doc.json",
+	}},
+	{kind: derive.Skills, paths: []string{"/.well-known/agent-skills/index.json", "/.well-known/skills/index.json"}},
 }
 
-func appendNew(list []string, item string) []string {
+// places returns where to look under a prefix, for 8 requests at most.
+func (p Prefix) places() []place {
+	under := func(paths ...string) []string {
+		for i := range paths {
+			paths[i] = p.Path + paths[i]
+		}
+		return paths
+	}
+	switch {
+	case p.Path == "":
+		return rootPlaces
+	case strings.HasSuffix(p.Path, "mcp"):
+		self := ""
+		if p.NeedsSlash {
+			self = "/"
+		}
+		return []place{
+			{kind: derive.MCP, paths: under("/server-card"), endpoints: under(self, "/mcp")},
+			{kind: derive.A2A, paths: under("/.well-known/agent-card.json")},
+			{kind: derive.OpenAPI, paths: under("/openapi.json", "/openapi.yaml")},
+		}
+	}
+	return []place{
+		{kind: derive.MCP, paths: under("/mcp/server-card"), endpoints: under("/mcp")},
+		{kind: derive.A2A, paths: under("/.well-known/agent-card.json")},
+		{kind: derive.OpenAPI, paths: under("/openapi.json", "/openapi.yaml", "/v3/api-docs", "/swagger.json")},
+	}
+}
+
+func appendNew[T comparable](list []T, item T) []T {
 	if slices.Contains(list, item) {
 		return list
 	}

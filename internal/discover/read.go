@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"hash/maphash"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -21,14 +22,40 @@ const (
 	slowTimeout = 15 * time.Second
 )
 
-// Report is what an operator is told of one path.
-type Report struct {
+// Probe is one way to ask at one path.
+type Probe struct {
 	Path string `json:"path"`
-	// Outcome is Found, Absent or Failed. It is empty until the path has been asked for.
+	// Live means that the path is asked as an MCP endpoint, and not with a GET.
+	Live bool `json:"live,omitempty"`
+}
+
+func (p Probe) String() string {
+	if p.Live {
+		return "POST " + p.Path
+	}
+	return p.Path
+}
+
+// Hint names the likely cause of a missing document.
+type Hint string
+
+// The hints.
+const (
+	// HostRefused means that an MCP server turns away the site's Host.
+	HostRefused Hint = "host_refused"
+	// WrongAddress means that the app expects another scheme or port than the listener's.
+	WrongAddress Hint = "wrong_address"
+)
+
+// Report is what an operator is told of one probe.
+type Report struct {
+	Probe
+	// Outcome is Found, Absent or Failed. It is empty until the probe has been made.
 	Outcome source.Outcome `json:"outcome"`
 	Kind    derive.Kind    `json:"kind,omitempty"`
 	Status  int            `json:"status,omitempty"`
 	Detail  string         `json:"detail,omitempty"`
+	Hint    Hint           `json:"hint,omitempty"`
 }
 
 // Describe says why there is no new document.
@@ -39,11 +66,13 @@ func (r Report) Describe() string {
 	return strings.TrimSuffix(fmt.Sprintf("status %d, %s", r.Status, r.Detail), ", ")
 }
 
-// Read is all that is known of one path.
+// Read is all that is known of one probe.
 type Read struct {
 	Report
 	// Document is the last good copy, which outlasts a failure.
-	Document *derive.Document `json:"-"`
+	Document *Document `json:"-"`
+	// Links holds the paths of the site that the home page or the API catalog points at.
+	Links []string `json:",omitempty"`
 
 	// Final is where redirects led. Condition and Sum identify the answer there.
 	Final     string `json:",omitempty"`
@@ -59,76 +88,90 @@ type Read struct {
 
 var seed = maphash.MakeSeed()
 
-// read asks for last.Path again. The error is for the whole scan: a BusyError,
+// read makes last's probe again. The error is for the whole scan: a BusyError,
 // ErrDeferred, or that of ctx.
-func (s *Scanner) read(ctx context.Context, last Read) (Read, error) {
-	if err := source.Pace(ctx); err != nil {
-		return last, err
-	}
+func (sc *scan) read(ctx context.Context, last Read) (Read, error) {
 	limit := timeout
 	if last.Slow {
 		limit = slowTimeout
 	}
 	limited, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	a := s.Client.get(limited, last)
-	if ctx.Err() != nil || errors.Is(a.err, source.ErrDeferred) {
-		return last, errors.Join(ctx.Err(), a.err)
+	read := last
+	read.Status, read.Detail, read.Hint, read.Due, read.TimedOut = 0, "", "", false, false
+	var err error
+	if last.Live {
+		err = sc.askEndpoint(limited, &read)
+	} else {
+		err = sc.getDocument(limited, &read)
 	}
-	timedOut := limited.Err() != nil && (a.err != nil || a.status == http.StatusGatewayTimeout)
-	if _, certain := errors.AsType[noDocumentError](a.err); timedOut && !certain {
-		a = answer{err: errors.New("no answer within " + limit.String())}
-		last.Slow = true
+	if ctx.Err() != nil || errors.Is(err, source.ErrDeferred) {
+		return last, errors.Join(ctx.Err(), err)
 	}
 
-	read := s.classify(last, a)
-	read.TimedOut = timedOut && read.Outcome == source.Failed
-	s.OnRead(read.Outcome)
-	if read.Outcome == source.Unchanged {
-		read.Outcome = source.Found
+	reason, absent := errors.AsType[noDocumentError](err)
+	switch {
+	case absent:
+		read = Read{Report: Report{Probe: read.Probe, Outcome: source.Absent, Status: read.Status, Detail: string(reason), Hint: read.Hint}, Links: read.Links, Answered: true}
+	case err == nil:
+		read.Outcome, read.Kind, read.Answered, read.Failures = source.Found, read.Document.Document.Kind, true, 0
+	default:
+		read.Outcome, read.Failures, read.Detail = source.Failed, min(last.Failures+1, maxGuesses), fmt.Sprintf("%.300v", err)
+		if limited.Err() != nil || errors.Is(err, context.DeadlineExceeded) {
+			read.Status, read.Detail, read.Slow, read.TimedOut = 0, "no answer within "+limit.String(), true, true
+		}
 	}
-	if _, busy := errors.AsType[source.BusyError](a.err); busy {
-		return read, a.err
+	switch {
+	case errors.Is(err, errExcluded):
+	case err == nil && read.Sum == last.Sum && last.Document != nil:
+		sc.OnRead(source.Unchanged)
+	default:
+		sc.OnRead(read.Outcome)
+	}
+	if _, busy := errors.AsType[source.BusyError](err); busy {
+		return read, err
 	}
 	return read, nil
 }
 
-// classify returns what is known of a path after an answer.
-func (s *Scanner) classify(last Read, a answer) Read {
-	read := last
-	read.Status, read.Detail, read.Due = a.status, "", false
-	failed := func(err error) Read {
-		if read.Outcome, read.Failures = source.Failed, min(last.Failures+1, maxGuesses); err != nil {
-			read.Detail = fmt.Sprintf("%.300v", err)
-		}
-		return read
+// errStatus is a failure of which the status says all.
+var errStatus = errors.New("")
+
+// statusError tells a status that means a failure from one that means no document.
+func statusError(status int) error {
+	if status >= http.StatusInternalServerError || status == http.StatusRequestTimeout || status == http.StatusTooManyRequests {
+		return errStatus
 	}
-	absent := func(detail string) Read {
-		return Read{Report: Report{Path: last.Path, Outcome: source.Absent, Status: a.status, Detail: detail}, Answered: true}
-	}
-	reason, certain := errors.AsType[noDocumentError](a.err)
+	return noDocumentError("")
+}
+
+// getDocument updates read from the answer to a GET.
+func (sc *scan) getDocument(ctx context.Context, read *Read) error {
+	a := sc.get(ctx, *read)
+	read.Status, read.Hint = a.status, a.hint
 	switch {
-	case certain:
-		return absent(string(reason))
-	case a.err != nil, a.status >= 500, a.status == http.StatusRequestTimeout, a.status == http.StatusTooManyRequests:
-		return failed(a.err)
-	case a.status == http.StatusNotModified && last.Document != nil:
-		read.Outcome, read.Failures = source.Unchanged, 0
-		return read
-	case a.status != http.StatusOK:
-		return absent("")
+	case a.err == nil && a.status == http.StatusNotModified && read.Document != nil:
+		return nil
+	case a.err == nil && a.status != http.StatusOK:
+		a.err = statusError(a.status)
+	}
+	if _, absent := errors.AsType[noDocumentError](a.err); (a.err == nil || absent) && slices.Contains(linkPages, read.Path) {
+		read.Links = sc.linksOf(a)
+	}
+	if a.err != nil {
+		return a.err
 	}
 
-	sum := maphash.Bytes(seed, a.body) ^ maphash.String(seed, a.final)
-	if read.Outcome = source.Unchanged; last.Document == nil || sum != last.Sum {
-		doc, err := derive.Read(a.body, derive.Location{Host: s.Client.Host, Path: last.Path, Final: a.final})
-		if errors.Is(err, derive.ErrUnknown) {
-			return absent(err.Error())
+	if sum := maphash.Bytes(seed, a.body) ^ maphash.String(seed, a.final); read.Document == nil || sum != read.Sum {
+		doc, err := derive.Read(a.body, derive.Location{Host: sc.Client.Host, Path: read.Path, Final: a.final})
+		// A home page may be any text.
+		if errors.Is(err, derive.ErrUnknown) || err != nil && read.Path == homePage && read.Document == nil {
+			return noDocumentError(derive.ErrUnknown.Error())
 		} else if err != nil {
-			return failed(err)
+			return err
 		}
-		read.Outcome, read.Document, read.Kind, read.Sum = source.Found, doc, doc.Kind, sum
+		read.Document, read.Sum = &Document{Probe: read.Probe, Document: doc}, sum
 	}
-	read.Final, read.Condition, read.Answered, read.Failures = a.final, field.Condition(a.header), true, 0
-	return read
+	read.Final, read.Condition = a.final, field.Condition(a.header)
+	return nil
 }

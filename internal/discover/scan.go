@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"net/http"
 	"slices"
 	"sync"
 
@@ -16,6 +15,8 @@ import (
 type Scanner struct {
 	Plan
 	Client AnonymousClient
+	// Prefixes returns the path prefixes of the site's routes.
+	Prefixes func() []Prefix
 	// OnRead is told the outcome for each path.
 	OnRead func(source.Outcome)
 }
@@ -26,8 +27,12 @@ var errSomeFailed = errors.New("some of the app's documents cannot be read")
 type scan struct {
 	*Scanner
 
-	mu    sync.Mutex
-	reads map[string]Read
+	prefixes []Prefix
+	previous Documents
+
+	mu      sync.Mutex
+	reads   map[Probe]Read
+	answers map[string]func() answer
 	// stop is why no more guesses are made in this call.
 	stop error
 }
@@ -38,75 +43,93 @@ var errTimedOut = errors.New("a path has timed out")
 // and asks to be called again. So a document is listed without waiting for the
 // paths that hang, and other hosts get their turn in between.
 func (s *Scanner) Read(ctx context.Context, req source.Request) (source.Result, error) {
-	sc := &scan{Scanner: s, reads: restore(req)}
+	sc := &scan{Scanner: s, prefixes: s.Prefixes(), answers: map[string]func() answer{}}
+	sc.restore(req)
 	sc.markDue(req.Scope)
-	for asked := map[string]bool{}; ; {
+	for asked := map[Probe]bool{}; ; {
 		var tasks []func()
-		for _, path := range sc.next() {
-			if !asked[path] {
-				asked[path], tasks = true, append(tasks, func() { sc.ask(ctx, path) })
+		var hadDocument []Probe
+		for _, probe := range sc.next() {
+			if !asked[probe] {
+				asked[probe], tasks = true, append(tasks, func() { sc.ask(ctx, probe) })
+				if sc.known(probe).Document != nil {
+					hadDocument = append(hadDocument, probe)
+				}
 			}
 		}
 		if len(tasks) == 0 {
 			return sc.result()
 		}
-		before := sc.documents(sc.walk(sc.known))
 		source.Parallel(ctx, tasks)
 		if ctx.Err() != nil {
 			return source.Result{}, ctx.Err()
 		}
 		// A document that has gone may have moved to a path that missed before.
-		if slices.ContainsFunc(before, func(d Document) bool { return sc.known(d.Path).Document == nil }) {
-			for path, read := range sc.reads {
-				read.Due = read.Due || !asked[path]
-				sc.reads[path] = read
+		if slices.ContainsFunc(hadDocument, func(p Probe) bool { return sc.known(p).Document == nil }) {
+			for probe, read := range sc.reads {
+				read.Due = read.Due || !asked[probe]
+				sc.reads[probe] = read
 			}
 		}
 	}
 }
 
-func (sc *scan) known(path string) Read {
-	if read, ok := sc.reads[path]; ok {
+// restore takes up what the last scan knew.
+func (sc *scan) restore(req source.Request) {
+	sc.reads = map[Probe]Read{}
+	for _, read := range decodeVersion(req.Version).Reads {
+		sc.reads[read.Probe] = read
+	}
+	sc.previous, _ = DecodeDocuments(req.Previous.Bytes()) // a copy that does not decode is no copy
+	for _, d := range sc.previous {
+		read := sc.known(d.Probe)
+		read.Kind, read.Document = d.Document.Kind, &d
+		sc.reads[d.Probe] = read
+	}
+}
+
+func (sc *scan) known(probe Probe) Read {
+	if read, ok := sc.reads[probe]; ok {
 		return read
 	}
-	return Read{Report: Report{Path: path}, Due: true}
+	return Read{Report: Report{Probe: probe}, Due: true}
 }
 
 func (sc *scan) markDue(scope source.Scope) {
-	failing := sc.failing(sc.walk(sc.known))
-	for path, read := range sc.reads {
+	failing := sc.walk().failing()
+	for probe, read := range sc.reads {
 		read.Due = read.Due || scope == source.Everything ||
-			scope >= source.Known && (read.Document != nil || sc.gives(path)) ||
-			scope >= source.Failures && slices.Contains(failing, path)
-		sc.reads[path] = read
+			scope >= source.Known && (read.Document != nil || sc.gives(probe.Path)) ||
+			scope >= source.Failures && slices.Contains(failing, probe)
+		sc.reads[probe] = read
 	}
 }
 
-// next returns the paths to ask for now. Those that had a document come first,
+// next returns the probes to make now. Those that had a document come first,
 // since a guard may have been put in front of them.
-func (sc *scan) next() []string {
-	w := sc.walk(sc.known)
+func (sc *scan) next() []Probe {
+	w := sc.walk()
 	// One path after the other would take too long on an app that lets them hang.
-	if slices.ContainsFunc(w.paths, func(path string) bool { return sc.known(path).TimedOut }) {
-		w.next = slices.DeleteFunc(w.paths, func(path string) bool { return !sc.known(path).Due })
+	if slices.ContainsFunc(w.probes, func(p Probe) bool { return sc.known(p).TimedOut }) {
+		w.next = slices.DeleteFunc(w.probes, func(p Probe) bool { return !sc.known(p).Due })
 		// Nor may its documents wait for guesses, which the next call makes.
-		if slices.ContainsFunc(w.next, func(path string) bool { return sc.known(path).Document != nil }) {
+		if slices.ContainsFunc(w.next, func(p Probe) bool { return sc.known(p).Document != nil }) {
 			sc.stop = cmp.Or(sc.stop, errTimedOut)
 		}
 	}
-	rank := func(path string) int {
-		if read := sc.known(path); read.Document == nil {
+	rank := func(p Probe) int {
+		if read := sc.known(p); read.Document == nil {
 			return 1 + read.Failures
 		}
 		return 0
 	}
-	slices.SortStableFunc(w.next, func(a, b string) int { return rank(a) - rank(b) })
+	slices.SortStableFunc(w.next, func(a, b Probe) int { return rank(a) - rank(b) })
 	return w.next
 }
 
-func (sc *scan) ask(ctx context.Context, path string) {
+func (sc *scan) ask(ctx context.Context, probe Probe) {
 	sc.mu.Lock()
-	last, stopped := sc.known(path), sc.stop != nil
+	last, stopped := sc.known(probe), sc.stop != nil
 	sc.mu.Unlock()
 	if stopped && last.Document == nil {
 		return
@@ -115,7 +138,7 @@ func (sc *scan) ask(ctx context.Context, path string) {
 
 	sc.mu.Lock()
 	defer sc.mu.Unlock()
-	sc.reads[path] = read
+	sc.reads[probe] = read
 	if _, busy := errors.AsType[source.BusyError](err); busy {
 		sc.stop = err
 	} else if read.TimedOut {
@@ -125,54 +148,28 @@ func (sc *scan) ask(ctx context.Context, path string) {
 	}
 }
 
-// maxGuesses is how often a guess is made of an app that fails on every path it lacks.
-const maxGuesses = 2
-
-// failing returns the paths whose reads have failed. Many apps answer 500, or
-// nothing, on all paths that they lack. On those, such a guess counts as a miss.
-func (sc *scan) failing(w walk) []string {
-	var failing, mayBeMisses []string
-	guesses, appIsUp := 0, false
-	for _, path := range w.paths {
-		read := sc.known(path)
-		isGuess := read.Document == nil && !sc.gives(path)
-		if isGuess {
-			guesses++
-		}
-		switch {
-		case read.Outcome != source.Failed:
-			appIsUp = appIsUp || read.Outcome != ""
-		case isGuess && read.Failures == maxGuesses && (read.TimedOut || read.Status == http.StatusInternalServerError):
-			mayBeMisses = append(mayBeMisses, path)
-		default:
-			failing = append(failing, path)
-		}
-	}
-	if appIsUp && len(mayBeMisses) > guesses/2 {
-		return failing
-	}
-	return append(failing, mayBeMisses...)
-}
-
 func (sc *scan) result() (source.Result, error) {
-	w := sc.walk(sc.known)
-	failing := sc.failing(w)
+	w := sc.walk()
+	failing := w.failing()
 	_, busy := errors.AsType[source.BusyError](sc.stop)
 	result := source.Result{Outcome: source.Absent}
-	var reads []Read
+	v := version{Summary: Summary{Origin: sc.Client.origin()}}
+	for i := MaxPrefixes; sc.Discover && i < min(len(sc.prefixes), 2*MaxPrefixes); i++ {
+		v.Unsearched = append(v.Unsearched, sc.prefixes[i].Path)
+	}
 	answered := false
-	for _, path := range w.paths {
-		read := sc.known(path)
-		reads = append(reads, read)
-		unsettled := read.Due || slices.Contains(failing, path)
+	for _, probe := range w.probes {
+		read := sc.known(probe)
+		v.Reads = append(v.Reads, read)
+		unsettled := read.Due || slices.Contains(failing, probe)
 		answered = answered || read.Outcome == source.Found || read.Outcome == source.Absent
 		result.More = result.More || read.Due && !busy
 		result.Partial = result.Partial || unsettled && !read.Answered
 		result.Stale = result.Stale || unsettled && read.Document != nil
 	}
 	result.Stale = result.Stale || !answered
-	result.Version = encodeReads(reads)
-	if docs := sc.documents(w); len(docs) > 0 {
+	result.Version = v.encode()
+	if docs := w.documents(); len(docs) > 0 {
 		result.Outcome, result.Body = source.Found, docs.Encode()
 	}
 	switch {
@@ -182,14 +179,4 @@ func (sc *scan) result() (source.Result, error) {
 		return result, errSomeFailed
 	}
 	return result, nil
-}
-
-func (sc *scan) documents(w walk) Documents {
-	var docs Documents
-	for _, path := range slices.Concat(w.listed, w.paths) {
-		if doc := sc.known(path).Document; doc != nil && docs.At(path) == nil {
-			docs = append(docs, Document{Path: path, Listed: slices.Contains(w.listed, path), Second: slices.Contains(w.second, path), Document: doc})
-		}
-	}
-	return docs
 }

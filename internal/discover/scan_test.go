@@ -56,8 +56,9 @@ func (a *app) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 // visit views a page every second, and returns the paths that are listed at the end.
 func (a *app) visit(d time.Duration) (listed []string) {
-	scanner := &Scanner{Plan: Plan{Discover: true}, OnRead: func(source.Outcome) {}, Client: AnonymousClient{
+	scanner := &Scanner{Plan: Plan{Discover: true}, OnRead: func(source.Outcome) {}, Prefixes: func() []Prefix { return nil }, Client: AnonymousClient{
 		Server: a, Host: "shop.example", IsPublic: func(*url.URL) bool { return false }, Abandoned: &a.abandoned,
+		Excludes: func(string) bool { return false },
 	}}
 	for range d / time.Second {
 		a.Get(source.NewCaller(a.Context, false), &a.state, func() source.Job[struct{}] { return source.Job[struct{}]{Source: scanner} })
@@ -76,7 +77,7 @@ func (a *app) visit(d time.Duration) (listed []string) {
 func hang(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }
 
 func TestEveryUsualPathIsReachedWithinAMinuteWhenTheOthersHang(t *testing.T) {
-	for _, place := range usualPlaces {
+	for _, place := range rootPlaces {
 		for _, path := range place.paths {
 			synctest.Test(t, func(t *testing.T) {
 				if listed := newApp(t, path, hang).visit(50 * time.Second); !slices.Contains(listed, path) {

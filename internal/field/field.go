@@ -123,15 +123,21 @@ func HasRel(list, rel string) bool {
 	return false
 }
 
-// Link returns the target of the first link with the relation rel (RFC 8288).
-func Link(values []string, rel string) (target string, ok bool) {
+// Links returns the targets of the links with the relation rel (RFC 8288).
+func Links(values []string, rel string) (targets []string) {
 	for item := range Items(values) {
 		if list, _ := parameter(item, "rel"); HasRel(list, rel) {
-			target, _, _ = strings.Cut(strings.TrimPrefix(item, "<"), ">")
-			return target, true
+			target, _, _ := strings.Cut(strings.TrimPrefix(item, "<"), ">")
+			targets = append(targets, target)
 		}
 	}
-	return "", false
+	return targets
+}
+
+// Link returns the first of Links.
+func Link(values []string, rel string) (target string, ok bool) {
+	targets := Links(values, rel)
+	return First(targets), len(targets) > 0
 }
 
 // NoneMatch reports whether If-None-Match lists etag, by the weak comparison of

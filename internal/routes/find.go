@@ -57,6 +57,9 @@ func Handlers[H caddyhttp.MiddlewareHandler](ctx context.Context, host, path str
 	return matches
 }
 
+// maxDepth ends a walk through named routes that invoke each other.
+const maxDepth = 32
+
 type walker struct {
 	server  *caddyhttp.Server
 	request *http.Request
@@ -65,7 +68,6 @@ type walker struct {
 }
 
 func (w *walker) routes(routes caddyhttp.RouteList, depth int) {
-	const maxDepth = 32 // named routes can invoke each other
 	for _, route := range routes {
 		if matched, _ := route.MatcherSets.AnyMatchWithError(w.request); !matched || w.groups[route.Group] || depth > maxDepth {
 			continue

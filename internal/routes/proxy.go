@@ -29,7 +29,7 @@ func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyhttp
 			h.Transport = &limited
 		}
 	}
-	return h.ServeHTTP(w, r, next)
+	return h.ServeHTTP(w, asPublic(r), next)
 }
 
 // upstreams returns the upstreams with counters of their own and no circuit

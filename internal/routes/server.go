@@ -113,7 +113,11 @@ func (s *Server) copyHandler(handler caddyhttp.MiddlewareHandler) (_ caddyhttp.M
 func (s *Server) copyResponseHandlers(original []caddyhttp.ResponseHandler) (_ []caddyhttp.ResponseHandler, err error) {
 	handlers := slices.Clone(original)
 	for i := range handlers {
-		if handlers[i].Routes, err = s.copyRoutes(handlers[i].Routes); err != nil {
+		if original[i].Routes == nil {
+			continue
+		}
+		copied := asRouted{s.subroute(func() caddyhttp.RouteList { return original[i].Routes })}
+		if handlers[i].Routes, err = s.copyRoutes(caddyhttp.RouteList{{Handlers: []caddyhttp.MiddlewareHandler{copied}}}); err != nil {
 			return nil, err
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"sync"
 
 	"go.uber.org/zap"
 
@@ -28,10 +29,16 @@ func (b *Block) newAppRefresher() *source.Refresher[struct{}] {
 func (b *Block) appJob(s *site, origin Origin, r *http.Request) source.Job[struct{}] {
 	client := b.env.Client(r)
 	client.Host, client.Abandoned = s.host, &b.abandoned
+	client.Excludes = b.env.Exclude.Path
+	// The request's port may be one that the client made up.
+	public := origin
+	if public.Port = b.cfg.Identity.Origin.Port; b.cfg.Identity.Origin.Host != "" {
+		// The name stays the one that chose the site block.
+		client.Public, _ = url.Parse(Origin{s.host, public.Port, public.HTTPS}.String())
+	}
 	client.IsPublic = func(u *url.URL) bool {
-		// The request's port may be one that the client made up.
 		other, _ := NewOrigin(u.Scheme == "https", u.Host)
-		return other.Host == origin.Host && other.HTTPS == origin.HTTPS && other.Port == b.cfg.Identity.Origin.Port
+		return other == public || other == Origin{s.host, public.Port, public.HTTPS}
 	}
 	client.OnResponse = func(r *http.Request, status int, err error) {
 		b.env.Log.Debug("asked the app", zap.String("host", s.host), zap.String("method", r.Method),
@@ -40,15 +47,14 @@ func (b *Block) appJob(s *site, origin Origin, r *http.Request) source.Job[struc
 
 	job := newJob[struct{}](b, s)
 	job.Known = b.tenants != nil
-	job.Source = &discover.Scanner{Plan: b.cfg.Plan, Client: client, OnRead: b.env.counter("app")}
+	job.Source = &discover.Scanner{
+		Plan: b.cfg.Plan, Client: client, OnRead: b.env.counter("app"),
+		Prefixes: sync.OnceValue(func() []discover.Prefix { return b.env.Prefixes(s.host) }),
+	}
 	job.OnChange = func(before, after source.Status[struct{}]) {
-		was, is := discover.Reports(before.Version), discover.Reports(after.Version)
-		b.log.scan(s.host, b.cfg.Plan, was, is)
-		// An entry whose from path has no document has a finding with the reason.
-		fromChanged := slices.ContainsFunc(b.cfg.Plan.From, func(path string) bool {
-			return reportOf(is, path).Kind == "" && reportOf(was, path) != reportOf(is, path)
-		})
-		if before.Copy != after.Copy || fromChanged {
+		was, is := discover.Summarize(before.Version), discover.Summarize(after.Version)
+		b.log.scan(s.host, b.cfg.Plan, was.Reports, is.Reports)
+		if before.Copy != after.Copy || !slices.Equal(b.causesOfFindings(was), b.causesOfFindings(is)) {
 			b.documentsChanged(s, origin)
 		}
 		b.updateCache(s)
@@ -56,9 +62,13 @@ func (b *Block) appJob(s *site, origin Origin, r *http.Request) source.Job[struc
 	return job
 }
 
-func reportOf(reports []discover.Report, path string) discover.Report {
-	if i := slices.IndexFunc(reports, func(r discover.Report) bool { return r.Path == path }); i >= 0 {
-		return reports[i]
+// causesOfFindings returns the reports that make a finding although they have no document.
+func (b *Block) causesOfFindings(scan discover.Summary) []discover.Report {
+	causes := slices.DeleteFunc(slices.Clone(scan.Reports), func(r discover.Report) bool {
+		return r.Hint == "" && (r.Kind != "" || !slices.Contains(b.cfg.Plan.From, r.Path))
+	})
+	for _, prefix := range scan.Unsearched {
+		causes = append(causes, discover.Report{Probe: discover.Probe{Path: prefix}})
 	}
-	return discover.Report{Path: path}
+	return causes
 }

@@ -1,13 +1,9 @@
 package site
 
 import (
-	"fmt"
 	"hash/maphash"
 	"slices"
-	"strings"
 
-	"github.com/caddyard/caddy-ard/internal/derive"
-	"github.com/caddyard/caddy-ard/internal/discover"
 	"github.com/caddyard/caddy-ard/internal/source"
 	"github.com/caddyard/caddy-ard/manifest"
 )
@@ -27,20 +23,6 @@ func (in *inputs) sum() uint64 {
 }
 
 func (in *inputs) size() int { return in.files.size + in.tenant.Size() + in.app.Size() }
-
-// appCopy is an app's copy and version, decoded.
-type appCopy struct {
-	documents discover.Documents
-	reports   []discover.Report
-}
-
-func (in *inputs) decodeApp() appCopy {
-	app := appCopy{reports: discover.Reports(in.app.Version)}
-	if in.app.Copy != nil {
-		app.documents, _ = discover.DecodeDocuments(in.app.Copy.Bytes()) // as it did when it was read
-	}
-	return app
-}
 
 // assembly is a manifest, and the findings on it by who has to act on them.
 type assembly struct {
@@ -76,16 +58,8 @@ func (b *Block) assemble(in *inputs) assembly {
 		m, repairs := manifest.Parse(tenantName, in.tenant.Copy.Bytes())
 		a.ofTenant = slices.Concat(repairs, add(m, manifest.Untrusted))
 	}
-	for _, found := range app.documents {
-		switch doc := found.Document; {
-		case found.Listed:
-			listed, _ := manifest.Merge(sources...)
-			findings := add(unlisted(doc.Manifest, listed, site), manifest.Untrusted)
-			a.ofApp = slices.Concat(a.ofApp, doc.Findings, withRecipes(doc, findings, site))
-		case found.Second:
-			a.ofApp = append(a.ofApp, secondDocument(found))
-		}
-	}
+	discovered, ofDocuments := b.discovered(app, site, sources)
+	sources, a.ofApp = append(sources, discovered...), slices.Concat(a.ofApp, b.scanFindings(app, site), ofDocuments)
 
 	merged, shadowed := manifest.Merge(sources...)
 	for _, f := range shadowed {
@@ -124,45 +98,4 @@ func (b *Block) assemble(in *inputs) assembly {
 		})
 	}
 	return a
-}
-
-// unlisted returns the entries of m whose URL is not listed already.
-func unlisted(m, listed *manifest.Manifest, site manifest.Site) *manifest.Manifest {
-	urls := map[string]bool{}
-	for _, e := range listed.Entries {
-		urls[e.URL] = e.URL != ""
-	}
-	m = m.Complete(site)
-	m.Entries = slices.DeleteFunc(m.Entries, func(e manifest.Entry) bool { return urls[e.URL] })
-	return m
-}
-
-// withRecipes replaces the advice on a derived entry's queries, which nobody can
-// add to the document, with the lines that add them in the Caddyfile.
-func withRecipes(doc *derive.Document, findings manifest.Findings, site manifest.Site) manifest.Findings {
-	if doc.Kind == derive.Catalog {
-		return findings
-	}
-	findings = withoutLines(findings)
-	for i, f := range findings {
-		at := slices.IndexFunc(doc.Manifest.Entries, func(e manifest.Entry) bool { return e.Identifier == f.Entry })
-		if f.Member != "representativeQueries" || at < 0 {
-			continue
-		}
-		e := doc.Manifest.Entries[at]
-		source := fmt.Sprintf("display_name %q\n\ttype %s\n\turl %s", e.DisplayName, e.Type, e.URL)
-		if path := strings.TrimPrefix(e.URL, site.Origin); strings.HasPrefix(path, "/") && (doc.Kind != derive.Skills || e.Type == manifest.TypeSkill) {
-			source = "from " + path
-		}
-		findings[i].Fix = fmt.Sprintf("add this to the ard block:\nentry %s {\n\t%s\n\tquery \"<a request, as a user would word it>\"\n\tquery \"<another>\"\n}", e.Identifier, source)
-	}
-	return findings
-}
-
-func secondDocument(found discover.Document) manifest.Finding {
-	return manifest.Finding{
-		Code: codeSecondDocument, Severity: manifest.Warning, Place: manifest.Place{File: found.Path},
-		Message: fmt.Sprintf("discover lists one %s document, and an earlier path has it", found.Document.Kind),
-		Fix:     "give this one an entry of its own, with the line: from " + found.Path,
-	}
 }

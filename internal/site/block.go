@@ -55,6 +55,14 @@ type Environment struct {
 	Client func(r *http.Request) discover.AnonymousClient
 	// Names reports whether the server's configuration names a host.
 	Names func(host string) bool
+	// Prefixes returns the path prefixes of a host's routes.
+	Prefixes func(host string) []discover.Prefix
+	Exclude  Exclusions
+}
+
+// Exclusions apply the patterns of Plan.Exclude.
+type Exclusions struct {
+	Path, Name func(string) bool
 }
 
 // Block serves the sites of one ard block, for the life of one configuration.

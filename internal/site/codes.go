@@ -16,6 +16,11 @@ const (
 	codeBadAlias       manifest.Code = "invalid-alias"
 	codeFromUnread     manifest.Code = "from-unreadable"
 	codeSecondDocument manifest.Code = "second-document"
+	codeExcluded       manifest.Code = "excluded"
+	codeReplaced       manifest.Code = "replaced"
+	codeHostRefused    manifest.Code = "host-refused"
+	codeOriginNeeded   manifest.Code = "origin-needed"
+	codeManyPrefixes   manifest.Code = "too-many-prefixes"
 	codeLocalPublisher manifest.Code = "local-publisher"
 	codeLinkedData     manifest.Code = "json-ld-too-large"
 )

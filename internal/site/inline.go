@@ -8,7 +8,6 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/caddyard/caddy-ard/internal/derive"
-	"github.com/caddyard/caddy-ard/internal/discover"
 	"github.com/caddyard/caddy-ard/internal/expand"
 	"github.com/caddyard/caddy-ard/manifest"
 )
@@ -84,6 +83,7 @@ func (c InlineConfig) check(id Identity, data []file) manifest.Findings {
 	for i, e := range c.Entries {
 		if e.From != "" {
 			fill(&m.Entries[i], standIn)
+			m.Entries[i].URL = "/" // which may yet turn out to be a live server
 		}
 	}
 	site := id.atLoad()
@@ -102,15 +102,29 @@ func (c InlineConfig) build(host string, site manifest.Site, data []file, app ap
 	filled := &manifest.Manifest{File: m.File, Host: m.Host}
 	for i, e := range c.Entries {
 		if e.From != "" {
-			ok, findings := fillFrom(m, i, app.documents.At(e.From), reportOf(app.reports, e.From), site)
+			ok, findings := fillFrom(m, i, e.From, app, site)
 			if ofApp = append(ofApp, findings...); !ok {
 				continue
 			}
 		}
+		ofOperator = append(ofOperator, checkData(m, i, site)...)
 		filled.Entries = append(filled.Entries, m.Entries[i])
 	}
 	valid, checked := filled.Check(site, manifest.Operator)
 	return valid, c.asWritten(inOptions(append(ofOperator, checked...))), withoutLines(inOptions(ofApp))
+}
+
+// checkData checks the addresses in a card or an OpenAPI file that is written inline.
+func checkData(m *manifest.Manifest, i int, site manifest.Site) manifest.Findings {
+	doc, err := derive.Read(m.Entries[i].Data, derive.Location{Path: "/"})
+	if err != nil {
+		return nil
+	}
+	findings := doc.CheckEndpoints(site, "")
+	for j := range findings {
+		findings[j].Place = m.Place(i, "data")
+	}
+	return findings
 }
 
 // asWritten names the entries in findings as the configuration does, so that a
@@ -125,7 +139,8 @@ func (c InlineConfig) asWritten(findings manifest.Findings) manifest.Findings {
 }
 
 // fillFrom completes entry i from the app's document, and reports whether it may be served.
-func fillFrom(m *manifest.Manifest, i int, doc *derive.Document, report discover.Report, site manifest.Site) (bool, manifest.Findings) {
+func fillFrom(m *manifest.Manifest, i int, path string, app appCopy, site manifest.Site) (bool, manifest.Findings) {
+	found, report := app.documents.At(path), app.At(path)
 	leftOut := func(why, fix string) (bool, manifest.Findings) {
 		return false, manifest.Findings{{
 			Code: codeFromUnread, Severity: manifest.Warning, Place: m.Place(i, ""),
@@ -133,17 +148,23 @@ func fillFrom(m *manifest.Manifest, i int, doc *derive.Document, report discover
 		}}
 	}
 	switch {
-	case doc == nil && report.Outcome == "":
+	case found == nil && report.Outcome == "":
 		return false, nil
-	case doc == nil:
+	case found == nil:
 		return leftOut("cannot be read ("+report.Describe()+")", "make the app serve the document there to anonymous visitors")
-	case doc.Self == nil:
+	case found.Document.Self == nil:
 		return leftOut("is an index of skills", "point from at one SKILL.md, or use discover to list them all")
 	}
-	fill(&m.Entries[i], doc.Self)
+	// A live server's card is named after this entry.
+	named := *found
+	named.Name = manifest.Name(strings.TrimPrefix(m.Entries[i].Identifier, "urn:air:"+site.Publisher+":"))
+	doc := app.documents.For(&named, site)
+	if fill(&m.Entries[i], doc.Self); found.Remote != nil {
+		m.Entries[i].URL, m.Entries[i].Data = "", doc.Self.Data
+	}
 	alone := &manifest.Manifest{File: m.File, Entries: m.Entries[i : i+1]}
 	valid, findings := alone.Check(site, manifest.Untrusted)
-	return len(valid.Entries) == 1, findings.Only(manifest.Error)
+	return len(valid.Entries) == 1, append(findings.Only(manifest.Error), doc.CheckEndpoints(site, found.Stripped)...)
 }
 
 func fill(e, from *manifest.Entry) {

@@ -86,7 +86,7 @@ func (b *Block) Report(r *http.Request, requested Origin) Report {
 	}
 	if b.apps != nil {
 		app := sourceReport("app", "", l.app)
-		app.Paths = discover.Reports(l.app.Version)
+		app.Paths = discover.Summarize(l.app.Version).Reports
 		report.add(app, nil)
 	}
 	if l.switchedOn() {

@@ -88,6 +88,7 @@ type permit struct {
 	class  class
 
 	mu        sync.Mutex
+	active    bool // the source is being called, so the turn will be released
 	wantsTurn bool // a document was large, and the turn was taken
 	hasTurn   bool
 }
@@ -104,11 +105,8 @@ func permitOf(ctx context.Context) *permit {
 // acquire waits for what the read needs. It waits for the turn of large
 // documents first, so that it keeps no small document from a slot.
 func (p *permit) acquire(ctx context.Context) bool {
-	if p.wantsTurn {
-		if largeTurn.Acquire(ctx, 1) != nil {
-			return false
-		}
-		p.wantsTurn, p.hasTurn = false, true
+	if !p.awaitTurn(ctx) {
+		return false
 	}
 	if p.budget == nil || p.budget.acquire(p.class, tryAcquire) {
 		return true

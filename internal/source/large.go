@@ -29,6 +29,10 @@ func InTurn(ctx context.Context, work func()) {
 	}
 }
 
+// Reserve tells the read that ctx belongs to of a document's size so far. It may
+// return ErrDeferred.
+func Reserve(ctx context.Context, size int) error { return permitOf(ctx).reserve(size) }
+
 // reserve takes the turn if size needs it. It does not wait, since the read has a slot.
 func (p *permit) reserve(size int) error {
 	if size < Large || p == nil || p.budget == nil {
@@ -36,7 +40,7 @@ func (p *permit) reserve(size int) error {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.hasTurn = p.hasTurn || largeTurn.TryAcquire(1); p.hasTurn {
+	if p.hasTurn = p.hasTurn || p.active && largeTurn.TryAcquire(1); p.hasTurn {
 		p.wantsTurn = false
 		return nil
 	}
@@ -44,7 +48,24 @@ func (p *permit) reserve(size int) error {
 	return ErrDeferred
 }
 
+// awaitTurn waits for the turn, if the last call of the source needed it.
+func (p *permit) awaitTurn(ctx context.Context) bool {
+	p.mu.Lock()
+	wanted := p.wantsTurn
+	p.mu.Unlock()
+	if wanted && largeTurn.Acquire(ctx, 1) != nil {
+		return false
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.active, p.wantsTurn, p.hasTurn = true, false, wanted
+	return true
+}
+
 func (p *permit) releaseTurn() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.active = false
 	if p.hasTurn {
 		p.hasTurn = false
 		largeTurn.Release(1)

@@ -95,6 +95,9 @@ func (r *Refresher[T]) Get(c Caller, s *State[T], job func() Job[T]) Status[T] {
 	for {
 		s.mu.Lock()
 		r.adopt(s)
+		if r.Local && c.MayWait && s.dueAt <= c.start {
+			r.confirm(c, s, job)
+		}
 		status, due, current := s.status, s.dueAt <= c.start, s.reading
 		wait := due && r.shouldWait(c, s)
 		replaced := due && (r.Context.Err() != nil || r.ExpiresOnReload && s.epoch > r.Epoch)
@@ -118,6 +121,27 @@ func (r *Refresher[T]) Get(c Caller, s *State[T], job func() Job[T]) Status[T] {
 			return s.Status()
 		}
 		// A read that was discarded, or that never got a slot, leaves the state due.
+	}
+}
+
+// confirm asks a local source whether a copy is unchanged, in the caller's own
+// goroutine. That is the usual answer, and starting a read would cost more than
+// the question. s.mu must be held, and is released meanwhile.
+func (r *Refresher[T]) confirm(c Caller, s *State[T], job func() Job[T]) {
+	last, dueAt := s.status, s.dueAt
+	if dueAt == 0 || s.reading != nil || last.Version == "" || last.Err != nil || r.Budget == nil || !r.Budget.acquire(priority, tryAcquire) {
+		return
+	}
+	s.mu.Unlock()
+	j := job()
+	result, _ := j.Source.Read(c.Context, Request{Host: j.Host, Version: last.Version})
+	r.Budget.release(priority)
+	if result.Outcome == Unchanged && r.OnRead != nil {
+		r.OnRead(Unchanged)
+	}
+	s.mu.Lock()
+	if result.Outcome == Unchanged && s.dueAt == dueAt && s.reading == nil {
+		s.status.confirmedAt, s.refreshedAt, s.dueAt = c.start, c.start, c.start.add(r.Refresh)
 	}
 }
 

@@ -95,12 +95,12 @@ func (e BusyError) Error() string {
 }
 
 // Busy returns a BusyError for a 429 or 503 that has a Retry-After, or else nil.
-func Busy(resp *http.Response) error {
-	wait, ok := field.RetryAfter(resp.Header)
-	if !ok || wait <= 0 || resp.StatusCode != http.StatusTooManyRequests && resp.StatusCode != http.StatusServiceUnavailable {
+func Busy(status int, header http.Header) error {
+	wait, ok := field.RetryAfter(header)
+	if !ok || wait <= 0 || status != http.StatusTooManyRequests && status != http.StatusServiceUnavailable {
 		return nil
 	}
-	return BusyError{resp.StatusCode, wait}
+	return BusyError{status, wait}
 }
 
 // Policy says how a kind of source is treated.

@@ -1,0 +1,100 @@
+package audit
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/caddyard/caddy-ard/internal/derive"
+	"github.com/caddyard/caddy-ard/internal/mcpprobe"
+	"github.com/caddyard/caddy-ard/internal/source"
+	"github.com/caddyard/caddy-ard/manifest"
+)
+
+// addresses checks where a document at a URL sends clients.
+func (c *siteCheck) addresses(ctx context.Context, doc *derive.Document, at *url.URL) []verdict {
+	site := manifest.Site{Origin: at.Scheme + "://" + at.Host, Publisher: c.publisher(at)}
+	var verdicts []verdict
+	for _, f := range doc.CheckEndpoints(site, c.strippedPrefix(ctx, doc, at)) {
+		verdicts = append(verdicts, verdict{f.Severity, f.Code, f.Message, f.Fix})
+	}
+	if doc.Kind != derive.MCP || len(verdicts) > 0 {
+		return verdicts
+	}
+	for _, written := range doc.Endpoints {
+		// The older transport at /sse takes no POST, and a template is for the client to fill in.
+		endpoint, err := at.Parse(written)
+		if err != nil || !strings.HasPrefix(endpoint.Scheme, "http") || strings.Contains(written, "{") || strings.Contains(strings.ToLower(written), "%7b") || strings.HasSuffix(endpoint.Path, "/sse") {
+			continue
+		}
+		err = c.connect(ctx, endpoint)
+		switch refusal, _ := errors.AsType[*mcpprobe.StatusError](err); {
+		case err == nil:
+		case refusal != nil && refusal.RefusesHost():
+			verdicts = append(verdicts, verdict{manifest.Error, codeDeadEndpoint, "the MCP server at " + show(endpoint) + " refuses its public Host", "in Caddy, " + mcpprobe.HostFix})
+		case refusal != nil && slices.Contains([]int{http.StatusUnauthorized, http.StatusPaymentRequired, http.StatusForbidden}, refusal.Status):
+		default:
+			verdicts = append(verdicts, verdict{manifest.Error, codeDeadEndpoint, fmt.Sprintf("no MCP server answers at %s: %.300v", show(endpoint), err),
+				"correct the endpoint in the server card, or start the server"})
+		}
+		break
+	}
+	return verdicts
+}
+
+// connect opens a session with an MCP server, and ends it.
+func (c *siteCheck) connect(ctx context.Context, endpoint *url.URL) error {
+	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
+	defer cancel()
+	_, err := mcpprobe.Ask(ctx, endpoint, mcpprobe.Options{Transport: c.client, MayFollow: func(*url.URL) bool { return true }, Admit: func(total int) error {
+		if total > derive.MaxBytes {
+			return source.TooLargeError(derive.MaxBytes)
+		}
+		return nil
+	}})
+	return err
+}
+
+var pathParameter = regexp.MustCompile(`\{[^{}]*\}`)
+
+// strippedPrefix returns the prefix that a proxy seems to strip from an OpenAPI
+// file's requests. From outside, that shows as an operation that exists under the
+// file's folder, and not where the file says. OPTIONS has no effect on an API.
+func (c *siteCheck) strippedPrefix(ctx context.Context, doc *derive.Document, at *url.URL) string {
+	path, ok := doc.OperationPath(at.String())
+	if !ok {
+		return ""
+	}
+	exists := func(prefix string) bool {
+		status := func(path string) int {
+			ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
+			defer cancel()
+			got, _, _ := c.client.send(ctx, http.MethodOptions, at.ResolveReference(&url.URL{Path: prefix + path}), http.Header{}, nil, 0)
+			return got.status
+		}
+		return status(pathParameter.ReplaceAllString(path, "1")) != status("/caddy-ard-check/no-such-path")
+	}
+	const maxSegments = 3
+	segments := strings.Split(at.Path, "/")
+	for n := 2; n < min(len(segments), maxSegments+2); n++ {
+		prefix := strings.Join(segments[:n], "/")
+		if strings.HasPrefix(path, prefix+"/") || n == 2 && exists("") {
+			break
+		}
+		if exists(prefix) {
+			return prefix
+		}
+	}
+	return ""
+}
+
+// publisher returns the domain that a document at a URL should name.
+func (c *siteCheck) publisher(at *url.URL) string {
+	return cmp.Or(c.opts.Publisher, manifest.PublisherFor(at.Host))
+}

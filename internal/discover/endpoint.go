@@ -1,0 +1,104 @@
+package discover
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"hash/maphash"
+	"net/http"
+	"net/url"
+	"regexp"
+	"strings"
+
+	"github.com/caddyard/caddy-ard/internal/derive"
+	"github.com/caddyard/caddy-ard/internal/hostname"
+	"github.com/caddyard/caddy-ard/internal/mcpprobe"
+	"github.com/caddyard/caddy-ard/internal/source"
+)
+
+// askEndpoint updates read from what its path says as an MCP endpoint.
+func (sc *scan) askEndpoint(ctx context.Context, read *Read) error {
+	endpoint, err := url.Parse(sc.Client.origin() + read.Path)
+	if err != nil {
+		return noDocumentError(err.Error())
+	}
+	server, err := mcpprobe.Ask(ctx, endpoint, mcpprobe.Options{Transport: sc.Client, MayFollow: sc.Client.isOwn, Admit: func(total int) error {
+		if total > derive.MaxBytes {
+			return source.TooLargeError(derive.MaxBytes)
+		}
+		return source.Reserve(ctx, total)
+	}})
+	var live derive.LiveServer
+	switch refusal, refused := errors.AsType[*mcpprobe.StatusError](err); {
+	case err == nil:
+		read.Status, live = http.StatusOK, derive.LiveServer{Server: *server, Path: server.URL.RequestURI()}
+	case errors.Is(err, mcpprobe.ErrNotMCP):
+		return noDocumentError(err.Error())
+	case !refused:
+		return err
+	case refusal.Status == http.StatusUnauthorized:
+		read.Status = refusal.Status
+		if live, err = sc.lockedServer(ctx, endpoint, refusal.Header); err != nil {
+			return err
+		}
+	case refusal.RefusesHost():
+		read.Status, read.Hint = refusal.Status, HostRefused
+		return noDocumentError("the MCP server refuses the Host")
+	default:
+		read.Status = refusal.Status
+		return cmp.Or(source.Busy(refusal.Status, refusal.Header), statusError(refusal.Status))
+	}
+
+	doc, remote, err := derive.ReadLive(live, sc.Client.Host)
+	if err == nil {
+		read.Document = &Document{Probe: read.Probe, Document: doc, Remote: remote}
+		read.Sum = maphash.Bytes(seed, Documents{*read.Document}.Encode())
+	}
+	return err
+}
+
+const resourceMetadata = "/.well-known/oauth-protected-resource"
+
+var metadataParameter = regexp.MustCompile(`(?i)\bresource_metadata\s*=\s*"?([^",\s]+)`)
+
+// lockedServer reads the public metadata of a server behind OAuth (RFC 9728). It
+// goes by the path alone, since the server may know only its private address.
+func (sc *scan) lockedServer(ctx context.Context, endpoint *url.URL, refusal http.Header) (derive.LiveServer, error) {
+	paths := []string{resourceMetadata + strings.TrimSuffix(endpoint.EscapedPath(), "/"), resourceMetadata}
+	if m := metadataParameter.FindStringSubmatch(strings.Join(refusal["Www-Authenticate"], ",")); m != nil {
+		if named, err := url.Parse(m[1]); err == nil && strings.HasPrefix(named.Path, "/") {
+			paths = []string{named.RequestURI()}
+		}
+	}
+	for _, path := range paths {
+		a := sc.get(ctx, Read{Report: Report{Probe: Probe{Path: path}}})
+		if a.err == nil && a.status != http.StatusOK {
+			a.err = statusError(a.status)
+		}
+		if _, absent := errors.AsType[noDocumentError](a.err); a.err != nil && !absent {
+			return derive.LiveServer{}, fmt.Errorf("its OAuth metadata at %s cannot be read (status %d) %w", path, a.status, a.err)
+		}
+		var metadata struct {
+			Resource string `json:"resource"`
+			Name     string `json:"resource_name"`
+		}
+		if json.Unmarshal(a.body, &metadata) == nil && sc.describes(metadata.Resource, endpoint) {
+			return derive.LiveServer{Server: mcpprobe.Server{Title: metadata.Name}, Path: endpoint.RequestURI(), Resource: metadata.Resource}, nil
+		}
+	}
+	return derive.LiveServer{}, noDocumentError("it has no public OAuth metadata")
+}
+
+// describes reports whether an OAuth resource stands for an endpoint: it is the
+// endpoint or its origin, on this site or at a private address.
+func (sc *scan) describes(resource string, endpoint *url.URL) bool {
+	u, err := url.Parse(resource)
+	if err != nil || len(resource) > 2000 {
+		return false
+	}
+	name, _, ok := hostname.Split(u.Host)
+	return ok && (hostname.Same(name, sc.Client.Host) || hostname.IsPrivate(name) || sc.Client.IsPublic(u)) &&
+		strings.HasSuffix(strings.TrimSuffix(endpoint.Path, "/"), strings.TrimSuffix(u.Path, "/"))
+}

@@ -1,0 +1,62 @@
+package discover
+
+import (
+	"io"
+	"slices"
+
+	"github.com/tidwall/gjson"
+	"golang.org/x/net/html"
+	"golang.org/x/net/html/atom"
+
+	"github.com/caddyard/caddy-ard/internal/field"
+	"github.com/caddyard/caddy-ard/internal/jsondoc"
+)
+
+const (
+	homePage   = "/"
+	apiCatalog = "/.well-known/api-catalog" // RFC 9727
+	// serviceDesc is the relation of a link to an API's description (RFC 8631).
+	serviceDesc = "service-desc"
+	// maxLinks is how many links of one page are followed.
+	maxLinks = 16
+)
+
+// linkPages are read for their links to documents.
+var linkPages = []string{apiCatalog, homePage}
+
+// linksOf returns the paths on this site that an answer has service-desc links to.
+func (sc *scan) linksOf(a answer) (paths []string) {
+	refs := slices.Concat(field.Links(a.header["Link"], serviceDesc), a.links)
+	const maxDepth = 100
+	if linkset, err := jsondoc.Parse(jsondoc.Text(a.body), maxDepth); err == nil {
+		linkset.Get("linkset.#." + serviceDesc + ".#.href|@flatten").ForEach(func(_, href gjson.Result) bool {
+			refs = append(refs, href.Str)
+			return true
+		})
+	}
+	for _, ref := range refs {
+		const maxLength = 500
+		if path, ok := sc.Client.ownPath(a.final, ref); ok && ref != "" && len(path) <= maxLength && len(paths) < maxLinks {
+			paths = appendNew(paths, path)
+		}
+	}
+	return paths
+}
+
+// linksInHead returns the targets of a page's service-desc links.
+func linksInHead(page io.Reader) (targets []string) {
+	for tokens := html.NewTokenizer(page); tokens.Next() != html.ErrorToken && len(targets) < maxLinks; {
+		token := tokens.Token()
+		if token.DataAtom == atom.Body {
+			break
+		}
+		attributes := map[string]string{}
+		for _, a := range token.Attr {
+			attributes[a.Key] = a.Val
+		}
+		if token.DataAtom == atom.Link && field.HasRel(attributes["rel"], serviceDesc) {
+			targets = append(targets, attributes["href"])
+		}
+	}
+	return targets
+}

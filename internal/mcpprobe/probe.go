@@ -1,0 +1,104 @@
+// Package mcpprobe asks an MCP endpoint what it is and which tools it has. It
+// never calls a tool, and never reads a resource or a prompt.
+package mcpprobe
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+)
+
+// How much of a server's list of tools is read.
+const (
+	maxTools = 5000
+	maxPages = 1000
+)
+
+// ErrNotMCP means that the endpoint answered, but not as an MCP server does.
+var ErrNotMCP = errors.New("not an MCP server")
+
+// Server is what an endpoint says of itself. Any text in it may be empty.
+type Server struct {
+	// URL is where redirects led.
+	URL                       *url.URL
+	Name, Title, Version      string
+	Description, Instructions string
+	ProtocolVersion           string
+	Tools                     []Tool
+}
+
+// Tool is one of a server's tools.
+type Tool struct {
+	Name        string `json:"name"`
+	Title       string `json:"title,omitempty"`
+	Description string `json:"description,omitempty"`
+}
+
+// Options says how an endpoint is reached.
+type Options struct {
+	Transport http.RoundTripper
+	// MayFollow reports whether a 307 or 308 to a URL is followed.
+	MayFollow func(*url.URL) bool
+	// Admit is told how many bytes have come so far. Its error ends the probe.
+	Admit func(total int) error
+}
+
+// Ask connects to an endpoint, lists its tools and ends the session. The error is
+// a *StatusError, ErrNotMCP, that of the transport, or a fault of an MCP server.
+func Ask(ctx context.Context, endpoint *url.URL, opts Options) (*Server, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	t := &transport{Options: opts, ctx: ctx, endpoint: endpoint}
+	client := mcp.NewClient(&mcp.Implementation{Name: "caddy-ard", Version: "1"}, &mcp.ClientOptions{Capabilities: &mcp.ClientCapabilities{}})
+	session, err := client.Connect(ctx, &mcp.StreamableClientTransport{
+		Endpoint: endpoint.String(), MaxRetries: -1, DisableStandaloneSSE: true, MaxEventSize: -1,
+		HTTPClient: &http.Client{Transport: t},
+	}, nil)
+	if err != nil {
+		if !t.spokeJSONRPC() {
+			err = ErrNotMCP
+		}
+		return nil, cmp.Or(ctx.Err(), t.failure(), err)
+	}
+	defer session.Close()
+
+	hello := session.InitializeResult()
+	server := &Server{URL: t.url(), Instructions: hello.Instructions, ProtocolVersion: hello.ProtocolVersion}
+	if info := hello.ServerInfo; info != nil {
+		server.Name, server.Title, server.Version, server.Description = info.Name, info.Title, info.Version, info.Description
+	}
+	if hello.Capabilities != nil && hello.Capabilities.Tools != nil {
+		if server.Tools, err = listTools(ctx, session); err != nil {
+			return nil, cmp.Or(ctx.Err(), t.failure(), fmt.Errorf("listing the tools: %w", err))
+		}
+	}
+	return server, nil
+}
+
+func listTools(ctx context.Context, session *mcp.ClientSession) (tools []Tool, err error) {
+	seen := map[string]bool{}
+	for cursor := ""; len(tools) < maxTools; {
+		if seen[cursor] || len(seen) == maxPages {
+			return nil, errors.New("the pages never end")
+		}
+		seen[cursor] = true
+		page, err := session.ListTools(ctx, &mcp.ListToolsParams{Cursor: cursor})
+		if err != nil {
+			return nil, err
+		}
+		for _, tool := range page.Tools {
+			if tool != nil {
+				tools = append(tools, Tool{tool.Name, tool.Title, tool.Description})
+			}
+		}
+		if cursor = page.NextCursor; cursor == "" {
+			break
+		}
+	}
+	return tools, nil
+}
