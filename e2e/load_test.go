@@ -135,9 +135,11 @@ func TestAPartialManifestIsNotCached(t *testing.T) {
 	c := testbed.Site(t, "%sreverse_proxy %s", ard("discover", "refresh 20ms"), app.addr)
 	expect(t, c.Manifest(shop), 200, "Cache-Control: no-cache")
 	expect(t, c.Manifest(shop, authorized), 200, "Cache-Control: private, no-cache")
-	// This app answers 500 on every path that it lacks.
-	app.set(appWithCard(status(500)))
-	testbed.Eventually(t, "it may be cached", func() bool { return c.Manifest(shop).Header.Get("Cache-Control") == "public, max-age=300" })
+	// These apps fail on every path that they lack.
+	for host, unknown := range map[string]http.HandlerFunc{shop: status(500), "other.example": closeConnection} {
+		app.set(appWithCard(unknown))
+		testbed.Eventually(t, "it may be cached", func() bool { return c.Manifest(host).Header.Get("Cache-Control") == "public, max-age=300" })
+	}
 	app.set(status(502))
 	awaitFailure(t, c, shop, `"status": 502`)
 	equal(t, "in a later outage", c.Manifest(shop).Names(), "search a2a")

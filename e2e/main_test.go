@@ -131,7 +131,10 @@ func status(code int) http.HandlerFunc {
 	return func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(code) }
 }
 
-func hang(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }
+func hang(_ http.ResponseWriter, r *http.Request) {
+	_, _ = io.Copy(io.Discard, r.Body) // until then, the server does not notice a hang-up
+	<-r.Context().Done()
+}
 
 func equal[T any](t testing.TB, what string, got, want T) {
 	t.Helper()

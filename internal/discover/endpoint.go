@@ -48,7 +48,7 @@ func (sc *scan) askEndpoint(ctx context.Context, read *Read) error {
 		return noDocumentError("the MCP server refuses the Host")
 	default:
 		read.Status = refusal.Status
-		return cmp.Or(source.Busy(refusal.Status, refusal.Header), statusError(refusal.Status))
+		return cmp.Or(source.Busy(refusal.Status, refusal.Header), statusError(refusal.Status, refusal.Header))
 	}
 
 	doc, remote, err := derive.ReadLive(live, sc.Client.Host)
@@ -75,7 +75,7 @@ func (sc *scan) lockedServer(ctx context.Context, endpoint *url.URL, refusal htt
 	for _, path := range paths {
 		a := sc.get(ctx, Read{Report: Report{Probe: Probe{Path: path}}})
 		if a.err == nil && a.status != http.StatusOK {
-			a.err = statusError(a.status)
+			a.err = statusError(a.status, a.header)
 		}
 		if _, absent := errors.AsType[noDocumentError](a.err); a.err != nil && !absent {
 			return derive.LiveServer{}, fmt.Errorf("its OAuth metadata at %s cannot be read (status %d) %w", path, a.status, a.err)

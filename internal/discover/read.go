@@ -134,12 +134,22 @@ func (sc *scan) read(ctx context.Context, last Read) (Read, error) {
 	return read, nil
 }
 
-// errStatus is a failure of which the status says all.
-var errStatus = errors.New("")
+// ConnectionTerminated is the Proxy-Status (RFC 9209) of a 502 from an app that
+// is up, and has closed the connection without an answer.
+const ConnectionTerminated = "caddy; error=connection_terminated"
+
+var (
+	// errStatus is a failure of which the status says all.
+	errStatus = errors.New("")
+	errClosed = errors.New("the app closed the connection")
+)
 
 // statusError tells a status that means a failure from one that means no document.
-func statusError(status int) error {
-	if status >= http.StatusInternalServerError || status == http.StatusRequestTimeout || status == http.StatusTooManyRequests {
+func statusError(status int, header http.Header) error {
+	switch {
+	case header.Get("Proxy-Status") == ConnectionTerminated:
+		return errClosed
+	case status >= http.StatusInternalServerError, status == http.StatusRequestTimeout, status == http.StatusTooManyRequests:
 		return errStatus
 	}
 	return noDocumentError("")
@@ -153,7 +163,7 @@ func (sc *scan) getDocument(ctx context.Context, read *Read) error {
 	case a.err == nil && a.status == http.StatusNotModified && read.Document != nil:
 		return nil
 	case a.err == nil && a.status != http.StatusOK:
-		a.err = statusError(a.status)
+		a.err = statusError(a.status, a.header)
 	}
 	if _, absent := errors.AsType[noDocumentError](a.err); (a.err == nil || absent) && slices.Contains(linkPages, read.Path) {
 		read.Links = sc.linksOf(a)

@@ -37,10 +37,10 @@ type scan struct {
 	stop error
 }
 
-var errTimedOut = errors.New("a path has timed out")
+var errLater = errors.New("the guesses are left to the next call")
 
-// Read asks for the paths that are due. After a timeout it returns what it has,
-// and asks to be called again. So a document is listed without waiting for the
+// Read asks for the paths that are due. After the known documents, and after a
+// timeout, it returns what it has and asks to be called again. So a document is listed without waiting for the
 // paths that hang, and other hosts get their turn in between.
 func (s *Scanner) Read(ctx context.Context, req source.Request) (source.Result, error) {
 	sc := &scan{Scanner: s, prefixes: s.Prefixes(), answers: map[string]func() answer{}}
@@ -112,10 +112,10 @@ func (sc *scan) next() []Probe {
 	// One path after the other would take too long on an app that lets them hang.
 	if slices.ContainsFunc(w.probes, func(p Probe) bool { return sc.known(p).TimedOut }) {
 		w.next = slices.DeleteFunc(w.probes, func(p Probe) bool { return !sc.known(p).Due })
-		// Nor may its documents wait for guesses, which the next call makes.
-		if slices.ContainsFunc(w.next, func(p Probe) bool { return sc.known(p).Document != nil }) {
-			sc.stop = cmp.Or(sc.stop, errTimedOut)
-		}
+	}
+	// Known documents are confirmed first, and the next call makes the guesses.
+	if slices.ContainsFunc(w.next, func(p Probe) bool { return sc.known(p).Document != nil }) {
+		sc.stop = cmp.Or(sc.stop, errLater)
 	}
 	rank := func(p Probe) int {
 		if read := sc.known(p); read.Document == nil {
@@ -142,7 +142,7 @@ func (sc *scan) ask(ctx context.Context, probe Probe) {
 	if _, busy := errors.AsType[source.BusyError](err); busy {
 		sc.stop = err
 	} else if read.TimedOut {
-		sc.stop = cmp.Or(sc.stop, errTimedOut)
+		sc.stop = cmp.Or(sc.stop, errLater)
 	} else {
 		sc.stop = cmp.Or(sc.stop, err)
 	}

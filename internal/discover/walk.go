@@ -166,8 +166,8 @@ func (w *walk) followLinks() {
 // maxGuesses is how often a guess is made of an app that fails on every path it lacks.
 const maxGuesses = 2
 
-// failing returns the probes that have failed. Many apps answer 500, or nothing,
-// on all paths that they lack. On those, such a guess counts as a miss.
+// failing returns the probes that have failed. On all paths that they lack, many
+// apps answer 500, hang or close the connection. On those, such a guess counts as a miss.
 func (w *walk) failing() []Probe {
 	var failing, mayBeMisses []Probe
 	guesses, appIsUp := 0, false
@@ -180,7 +180,7 @@ func (w *walk) failing() []Probe {
 		switch {
 		case read.Outcome != source.Failed:
 			appIsUp = appIsUp || read.Outcome != ""
-		case isGuess && read.Failures == maxGuesses && (read.TimedOut || read.Status == http.StatusInternalServerError):
+		case isGuess && read.Failures == maxGuesses && (read.TimedOut || read.Status == http.StatusInternalServerError || read.Detail == errClosed.Error()):
 			mayBeMisses = append(mayBeMisses, probe)
 		default:
 			failing = append(failing, probe)

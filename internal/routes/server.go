@@ -15,6 +15,8 @@ import (
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp/intercept"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp/reverseproxy"
+
+	"github.com/caddyard/caddy-ard/internal/discover"
 )
 
 // Server runs requests through a copy of a Caddy server's routes. The copy has
@@ -50,6 +52,9 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	r = caddyhttp.PrepareRequest(r, caddy.NewReplacer(), w, s.server)
 	if err := s.routes.ServeHTTP(w, r, noHandler); err != nil {
 		handlerErr, _ := errors.AsType[caddyhttp.HandlerError](err)
+		if _, refused := errors.AsType[reverseproxy.DialError](err); handlerErr.StatusCode == http.StatusBadGateway && !refused {
+			w.Header().Set("Proxy-Status", discover.ConnectionTerminated)
+		}
 		w.WriteHeader(cmp.Or(handlerErr.StatusCode, http.StatusInternalServerError))
 	}
 }

@@ -105,13 +105,15 @@ func TestAPageNeitherBuildsNorWaitsForALargeManifest(t *testing.T) {
 		origin := Origin{Host: "large.example"}
 		l := b.newLookup(request, origin, true)
 		l.readSources()
-		source.InTurn(t.Context(), func() {
-			for _, linkedData := range []bool{false, true} {
-				if res := b.Page(request, origin, linkedData); !res.Advertised() || res.Rendered != nil {
-					t.Errorf("got %+v", res)
-				}
+		if err := largeBuilds.Acquire(t.Context(), 1); err != nil {
+			t.Fatal(err)
+		}
+		for _, linkedData := range []bool{false, true} {
+			if res := b.Page(request, origin, linkedData); !res.Advertised() || res.Rendered != nil {
+				t.Errorf("got %+v", res)
 			}
-		})
+		}
+		largeBuilds.Release(1)
 		if body := bodyOf(b.Manifest(request, Origin{Host: "large.example", Port: 81})); !strings.Contains(body, "large.example:81") {
 			t.Errorf("got %q", body)
 		}

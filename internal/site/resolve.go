@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/caddyard/caddy-ard/internal/source"
 )
@@ -122,11 +123,15 @@ func (l *lookup) resolve(needsRendered bool) Resolution {
 	return res
 }
 
+// largeBuilds lets the process build one large manifest at a time.
+var largeBuilds = semaphore.NewWeighted(1)
+
 // build renders and caches a manifest, sharing the work with other requests. It
 // returns nil if the caller cannot wait that long. No page waits for a large one.
 func (b *Block) build(c source.Caller, s *site, in inputs) *Rendered {
 	key, large := fmt.Sprint(in.host, in.sum(), in.origin), in.size() >= source.Large
-	if large { // of which a client must not start one for each port
+	// Clients choose the port, so a host gets one large build at a time for all origins.
+	if large {
 		key = in.host
 	}
 	for {
@@ -135,7 +140,10 @@ func (b *Block) build(c source.Caller, s *site, in inputs) *Rendered {
 			if large {
 				ctx, cancel := context.WithTimeout(context.Background(), source.MaxWait)
 				defer cancel()
-				source.InTurn(ctx, func() { rendered = b.render(s, &in) })
+				if largeBuilds.Acquire(ctx, 1) == nil {
+					defer largeBuilds.Release(1)
+					rendered = b.render(s, &in)
+				}
 			} else {
 				rendered = b.render(s, &in)
 			}

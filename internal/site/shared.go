@@ -12,7 +12,7 @@ import (
 
 // NewAppBudget returns the limits on reading apps, which the whole process shares.
 func NewAppBudget() *source.Budget {
-	return source.NewBudget(source.Limits{Total: 32, BestEffort: 20, Unknown: 12, UnknownRate: 50, UnknownBurst: 500})
+	return source.NewBudget(source.Limits{Total: 32, Named: 28, BestEffort: 18, Unknown: 10, UnknownRate: 50, UnknownBurst: 500})
 }
 
 // Shared is what all the blocks of one configuration have in common.

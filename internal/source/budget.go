@@ -14,18 +14,21 @@ import (
 type class int
 
 const (
-	// priority is for a host that is named or has had a document, while its reads succeed.
+	// priority is for refreshing a copy whose last read succeeded.
 	priority class = iota
-	// bestEffort is for any other host that is known to be real.
+	// named is for a search on a host that the configuration names, or that has had a document.
+	named
+	// bestEffort is for a source that is failing, and for any other host that is known to be real.
 	bestEffort
 	// unknown is for a host that a client may have made up.
 	unknown
 )
 
-// Limits are the numbers of reads that may be under way at once. Each is part of
-// the one before it.
+// Limits are the numbers of reads that may be under way at once. Each number
+// limits the reads of its class together with all classes after it, so that the
+// classes before it always find a slot.
 type Limits struct {
-	Total, BestEffort, Unknown int64
+	Total, Named, BestEffort, Unknown int64
 	// UnknownRate, unless it is zero, limits the requests of all unknown hosts to
 	// that many a second, after the first UnknownBurst.
 	UnknownRate, UnknownBurst int
@@ -41,7 +44,10 @@ type Budget struct {
 
 // NewBudget returns a budget of which nothing is used.
 func NewBudget(l Limits) *Budget {
-	b := &Budget{slots: [...]*semaphore.Weighted{semaphore.NewWeighted(l.Total), semaphore.NewWeighted(l.BestEffort), semaphore.NewWeighted(l.Unknown)}}
+	b := new(Budget)
+	for c, limit := range [...]int64{l.Total, l.Named, l.BestEffort, l.Unknown} {
+		b.slots[c] = semaphore.NewWeighted(limit)
+	}
 	if l.UnknownRate > 0 {
 		b.rate = rate.NewLimiter(rate.Limit(l.UnknownRate), l.UnknownBurst)
 	}
@@ -89,7 +95,7 @@ type permit struct {
 
 	mu        sync.Mutex
 	active    bool // the source is being called, so the turn will be released
-	wantsTurn bool // a document was large, and the turn was taken
+	wantsTurn bool // a document was large, and another read had the turn
 	hasTurn   bool
 }
 

@@ -19,7 +19,7 @@ import (
 )
 
 // The stored format is one file for each copy: the line below, and then the
-// document in gzip. Released versions have written it, so it must stay readable.
+// document in gzip. Every later release must be able to read it.
 const formatLine = "caddy-ard copy 1\n"
 
 const (
@@ -91,6 +91,9 @@ func (s *Store) load(host string) Data {
 	}
 	s.folder.sweepIfDue()
 	path, _ := s.file(host)
+	if info, err := os.Stat(path); isMissing(err) || err == nil && time.Since(info.ModTime()) > maxUnused {
+		return Data{}
+	}
 	data, err := readCopy(path)
 	if err != nil {
 		if !isMissing(err) {

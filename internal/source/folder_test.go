@@ -136,9 +136,20 @@ func TestTheFolderIsBoundedAndUnusedCopiesExpire(t *testing.T) {
 		time.Sleep(maxUnused / 2)
 		store.save(t.Context(), "49", Compress([]byte("one")))
 		time.Sleep(maxUnused / 2)
-		store.load("other")
+		equal(t, "an expired copy", store.load("48").IsZero(), true)
 		synctest.Wait()
 		equal(t, "files", len(savedFiles(t, folder.path)), 1)
 		equal(t, "the one in use", store.Has("49"), true)
+	})
+}
+
+func TestSavedCopiesAreServedWhileTheirReadsQueueAtASilentSource(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		dir := t.TempDir()
+		restarted(t, dir, gives("saved"), new(0)).visit(make([]State[string], 50), time.Millisecond)
+		f, states := restarted(t, dir, hangs, new(0)), make([]State[string], 50)
+		f.Budget = NewBudget(testLimits)
+		f.visit(states, time.Millisecond)
+		equal(t, "the last in the queue", valueOf(f.get("49", &states[49], true)), "saved")
 	})
 }

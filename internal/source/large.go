@@ -10,8 +10,8 @@ import (
 	"golang.org/x/sync/semaphore"
 )
 
-// Large is the size from which a document of a tenant or an app is read, parsed
-// and built only in its turn. That takes many times its size in memory.
+// Large is the size from which a document of a tenant or an app is read and
+// parsed only in its turn. That takes many times its size in memory.
 const Large = 1 << 20
 
 // largeTurn lets the process work on one large document at a time.
@@ -20,14 +20,6 @@ var largeTurn = semaphore.NewWeighted(1)
 // ErrDeferred means that a document is large, and another has the turn. A source
 // returns it, or sets Result.More, to be called again in its own turn.
 var ErrDeferred = errors.New("the document is large, and waits for its turn")
-
-// InTurn calls work in the turn of large documents, unless ctx ends first.
-func InTurn(ctx context.Context, work func()) {
-	if largeTurn.Acquire(ctx, 1) == nil {
-		defer largeTurn.Release(1)
-		work()
-	}
-}
 
 // Reserve tells the read that ctx belongs to of a document's size so far. It may
 // return ErrDeferred.

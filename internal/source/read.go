@@ -34,8 +34,10 @@ type read[T any] struct {
 
 	// saved is the copy on disk, if the state had none in memory.
 	saved Data
-	// asked is set once the source is being asked.
-	asked atomic.Bool
+	// loaded is set once saved is, and asked once the source is being asked.
+	loaded, asked atomic.Bool
+	// mustAsk is set if a guard may have been put in front of the copy since it was read.
+	mustAsk bool
 }
 
 // newRead makes a read the state's current one. s.mu must be held.
@@ -70,17 +72,21 @@ func (rd *read[T]) start(job Job[T]) {
 func (rd *read[T]) run() {
 	r, s, start := rd.refresher, rd.state, now()
 	s.mu.Lock()
-	status, scope, failing, hadCopy := s.status, s.scope(r.Policy, start), s.failures > 0, s.hadCopy
+	status, scope, failing, hadCopy, expired := s.status, s.scope(r.Policy, start), s.failures > 0, s.hadCopy, s.dueAt == 0
 	s.mu.Unlock()
 	if status.unread() {
 		rd.saved = r.Store.load(rd.Host)
 	}
-	hadCopy = hadCopy || !rd.saved.IsZero()
+	rd.loaded.Store(true)
+	hasCopy := status.Copy != nil || !rd.saved.IsZero()
+	hadCopy, rd.mustAsk = hadCopy || hasCopy, hasCopy && expired && r.ExpiresOnReload
 
 	p := &permit{budget: r.Budget, class: unknown}
 	switch {
-	case (hadCopy || rd.Named) && !failing:
+	case hasCopy && !failing:
 		p.class = priority
+	case (hadCopy || rd.Named) && !failing:
+		p.class = named
 	case hadCopy || rd.Named || rd.Known:
 		p.class = bestEffort
 	}
@@ -93,7 +99,10 @@ func (rd *read[T]) run() {
 			return
 		}
 		if !a.deferred {
-			next, p.class = Rest, max(p.class, bestEffort)
+			next, p.class, rd.mustAsk = Rest, max(p.class, named), false
+		}
+		if a.err != nil && !a.deferred {
+			p.class = max(p.class, bestEffort)
 		}
 	}
 }
@@ -171,7 +180,7 @@ func (rd *read[T]) parse(body []byte) (*Copy[T], error) {
 
 func (rd *read[T]) ask(p *permit, req Request) (Result, error) {
 	r := rd.refresher
-	if pause := r.busy.pause(); pause > 0 {
+	if pause := r.busy.pause(); pause > 0 && !rd.mustAsk {
 		return Result{}, pausedError(pause)
 	}
 	ctx := context.WithValue(rd.ctx, permitKey{}, p)
@@ -190,12 +199,16 @@ func (rd *read[T]) ask(p *permit, req Request) (Result, error) {
 }
 
 // fallback returns the status for a caller whose time has run out. The copy on
-// disk counts only if the source has been asked, and has not answered.
-func (rd *read[T]) fallback() Status[T] {
-	status := rd.state.Status()
-	if status.unread() && rd.asked.Load() && !rd.saved.IsZero() && rd.saved.Size() < Large {
+// disk counts only if the source has been asked, and has not answered. Unless the
+// answer depends on the configuration, it is enough that it has answered no host.
+func (rd *read[T]) fallback(c Caller) Status[T] {
+	r, status, asked := rd.refresher, rd.state.Status(), rd.asked.Load()
+	silent := asked || !r.ExpiresOnReload && rd.loaded.Load() && !r.busy.succeededSince(c.start)
+	if status.unread() && silent && !rd.saved.IsZero() && rd.saved.Size() < Large {
 		status.Copy, _ = rd.parse(rd.saved.Bytes())
 	}
+	// A copy that a reload has expired may be served, but must not be cached.
+	status.Complete = status.Complete && (asked || !r.ExpiresOnReload)
 	return status
 }
 

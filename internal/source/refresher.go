@@ -3,7 +3,6 @@ package source
 import (
 	"context"
 	"errors"
-	"sync"
 	"time"
 )
 
@@ -116,7 +115,7 @@ func (r *Refresher[T]) Get(c Caller, s *State[T], job func() Job[T]) Status[T] {
 		case !wait || current == nil:
 			return status
 		case !c.Await(current.done):
-			return current.fallback()
+			return current.fallback(c)
 		case !c.MayWait:
 			return s.Status()
 		}
@@ -168,15 +167,25 @@ func (r *Refresher[T]) Read(ctx context.Context, s *State[T], job Job[T]) Status
 // adopt takes over a state from an older configuration. Its failures and
 // Retry-After no longer count, since the reload may have mended their cause.
 func (r *Refresher[T]) adopt(s *State[T]) {
-	if s.epoch >= r.Epoch {
+	// A newer configuration that has ended was rolled back.
+	if s.epoch == r.Epoch || s.epoch > r.Epoch && (!isClosed(s.unloaded) || r.Context.Err() != nil) {
 		return
 	}
-	s.epoch, s.savedOn = r.Epoch, 0
+	s.epoch, s.unloaded, s.savedOn = r.Epoch, r.Context.Done(), 0
 	s.abandonRead()
 	if r.ExpiresOnReload {
 		s.expire()
 	} else if s.failures > 0 {
 		s.dueAt, s.failures = 1, 0
+	}
+}
+
+func isClosed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
 	}
 }
 
@@ -186,7 +195,7 @@ func (r *Refresher[T]) shouldWait(c Caller, s *State[T]) bool {
 		return r.Local && unread
 	}
 	nothingToServe := s.status.Copy == nil && !s.status.Complete
-	// While a copy that has never been confirmed is in service, its source is down.
+	// A copy from disk has no age. Its source is down, so waiting would not help.
 	outdated := s.status.confirmedAt != 0 && c.start > s.status.confirmedAt.add(r.Refresh).add(r.Refresh)
 	return r.Local || unread || nothingToServe || outdated
 }
@@ -202,52 +211,4 @@ func (r *Refresher[T]) readPrivately(c Caller, status Status[T], job Job[T]) Sta
 	rd.start(job)
 	c.Await(rd.done)
 	return private.Status()
-}
-
-const (
-	// maxRetryAfter is the longest time for which a source can ask to be left alone.
-	maxRetryAfter = 10 * time.Minute
-	// severalHosts is how many hosts in a row must ask before all are left alone.
-	severalHosts = 3
-)
-
-// busyHosts tells a busy host from a source that is busy for all hosts.
-type busyHosts struct {
-	mu       sync.Mutex
-	until    map[string]instant // the hosts that have asked since the last success
-	allUntil instant
-}
-
-func (b *busyHosts) succeeded() {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	clear(b.until)
-}
-
-func (b *busyHosts) add(host string, until instant) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.until == nil {
-		b.until = map[string]instant{}
-	}
-	b.until[host] = until
-	earliest := until
-	for other, otherUntil := range b.until {
-		if otherUntil <= now() {
-			delete(b.until, other)
-		} else {
-			earliest = min(earliest, otherUntil)
-		}
-	}
-	if len(b.until) >= severalHosts {
-		b.allUntil = max(b.allUntil, earliest)
-		clear(b.until)
-	}
-}
-
-// pause returns how much longer all hosts are left alone.
-func (b *busyHosts) pause() time.Duration {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return time.Duration(b.allUntil - now())
 }

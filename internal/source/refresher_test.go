@@ -400,10 +400,10 @@ func searches(g *gauge) Func {
 	}
 }
 
-var testLimits = Limits{Total: 32, BestEffort: 20, Unknown: 12, UnknownRate: 50, UnknownBurst: 500}
+var testLimits = Limits{Total: 32, Named: 28, BestEffort: 20, Unknown: 12, UnknownRate: 50, UnknownBurst: 500}
 
 func TestReadsAtOnce(t *testing.T) {
-	for hosts, want := range map[int]int32{1: maxParallel, 200: 32} {
+	for hosts, want := range map[int]int32{1: maxParallel, 200: 28} {
 		synctest.Test(t, func(t *testing.T) {
 			var g gauge
 			f := newFixture(t, searches(&g))
@@ -459,7 +459,7 @@ func TestLargeDocumentsTakeTurnsAndHoldUpNoSmallOne(t *testing.T) {
 			}
 			return Result{Outcome: Found, Body: body}, nil
 		})
-		f.Budget = NewBudget(Limits{Total: 4, BestEffort: 4, Unknown: 4})
+		f.Budget = NewBudget(Limits{Total: 4, Named: 4, BestEffort: 4, Unknown: 4})
 		f.Parse = func(host string, body []byte) (string, error) {
 			if len(body) >= Large {
 				parsing.during(func() { time.Sleep(time.Second) })
@@ -489,4 +489,36 @@ func TestAPanicInParallelIsAFailure(t *testing.T) {
 		f.Budget = NewBudget(testLimits)
 		equal(t, "error", fmt.Sprint(f.get("a", new(State[string]), true).Err), "reading the document panicked: a bug")
 	})
+}
+
+func TestARolledBackReloadLeavesNoTrace(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f, s := newFixture(t, gives("one")), new(State[string])
+		f.ExpiresOnReload = true
+		failed := f.reloaded(gives("two"))
+		failed.manifest(s)
+		failed.unload()
+		time.Sleep(time.Hour)
+		for range 3 {
+			equal(t, "served", f.manifest(s), "one")
+		}
+		equal(t, "reads", len(f.seen()), 1)
+	})
+}
+
+func TestAnExpiredCopyIsReadDespiteOtherHosts(t *testing.T) {
+	for name, others := range map[string]Func{"busy": fails(BusyError{503, time.Hour}), "hanging": hangs} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				f, s := newFixture(t, gives("unguarded")), new(State[string])
+				f.ExpiresOnReload, f.Budget = true, NewBudget(testLimits)
+				f.manifest(s)
+				next := f.reloaded(others)
+				next.named = true
+				next.visit(make([]State[string], 120), time.Millisecond)
+				next.set(gives(""))
+				equal(t, "after a reload with a guard", next.manifest(s), "")
+			})
+		})
+	}
 }

@@ -61,11 +61,12 @@ type State[T any] struct {
 	reading *read[T]
 	refused *refusal
 
-	dueAt       instant // zero if no read counts yet
-	refreshedAt instant // when the last read of the scope Known or more began
-	searchedAt  instant // when the last read of the scope Everything began
-	epoch       uint32  // of the newest configuration that has asked
-	savedOn     uint16  // the day on which the copy on disk was last known to be current
+	dueAt       instant         // zero if no read counts yet
+	refreshedAt instant         // when the last read of the scope Known or more began
+	searchedAt  instant         // when the last read of the scope Everything began
+	unloaded    <-chan struct{} // closed when the configuration of epoch has ended
+	epoch       uint32          // of the newest configuration that has asked
+	savedOn     uint16          // the day on which the copy on disk was last known to be current
 	failures    uint8
 	hadCopy     bool
 }
