@@ -85,6 +85,7 @@ func TestExample(t *testing.T) {
 	for port, names := range map[string]string{"8480": "catalogue loans", "8481": "mcp a2a openapi"} {
 		site := sites[port]
 		equal(t, "entries", site.Get(ardPath).Names(), names)
+		contains(t, callTool(t, site.Get("/mcp/server-card").JSON("remotes.0.url"), "shelf_status"), "on the shelf")
 		expect(t, site.Get(legacyPath), 301, "Location: "+ardPath)
 		expect(t, site.Get("/"), 200, "Link: "+ardLink)
 		if code, out, errOut := caddyARD(t, "", "check", "--strict", site.URL("")); code != 0 {
