@@ -369,3 +369,29 @@ func TestLinkedData(t *testing.T) {
 	equal(t, "warnings", len(c.Logs("json-ld-too-large", "1 of 4")), 1)
 	equal(t, "another page", c.Get("/other").Body, smallPage)
 }
+
+func TestValidatorsOfAnEditedPage(t *testing.T) {
+	const date = "Sat, 03 Jan 2026 10:00:00 GMT"
+	app := newMock(t, func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Etag", `"v1"`)
+		w.Header().Set("Last-Modified", date)
+		switch {
+		case r.Header.Get("If-None-Match") == `"v1"`, r.Header.Get("If-Modified-Since") == date:
+			w.WriteHeader(http.StatusNotModified)
+		case r.URL.RawQuery == "digest":
+			w.Header().Set("Unencoded-Digest", "sha-256=:AAAA:")
+			singlePageApp(w, r)
+		default:
+			w.Header().Set("Content-Encoding", "gzip")
+			send(w, "text/html", codec.Encoded("gzip", smallPage))
+		}
+	})
+	c := testbed.Site(t, "%sreverse_proxy %s", ard(), app.addr)
+	etag := c.Get("/", "Accept-Encoding: gzip").Header.Get("Etag")
+	equal(t, "a page that is compressed again has a weak ETag", strings.HasPrefix(etag, `W/"v1-ard`), true)
+	expect(t, c.Get("/", "If-None-Match: "+etag), 304, "Etag: "+etag)
+	c.Do("PUT", "/", "new", "If-Match: "+etag)
+	equal(t, "If-Match", app.seen("/")[len(app.seen("/"))-1].Header.Get("If-Match"), `"v1"`)
+	expect(t, c.Get("/", "If-Modified-Since: "+date), 304, "Etag:")
+	equal(t, "a page with a digest", c.Get("/?digest").Body, smallPage)
+}

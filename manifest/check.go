@@ -52,6 +52,7 @@ func (m *Manifest) Check(site Site, author Author) (*Manifest, Findings) {
 		c.place = func(member string) Place { return m.Place(i, member) }
 		c.entry(e)
 		c.unique(e, versions[e.Identifier])
+		extra := c.typedMembers(e.Extra)
 		findings = append(findings, c.findings...)
 		// An operator hears of every clash at once. For others, an entry that is
 		// left out must not take a good one with it.
@@ -63,6 +64,7 @@ func (m *Manifest) Check(site Site, author Author) (*Manifest, Findings) {
 		}
 		if c.passed() {
 			valid.Entries = append(valid.Entries, *e)
+			valid.Entries[len(valid.Entries)-1].Extra = extra
 		}
 	}
 	return valid, findings
@@ -116,10 +118,7 @@ func (c *checker) entry(e *Entry) {
 	if !c.reported(memberQueries) {
 		c.queries(e.Queries)
 	}
-	if e.UpdatedAt != "" && !isDateTime(e.UpdatedAt) {
-		c.add(Error, codeInvalidDate, memberUpdatedAt, "updatedAt "+quote(e.UpdatedAt)+" is not an RFC 3339 date",
-			"write year, month and day, such as 2026-03-31 or 2026-03-31T09:30:00Z")
-	}
+	c.date(e.UpdatedAt)
 	c.extra(e.Extra, cmp.Or(publisherOf(e.Identifier), c.site.Publisher))
 }
 

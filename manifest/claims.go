@@ -49,19 +49,34 @@ func (c *checker) mayClaim(identity, publisher string) bool {
 	return hostname.Related(claimed, publisher)
 }
 
-// domainOf returns the domain of a did:web, https or spiffe identity, or of a
+// domainOfDID takes a DID without its scheme. did:web has the domain first.
+// Other methods that rest on DNS, such as did:webvh, may put an id before it.
+func domainOfDID(did string) (authority string, hasDomain bool) {
+	if end := strings.IndexAny(did, "/?#"); end >= 0 {
+		did = did[:end]
+	}
+	method, id, _ := strings.Cut(did, ":")
+	for part := range strings.SplitSeq(id, ":") {
+		authority, _ = url.PathUnescape(part)
+		if method == "web" || method != "ens" && strings.Contains(authority, ".") {
+			return authority, true
+		}
+	}
+	return "", false
+}
+
+// domainOf returns the domain of a DID, a URL or a SPIFFE ID, or of a
 // bare domain. A malformed one of those is empty, and so matches no publisher.
 func domainOf(identity string) (domain string, hasDomain bool) {
 	identity = strings.ToLower(strings.TrimSpace(identity))
 	scheme, rest, hasScheme := strings.Cut(identity, ":")
 	switch {
-	case scheme == "did" && strings.HasPrefix(rest, "web:"):
-		authority := rest[len("web:"):]
-		if end := strings.IndexAny(authority, ":/?#"); end >= 0 {
-			authority = authority[:end]
+	case scheme == "did":
+		var ok bool
+		if identity, ok = domainOfDID(rest); !ok {
+			return "", false
 		}
-		identity, _ = url.PathUnescape(authority)
-	case scheme == "https" || scheme == "http" || scheme == "spiffe":
+	case scheme == "https" || scheme == "http" || scheme == "spiffe" || strings.HasPrefix(rest, "//"):
 		u, err := url.Parse(identity)
 		if err != nil {
 			return "", true

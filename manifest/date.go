@@ -2,7 +2,10 @@ package manifest
 
 import (
 	"cmp"
+	"fmt"
 	"regexp"
+	"slices"
+	"strconv"
 	"strings"
 	"time"
 )
@@ -30,4 +33,63 @@ func completeDate(s string) (string, bool) {
 	}
 	whole := m[1] + "T" + cmp.Or(m[2], "00:00") + cmp.Or(m[3], ":00") + zone
 	return whole, isDateTime(whole)
+}
+
+var (
+	// A time of day and a zone may follow any date.
+	timeOfDay   = `(?:[Tt, ]+(\d\d?:\d\d.*))?$`
+	yearFirst   = regexp.MustCompile(`^(\d{4})(?:[-/.年] ?(\d\d?)[-/.月] ?(\d\d?)[.日]?|(\d\d)(\d\d))` + timeOfDay)
+	yearLast    = regexp.MustCompile(`^(\d\d?)[-/.] ?(\d\d?)[-/.] ?(\d{4})` + timeOfDay)
+	monthByName = regexp.MustCompile(`(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?:(\d\d?)(?:st|nd|rd|th|\.)?[- ]([a-z]{3,9})\.?|([a-z]{3,9})\.? (\d\d?)(?:st|nd|rd|th)?),?[- ](\d{4})` + timeOfDay)
+)
+
+// readingsOf returns what a date in some other notation can mean, in RFC 3339.
+// Only one with the year last and no name for the month can have two readings.
+func readingsOf(written string) (readings []string) {
+	add := func(year, month, day, clock string) {
+		if clock = strings.Replace(strings.ToUpper(clock), "GMT", "UTC", 1); clock != "" {
+			if t, err := time.Parse("3:04PM", strings.ReplaceAll(clock, " ", "")); err == nil {
+				clock = t.Format("15:04")
+			}
+			clock = " " + strings.Repeat("0", 2-strings.IndexByte(clock, ':')) + clock
+		}
+		if whole, ok := completeDate(fmt.Sprintf("%s-%02s-%02s%s", year, month, day, clock)); ok && !slices.Contains(readings, whole) {
+			readings = append(readings, whole)
+		}
+	}
+	written = strings.TrimSpace(written)
+	if m := yearFirst.FindStringSubmatch(written); m != nil {
+		add(m[1], m[2]+m[4], m[3]+m[5], m[6])
+	}
+	if m := yearLast.FindStringSubmatch(written); m != nil {
+		add(m[3], m[2], m[1], m[4])
+		add(m[3], m[1], m[2], m[4])
+	}
+	if m := monthByName.FindStringSubmatch(written); m != nil {
+		for month := time.January; month <= time.December; month++ {
+			if strings.HasPrefix(strings.ToLower(month.String()), strings.ToLower(m[2]+m[3])) {
+				add(m[5], strconv.Itoa(int(month)), m[1]+m[4], m[6])
+			}
+		}
+	}
+	return readings
+}
+
+func (c *checker) date(written string) {
+	if written == "" || isDateTime(written) {
+		return
+	}
+	message, fix := "updatedAt "+quote(written)+" is not an RFC 3339 date", "write year, month and day, such as 2026-03-31 or 2026-03-31T09:30:00Z"
+	switch readings := readingsOf(written); len(readings) {
+	case 1:
+		fix = "write " + quote(readings[0])
+	case 2:
+		inWords := func(reading string) string {
+			t, _ := time.Parse(time.RFC3339, reading) // as it did when it was read
+			return t.Format("2 January 2006")
+		}
+		message = fmt.Sprintf("updatedAt %s may be %s or %s", quote(written), inWords(readings[0]), inWords(readings[1]))
+		fix = "write " + quote(readings[0]) + " or " + quote(readings[1])
+	}
+	c.add(Error, codeInvalidDate, memberUpdatedAt, message, fix)
 }

@@ -58,6 +58,9 @@ const (
 	codeEmptyMember    Code = "empty-member"
 	codeStringForList  Code = "string-for-list"
 	codeNumericVersion Code = "numeric-version"
+	codeDateNotation   Code = "date-notation"
+	codeTypeShorthand  Code = "type-shorthand"
+	codeHostString     Code = "string-for-host"
 	codeURLCharacters  Code = "url-characters"
 
 	codeNoQueries     Code = "no-queries"
@@ -68,6 +71,7 @@ const (
 	codeUnusualType   Code = "unusual-type"
 	codePrivateURL    Code = "private-url"
 	codeURLIsEndpoint Code = "url-is-endpoint"
+	codeMemberShape   Code = "member-shape"
 	codeScheme        Code = "unusual-scheme"
 	codeHostUnnamed   Code = "host-unnamed"
 	codeLarge         Code = "large-manifest"

@@ -19,7 +19,9 @@ var (
 	urnPattern       = regexp.MustCompile(`^` + urnPrefix + `[A-Za-z0-9.\-]+:` + urnName + `$`)
 	shortNamePattern = regexp.MustCompile(`^` + urnName + `$`)
 	urlAsPublisher   = regexp.MustCompile(`(?i)^(?:` + urnPrefix + `)?https?://([a-z0-9.\-]+)(.*)`)
-	unportable       = regexp.MustCompile(`[^A-Za-z0-9._]+`)
+	// outsideOldGrammar matches what is valid now, and was not in the earlier grammar.
+	outsideOldGrammar = regexp.MustCompile(`%[0-9A-Fa-f]{2}|[^A-Za-z0-9._:\-]`)
+	unportable        = regexp.MustCompile(`[^A-Za-z0-9._]+`)
 )
 
 // Name turns text into a part of an identifier that is valid under both the
@@ -64,9 +66,9 @@ func (c *checker) identifier(id string) {
 		c.badIdentifier(id, normal)
 		return
 	}
-	if strings.Contains(id, "/") {
-		c.add(Warning, codeSlash, memberIdentifier, "the identifier has a /, for which some consumers drop the whole manifest",
-			"write "+quote(strings.ReplaceAll(id, "/", ".")))
+	if at := outsideOldGrammar.FindStringIndex(id); at != nil {
+		c.add(Warning, codeSlash, memberIdentifier, "the identifier has a "+id[at[0]:at[0]+1]+", for which some consumers drop the whole manifest",
+			"write "+quote(outsideOldGrammar.ReplaceAllString(id, ".")))
 	}
 }
 

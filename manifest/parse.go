@@ -138,11 +138,15 @@ func (p *parser) host(value gjson.Result) *Host {
 	o := p.object(&h.parsed, h.fields())
 	o.prefix = "host."
 	o.raw = []string{memberTrust}
-	if value.IsObject() {
+	switch {
+	case value.IsObject():
 		h.Extra = o.read(value)
 		o.repairURL(memberDocsURL, &h.DocumentationURL)
 		o.repairURL(memberLogoURL, &h.LogoURL)
-	} else {
+	case value.Type == gjson.String && !p.strict:
+		h.DisplayName = value.Str
+		o.repaired(Error, codeHostString, "", "host is a string, not an object", `write {"displayName": `+quote(value.Str)+"}")
+	default:
 		o.fail(codeWrongType, "", "host is "+kindOf(value)+", not an object", `write {"displayName": "..."}`)
 	}
 	o.done("")

@@ -18,6 +18,21 @@ func (o *object) repairEntry(e *Entry) {
 		o.repaired(Error, codeDateRepaired, memberUpdatedAt, "updatedAt "+quote(e.UpdatedAt)+" is not a full date, time and zone", "write "+quote(whole))
 		e.UpdatedAt = whole
 	}
+	// For a consumer, Check reports the slips below as the errors that they are.
+	if o.parser.strict {
+		return
+	}
+	if e.UpdatedAt != "" && !isDateTime(e.UpdatedAt) {
+		if readings := readingsOf(e.UpdatedAt); len(readings) == 1 {
+			o.repaired(Error, codeDateNotation, memberUpdatedAt, "updatedAt "+quote(e.UpdatedAt)+" is not in RFC 3339 form", "write "+quote(readings[0]))
+			e.UpdatedAt = readings[0]
+		}
+	}
+	if shorthand := strings.ToLower(strings.TrimSpace(e.Type)); shorthands[shorthand] != "" {
+		full := ExpandType(shorthand, e.URL)
+		o.repaired(Error, codeTypeShorthand, memberType, "type "+quote(e.Type)+" is a shorthand, not a media type", "write "+full)
+		e.Type = full
+	}
 }
 
 func (o *object) repairIdentifier(id *string) {

@@ -12,7 +12,7 @@ func NoTransform(h http.Header) bool {
 	return httpguts.HeaderValuesContainsToken(h["Cache-Control"], "no-transform")
 }
 
-var integrityFields = []string{"Content-Digest", "Repr-Digest", "Digest", "Content-Md5", "Signature"}
+var integrityFields = []string{"Content-Digest", "Repr-Digest", "Unencoded-Digest", "Digest", "Content-Md5", "Signature"}
 
 // Signed reports whether a response has, or announces as a trailer, a digest or
 // signature that a change to its content would break.

@@ -29,7 +29,7 @@ func (q *request) translateETags(h http.Header) {
 			}
 		case strings.Contains(etag, q.suffix):
 			q.edited = append(q.edited, etag)
-			forwarded = append(forwarded, strings.Replace(etag, q.suffix, "", 1))
+			forwarded = append(forwarded, q.original(etag))
 		case q.likelihood >= likely && etag != "*":
 			q.others = append(q.others, etag)
 		default:
@@ -47,18 +47,35 @@ func (q *request) translateETags(h http.Header) {
 	}
 }
 
-// markEdited gives a response the headers of an edited page. The deletion comes
-// first because it often saves the map from growing.
-func (q *request) markEdited(h http.Header) {
-	delete(h, "Accept-Ranges")
-	q.tag(h)
+// weakened follows the suffix in an ETag that was strong before the edit.
+const weakened = "-w"
+
+// original returns the app's ETag for that of an edited page.
+func (q *request) original(etag string) string {
+	if before, after, found := strings.Cut(etag, q.suffix+weakened); found {
+		return strings.TrimPrefix(before, "W/") + after
+	}
+	return strings.Replace(etag, q.suffix, "", 1)
 }
 
-// tag marks the ETag of a response as that of the edited page.
-func (q *request) tag(h http.Header) {
+// markEdited gives a response the headers of an edited page. The deletion comes
+// first because it often saves the map from growing.
+func (q *request) markEdited(h http.Header, recoded bool) {
+	delete(h, "Accept-Ranges")
+	q.tag(h, recoded)
+}
+
+// tag marks the ETag of a response as that of the edited page. The bytes of a page
+// that is compressed again depend on how the app's writes fell, so its ETag is
+// weak (RFC 9110 section 8.8.1).
+func (q *request) tag(h http.Header, recoded bool) {
 	if etag := field.First(h["Etag"]); etag != "" {
 		open := strings.TrimSuffix(etag, `"`)
-		h["Etag"] = []string{open + q.suffix + etag[len(open):]}
+		if recoded && !strings.HasPrefix(etag, "W/") {
+			h["Etag"] = []string{"W/" + open + q.suffix + weakened + etag[len(open):]}
+		} else {
+			h["Etag"] = []string{open + q.suffix + etag[len(open):]}
+		}
 	} else if date := field.First(h["Last-Modified"]); date != "" {
 		if modified, err := http.ParseTime(date); err == nil {
 			h["Etag"] = []string{datedETag + strconv.FormatInt(modified.Unix(), 10) + q.suffix + `"`}
@@ -77,6 +94,8 @@ func (q *request) retag(h http.Header) {
 	if i := slices.IndexFunc(q.edited, func(sent string) bool { return strings.HasPrefix(strings.TrimPrefix(sent, "W/"), stem) }); i >= 0 {
 		h["Etag"] = []string{q.edited[i]}
 	} else if q.likelihood == pagePath || len(q.edited) > 0 {
-		q.tag(h)
+		// A date does not tell whether the client has the edited page. A cache would
+		// take either page's ETag for the one that it holds.
+		delete(h, "Etag")
 	}
 }

@@ -55,7 +55,11 @@ func (q *request) prepare(w http.ResponseWriter, r *http.Request, suffix string)
 	h := r.Header
 	q.suffix = suffix
 	if match := h["If-Match"]; len(match) > 0 { // a PUT, too, may quote the edited page's ETag
-		h.Set("If-Match", strings.ReplaceAll(strings.Join(match, ", "), suffix, ""))
+		var etags []string
+		for etag := range field.Items(match) {
+			etags = append(etags, q.original(etag))
+		}
+		h.Set("If-Match", strings.Join(etags, ", "))
 	}
 	if q.head = r.Method == http.MethodHead; !q.head && r.Method != http.MethodGet {
 		return

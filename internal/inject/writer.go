@@ -109,7 +109,7 @@ func (w *writer) answerHead(identity bool) {
 	h := w.Header()
 	length := field.Length(h["Content-Length"])
 	w.mode, w.skipped = discarding, skipMethod
-	w.request.markEdited(h)
+	w.request.markEdited(h, !identity)
 	delete(h, "Content-Length")
 	w.ResponseWriter.WriteHeader(http.StatusOK)
 
@@ -144,7 +144,7 @@ func (w *writer) commit() {
 		return
 	}
 	b.committed = true
-	w.request.markEdited(h)
+	w.request.markEdited(h, b.recoder != nil)
 	if b.declared >= 0 && b.page.decided() && (b.recoder == nil || b.recoder.verbatim) {
 		h["Content-Length"] = []string{strconv.FormatInt(b.declared+int64(b.page.added), 10)}
 	} else {

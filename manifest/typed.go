@@ -1,0 +1,124 @@
+package manifest
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/tidwall/gjson"
+)
+
+// shape is the JSON type that clients of the AI Catalog format expect of a value.
+// ARD allows anything in these members, but such a client refuses a whole manifest
+// for one value that it cannot decode. Null fits every shape.
+type shape struct {
+	kind    string // as kindOf words it, or wholeNumber
+	members map[string]shape
+	items   *shape
+}
+
+const wholeNumber = "a whole number"
+
+func objectOf(members map[string]shape, texts ...string) shape {
+	if members == nil {
+		members = map[string]shape{}
+	}
+	for _, name := range texts {
+		members[name] = shape{kind: "a string"}
+	}
+	return shape{kind: "an object", members: members}
+}
+
+func listOf(item shape) shape { return shape{kind: "a list", items: &item} }
+
+var entryShape = objectOf(map[string]shape{
+	"publisher":  objectOf(nil, "identifier", "displayName", "identityType"),
+	"extensions": objectOf(nil),
+	memberTrust: objectOf(map[string]shape{
+		"extensions":   objectOf(nil),
+		"subject":      objectOf(nil, "identifier", "version", "type", "digest", "url"),
+		"trustSchema":  objectOf(map[string]shape{"verificationMethods": listOf(shape{kind: "a string"})}, "identifier", "version", "governanceUri"),
+		"attestations": listOf(objectOf(map[string]shape{"size": {kind: wholeNumber}}, "type", "uri", "digest", "description")),
+		"provenance":   listOf(objectOf(nil, "relation", "sourceId", "sourceDigest", "registryUri", "statementUri", "signatureRef")),
+	}, "identityType", "privacyPolicyUrl", "termsOfServiceUrl", "issuedAt", "expiresAt", "signature"),
+})
+
+// member returns the shape of a member. Those clients ignore case.
+func (s shape) member(name string) shape {
+	for known, member := range s.members {
+		if strings.EqualFold(known, name) {
+			return member
+		}
+	}
+	return shape{}
+}
+
+// misfit describes the first part of the value at path that does not fit, or is empty.
+func (s shape) misfit(path string, value gjson.Result) (problem string) {
+	kind := kindOf(value)
+	if _, err := strconv.ParseUint(value.Raw, 10, 64); err == nil && s.kind == wholeNumber {
+		kind = wholeNumber
+	}
+	switch {
+	case s.kind == "", value.Type == gjson.Null:
+	case kind != s.kind:
+		problem = clip(path) + " is " + kind + ", not " + s.kind
+	case value.Type == gjson.JSON:
+		value.ForEach(func(key, part gjson.Result) bool {
+			if s.items != nil {
+				problem = s.items.misfit("an item of "+path, part)
+			} else {
+				problem = s.member(key.Str).misfit(strings.TrimPrefix(path, "an item of ")+"."+key.Str, part)
+			}
+			return problem == ""
+		})
+	}
+	return problem
+}
+
+// typedMembers warns of the members that do not fit their shape, and returns the
+// members to serve. An untrusted entry loses those, so that it cannot cost the
+// site's other entries their readers.
+func (c *checker) typedMembers(extra []Member) []Member {
+	if c.failed {
+		return extra
+	}
+	fits := func(member, path string, s shape, value gjson.Result) bool {
+		problem := s.misfit(path, value)
+		if problem == "" {
+			return true
+		}
+		fix := "give it that type, or another name"
+		if strings.EqualFold(member, "publisher") {
+			fix = `write {"identifier": "did:web:<your domain>", "displayName": "<your name>"}`
+		}
+		if c.author == Untrusted {
+			c.add(Warning, codeMemberShape, member, problem+", so "+clip(path)+" is left out", fix)
+			return false
+		}
+		c.add(Warning, codeMemberShape, member, problem+", for which some consumers refuse the whole manifest", fix)
+		return true
+	}
+	kept := slices.Clone(extra)[:0]
+	for _, m := range extra {
+		s, value := entryShape.member(m.Name), gjson.ParseBytes(m.Value)
+		if m.Name == memberTrust && value.IsObject() {
+			trust := []byte{'{'}
+			whole := true
+			for name, part := range members(value) {
+				if fits(m.Name, m.Name+"."+name, s.member(name), part) {
+					trust = append(appendName(trust, name), part.Raw...)
+				} else {
+					whole = false
+				}
+			}
+			if !whole {
+				m.Value = append(trust, '}')
+			}
+		} else if !fits(m.Name, m.Name, s, value) {
+			continue
+		}
+		kept = append(kept, m)
+	}
+	return kept
+}
