@@ -12,7 +12,7 @@ const MaxQueries = 5
 const queryExample = `such as "find a train to Lyon tomorrow"`
 
 // IsSentence tells a request, which makes a useful query, from a label. A
-// sentence has three words or more.
+// sentence has three words or more, or four characters of Chinese or Japanese.
 func IsSentence(query string) bool {
 	// Scripts without spaces are counted by their letters, in fifths of a word.
 	const word = 5
@@ -21,7 +21,10 @@ func IsSentence(query string) bool {
 		unspaced, spaced := 0, 0
 		for _, r := range part {
 			switch {
-			case r > unicode.MaxASCII && unicode.In(r, unicode.Han, unicode.Hiragana, unicode.Katakana):
+			case r > unicode.MaxASCII && unicode.In(r, unicode.Han, unicode.Hiragana):
+				unspaced += 4
+			case r > unicode.MaxASCII && (unicode.Is(unicode.Katakana, r) || r == 'ー'):
+				// Katakana spells out loan words, of which four letters are only one.
 				unspaced += 3
 			case r > unicode.MaxASCII && unicode.In(r, unicode.Thai, unicode.Lao, unicode.Khmer, unicode.Myanmar):
 				unspaced += 2
