@@ -2,7 +2,7 @@ package derive
 
 import (
 	"cmp"
-	"strings"
+	"slices"
 
 	"github.com/tidwall/gjson"
 
@@ -15,48 +15,71 @@ func mcpCard(card object, at Location) manifest.Entry {
 	if card["serverInfo"].IsObject() {
 		info = index(card["serverInfo"])
 	}
-	name := info["name"].Str
+	name := cmp.Or(title(info, card), serverName(info["name"].Str), serverName(card["name"].Str))
 	e := manifest.Entry{
 		Type:        manifest.TypeMCP,
-		DisplayName: cmp.Or(label(info["title"]), label(card["title"]), shorten(name[strings.LastIndexByte(name, '/')+1:], maxLabel), at.Host+" MCP server"),
+		DisplayName: cmp.Or(name, at.nameFor("MCP server")),
 		Description: cmp.Or(description(info["description"].Str), description(card["description"].Str)),
 		Version:     label(info["version"]),
 	}
-	tools := card["tools"]
-	if !tools.Exists() {
-		tools = card["capabilities"].Get("tools")
+	listed := card["tools"]
+	if !listed.Exists() {
+		listed = card["capabilities"].Get("tools")
 	}
 	names := list{max: maxCapabilities}
-	var sentences []string
-	for _, tool := range items(tools) {
-		if name := cmp.Or(label(tool.Get("name")), label(tool)); name != "dynamic" {
-			names.add(name)
+	var tools []operation
+	for _, item := range items(listed) {
+		tool := index(item)
+		id := cmp.Or(label(tool["name"]), label(item))
+		if id != "dynamic" {
+			names.add(id)
 		}
-		sentences = append(sentences, firstSentence(tool.Get("description").Str))
+		summary := cmp.Or(label(tool["title"]), label(tool["annotations"].Get("title")))
+		tools = append(tools, operation{path: id, summary: summary, description: opening(tool["description"].Str)})
 	}
-	e.Capabilities, e.Queries = names.items, queries([][]string{sentences})
+	e.Capabilities, e.Queries = names.items, toolQueries(tools, name)
 	return e
 }
 
+// toolQueries takes each tool's description, or else its title. A tool is given
+// as an operation whose path is its name and whose summary is its title.
+func toolQueries(tools []operation, serverName string) []string {
+	picked := list{max: manifest.MaxQueries}
+	for i, isHousekeeping := range housekeeping(tools, serverName) {
+		if !isHousekeeping && !picked.full() {
+			picked.add(cmp.Or(request(tools[i].description), request(tools[i].summary)))
+		}
+	}
+	return picked.items
+}
+
+// agentCard takes no query from a skill's description, which can hold a system prompt.
 func agentCard(card object, at Location) manifest.Entry {
 	ids, tags := list{max: maxCapabilities}, list{max: maxTags}
 	var tagsBySkill, examplesBySkill [][]string
-	for _, skill := range items(card["skills"]) {
-		ids.add(cmp.Or(label(skill.Get("id")), label(skill.Get("name")), label(skill)))
-		tagsBySkill = append(tagsBySkill, texts(skill.Get("tags")))
-		examplesBySkill = append(examplesBySkill, texts(skill.Get("examples")))
+	var names []string
+	for _, item := range items(card["skills"]) {
+		skill := index(item)
+		ids.add(cmp.Or(label(skill["id"]), label(skill["name"]), label(item)))
+		own := list{max: maxTags}
+		for _, tag := range texts(skill["tags"]) {
+			own.add(shorten(tag, maxLabel))
+		}
+		examples := texts(skill["examples"])
+		tagsBySkill, examplesBySkill = append(tagsBySkill, own.items), append(examplesBySkill, examples)
+		if !slices.ContainsFunc(examples, isRequest) {
+			names = append(names, spelledOut(cmp.Or(title(skill), label(skill["name"]))))
+		}
 	}
-	for tag := range inTurn(tagsBySkill) {
-		tags.add(shorten(tag, maxLabel))
-	}
+	tags.add(share(evenly(tagsBySkill...))...)
 	return manifest.Entry{
 		Type:         manifest.TypeA2A,
-		DisplayName:  cmp.Or(label(card["name"]), at.Host+" agent"),
+		DisplayName:  cmp.Or(title(card), specific(label(card["name"])), at.nameFor("agent")),
 		Description:  description(card["description"].Str),
 		Version:      label(card["version"]),
 		Capabilities: ids.items,
 		Tags:         tags.items,
-		Queries:      queries(examplesBySkill),
+		Queries:      queries(evenly(examplesBySkill...), evenly(names)),
 	}
 }
 

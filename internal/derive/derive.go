@@ -6,9 +6,7 @@ import (
 	"bytes"
 	"cmp"
 	"errors"
-	"fmt"
 	"iter"
-	"strings"
 
 	"github.com/tidwall/gjson"
 
@@ -64,7 +62,8 @@ type Document struct {
 	Fingerprint string
 
 	// A catalog keeps its text, so that findings on a stored copy have the same lines.
-	host, text string
+	text string
+	at   Location
 }
 
 // Read recognises body and derives its entries.
@@ -77,6 +76,9 @@ func Read(body []byte, at Location) (*Document, error) {
 	}
 	root, notJSON := jsondoc.Parse(text, maxDepth)
 	if notJSON != nil {
+		if isFlowYAML(start, at) {
+			return readOpenAPIYAML(start, at)
+		}
 		return nil, notJSON
 	}
 	doc := index(root)
@@ -132,41 +134,8 @@ func (o object) has(names ...string) bool {
 	return false
 }
 
-func (o object) kind(at Location) Kind {
-	named := o["name"].Str != ""
-	atManifestPath := at.Path == manifest.Path || at.Path == manifest.LegacyPath
-	switch {
-	case o.has("openapi", "swagger") && (o["info"].IsObject() || o["paths"].IsObject()):
-		return OpenAPI
-	case o.has("entries") && (atManifestPath || o.has("specVersion") || o["entries"].Get("0.identifier").Exists()):
-		return Catalog
-	case o["serverInfo"].IsObject():
-		return MCP
-	case o.has("supportedInterfaces", "defaultInputModes"), o.has("skills") && (o.has("protocolVersion", "capabilities") || named && o.has("url")):
-		return A2A
-	case o["skills"].IsArray():
-		return Skills
-	case named && (o.has("remotes", "transport", "tools") || strings.Contains(o["$schema"].Str, "modelcontextprotocol")),
-		strings.Contains(o["name"].Str, "/") && o.has("version") && o.has("description"):
-		return MCP
-	}
-	return ""
-}
-
 func single(kind Kind, e manifest.Entry, at Location) *Document {
 	e.Identifier, e.URL = cmp.Or(e.Identifier, string(kind)), at.Path
 	m := &manifest.Manifest{File: at.Path, Entries: []manifest.Entry{e}}
 	return &Document{Kind: kind, Manifest: m, Self: &m.Entries[0]}
-}
-
-func catalog(body []byte, at Location) (*Document, error) {
-	m, findings := manifest.Parse(at.Path, body)
-	if m == nil {
-		return nil, fmt.Errorf("the manifest is unusable: %w", findings.Err())
-	}
-	self := &manifest.Entry{Type: manifest.TypeCatalog, URL: at.Path, DisplayName: at.Host + " catalog"}
-	if m.Host != nil {
-		self.DisplayName = cmp.Or(shorten(m.Host.DisplayName, maxLabel), self.DisplayName)
-	}
-	return &Document{Kind: Catalog, Manifest: m, Findings: findings, Self: self, host: at.Host, text: string(jsondoc.Text(body))}, nil
 }

@@ -54,7 +54,7 @@ var documents = map[string]struct {
 	},
 	"A2A card without a name": {
 		`{"protocolVersion":"0.3.0","skills":[{"id":"a","name":"Not an index"}]}`,
-		entries{{Identifier: "a2a", DisplayName: "rail.example agent", Type: manifest.TypeA2A, URL: "/doc", Capabilities: []string{"a"}}},
+		entries{{Identifier: "a2a", DisplayName: "rail.example agent", Type: manifest.TypeA2A, URL: "/doc", Capabilities: []string{"a"}, Queries: []string{"Not an index"}}},
 	},
 	"OpenAPI 2": {
 		`{"swagger":"2.0","info":{"title":"FastAPI","version":1.10,"description":"# Rail\n[![ci](x)](y)\n\nSee **all** [trains](/t) &amp; <b>fares</b>.\n\nMore."},
@@ -79,7 +79,7 @@ var documents = map[string]struct {
 		`{"skills":[{"name":"book","description":"Books."},{"name":"Plan trip","type":"archive","url":"/p"},{"name":"z","type":"archive","url":"https://cdn.example/z.zip"},{"url":"/nameless"},7]}`,
 		entries{
 			{Identifier: "skill-book", DisplayName: "book", Type: manifest.TypeSkill, URL: "/v2/skills/book/SKILL.md", Description: "Books."},
-			{Identifier: "skill-Plan-trip", DisplayName: "Plan trip", Type: manifest.TypeSkillGzip, URL: "/p"},
+			{Identifier: "skill-Plan-trip", DisplayName: "Plan trip", Type: typeUnknownArchive, URL: "/p"},
 			{Identifier: "skill-z", DisplayName: "z", Type: manifest.TypeSkillZip, URL: "https://cdn.example/z.zip"},
 		},
 	},
@@ -158,6 +158,10 @@ func FuzzRead(f *testing.F) {
 	for _, tc := range documents {
 		f.Add(tc.body)
 	}
+	for _, tc := range queryCases {
+		f.Add(tc.body)
+	}
+	f.Add("%YAML 1.2\n--- {openapi: 3.1.0, paths: {}}")
 	f.Add("openapi: 3.0.0\ninfo: &a {<<: [*a, *a], title: *a}\n")
 	f.Fuzz(func(t *testing.T, body string) {
 		doc, err := Read([]byte(body), here)

@@ -1,6 +1,7 @@
 package derive
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 
@@ -13,6 +14,8 @@ type storedDocument struct {
 	Kind Kind   `json:"kind"`
 	Host string `json:"host,omitempty"`
 	Path string `json:"path"`
+	// Final is where a catalog was read, against which its relative URLs resolve.
+	Final string `json:"final,omitempty"`
 	// Manifest is the app's own manifest as it was sent, or else the derived entries.
 	Manifest string            `json:"manifest"`
 	Findings manifest.Findings `json:"findings,omitempty"`
@@ -26,7 +29,7 @@ type storedDocument struct {
 func (d *Document) MarshalJSON() ([]byte, error) {
 	stored := storedDocument{Kind: d.Kind, Path: d.Manifest.File, Endpoints: d.Endpoints, Operation: d.Operation, Fingerprint: d.Fingerprint}
 	if d.Kind == Catalog {
-		stored.Host, stored.Manifest = d.host, d.text
+		stored.Host, stored.Final, stored.Manifest = d.at.Host, d.at.Final, d.text
 	} else {
 		stored.Manifest, stored.Findings = string(d.Manifest.Encode("")), d.Findings
 	}
@@ -40,7 +43,7 @@ func (d *Document) UnmarshalJSON(data []byte) error {
 		return err
 	}
 	if stored.Kind == Catalog {
-		doc, err := catalog([]byte(stored.Manifest), Location{Host: stored.Host, Path: stored.Path})
+		doc, err := catalog([]byte(stored.Manifest), Location{Host: stored.Host, Path: stored.Path, Final: cmp.Or(stored.Final, stored.Path)})
 		if err == nil {
 			*d = *doc
 			d.Fingerprint = stored.Fingerprint

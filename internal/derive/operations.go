@@ -18,6 +18,13 @@ type operation struct {
 	deprecated, webhook      bool
 }
 
+// segments returns the first parts of the path, which are all that a real one has.
+func (op operation) segments() []string {
+	return strings.FieldsFunc(head(op.path, maxQuery), func(r rune) bool { return r == '/' })
+}
+
+func isParameter(segment string) bool { return strings.HasPrefix(segment, "{") }
+
 // operations returns the operations of a document's paths, and then of its webhooks.
 func operations(doc object) []operation {
 	reader := pathReader{objects: map[string]object{"": doc}, items: map[string][]operation{}}

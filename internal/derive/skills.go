@@ -2,27 +2,37 @@ package derive
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"net/url"
 	"strings"
 
+	"github.com/caddyard/caddy-ard/internal/jsondoc"
 	"github.com/caddyard/caddy-ard/manifest"
 )
 
 const (
 	maxSkills = 500
+	maxDigest = 200
 
-	codeTooManySkills manifest.Code = "too-many-skills"
+	// typeUnknownArchive claims no format, so a client goes by the Content-Type that it gets.
+	typeUnknownArchive = "application/octet-stream"
+
+	codeTooManySkills    manifest.Code = "too-many-skills"
+	codeUnknownSkillType manifest.Code = "unknown-skill-type"
+	codeArchiveFormat    manifest.Code = "archive-format"
 )
 
 func skillsIndex(doc object, at Location) *Document {
 	out := &Document{Kind: Skills, Manifest: &manifest.Manifest{File: at.Path}}
+	report := func(severity manifest.Severity, code manifest.Code, entry, message, fix string) {
+		if len(out.Findings) < maxSkills || code == codeTooManySkills {
+			out.Findings = append(out.Findings, manifest.Finding{Code: code, Severity: severity, Place: manifest.Place{File: at.Path, Entry: entry}, Message: message, Fix: fix})
+		}
+	}
 	for _, item := range items(doc["skills"]) {
 		if len(out.Manifest.Entries) == maxSkills {
-			out.Findings = manifest.Findings{{
-				Code: codeTooManySkills, Severity: manifest.Warning, Place: manifest.Place{File: at.Path},
-				Message: fmt.Sprintf("only the first %d skills are listed", maxSkills), Fix: "list the others in a manifest of the app's own",
-			}}
+			report(manifest.Warning, codeTooManySkills, "", fmt.Sprintf("only the first %d skills are listed", maxSkills), "list the others in a manifest of the app's own")
 			break
 		}
 		listed := index(item)
@@ -30,13 +40,17 @@ func skillsIndex(doc object, at Location) *Document {
 		if !ok {
 			continue
 		}
-		e.URL = skillURL(cmp.Or(listed["url"].Str, listed["path"].Str, url.PathEscape(listed["name"].Str)+"/SKILL.md"), at)
-		path, _, _ := strings.Cut(strings.ToLower(e.URL), "?")
-		switch {
-		case strings.HasSuffix(path, ".zip"):
-			e.Type = manifest.TypeSkillZip
-		case listed["type"].Str == "archive", strings.HasSuffix(path, ".tar.gz"), strings.HasSuffix(path, ".tgz"):
-			e.Type = manifest.TypeSkillGzip
+		e.URL = skillURL(listed, at)
+		switch e.Type = skillType(listed["type"].String(), e.URL); e.Type {
+		case "":
+			report(manifest.Note, codeUnknownSkillType, e.Identifier, fmt.Sprintf("the skill is left out, since its type %.50q is unknown", listed["type"].String()), "use skill-md or archive")
+			continue
+		case typeUnknownArchive:
+			report(manifest.Warning, codeArchiveFormat, e.Identifier, "the index does not say what format the archive has, so its type is "+typeUnknownArchive+", which a search for skills may miss",
+				"end its url in .zip or .tar.gz")
+		}
+		if digest := listed["digest"].Str; digest != "" && len(digest) <= maxDigest {
+			e.Extra = []manifest.Member{{Name: "metadata", Value: json.RawMessage(`{"digest":` + jsondoc.Quote(digest) + `}`)}}
 		}
 		out.Manifest.Entries = append(out.Manifest.Entries, e)
 	}
@@ -45,27 +59,51 @@ func skillsIndex(doc object, at Location) *Document {
 
 // skill reads an item of an index, or the front matter of a SKILL.md.
 func skill(about object) (manifest.Entry, bool) {
-	name := label(about["name"])
+	name, metadata := label(about["name"]), index(about["metadata"])
 	// A name in another script leaves nothing that an identifier can hold.
 	part := cmp.Or(manifest.Name(name), fmt.Sprintf("%x", name))
+	quoted := quotations(plain(head(about["description"].Str, 4*maxDescription)))
 	return manifest.Entry{
 		Identifier:  "skill-" + part,
-		DisplayName: name,
+		DisplayName: cmp.Or(title(about, metadata), name),
 		Type:        manifest.TypeSkill,
 		Description: description(about["description"].Str),
-		Version:     cmp.Or(label(about["version"]), label(about["metadata"].Get("version"))),
+		Version:     cmp.Or(label(about["version"]), label(metadata["version"])),
+		Queries:     queries(evenly(quoted)),
 	}, name != ""
 }
 
-// skillURL resolves ref against the index. Checking the entry catches a bad one.
-func skillURL(ref string, at Location) string {
-	base, err := url.Parse(at.Final)
-	if err != nil || len(ref) > maxURL {
+// skillURL resolves a skill's address against the index. Checking the entry catches a bad one.
+func skillURL(listed object, at Location) string {
+	ref := cmp.Or(listed["url"].Str, listed["path"].Str)
+	if ref == "" && listed["type"].Str != "archive" {
+		ref = url.PathEscape(listed["name"].Str) + "/SKILL.md"
+	}
+	if ref == "" || len(ref) > maxURL {
 		return ""
 	}
-	u, err := base.Parse(strings.TrimSpace(ref))
-	if err != nil {
-		return strings.Clone(ref)
+	if resolved, ok := at.resolve(ref); ok {
+		return resolved
 	}
-	return u.String()
+	return strings.Clone(ref)
+}
+
+// skillType returns the media type for the type in an index, which older ones
+// leave out. It is empty for an unknown type.
+func skillType(listed, address string) string {
+	address, _, _ = strings.Cut(strings.ToLower(address), "#")
+	path, _, _ := strings.Cut(address, "?")
+	switch {
+	case listed == "skill-md":
+		return manifest.TypeSkill
+	case listed != "" && listed != "archive":
+		return ""
+	case strings.HasSuffix(path, ".zip"):
+		return manifest.TypeSkillZip
+	case strings.HasSuffix(path, ".tar.gz"), strings.HasSuffix(path, ".tgz"):
+		return manifest.TypeSkillGzip
+	case listed == "archive":
+		return typeUnknownArchive
+	}
+	return manifest.TypeSkill
 }

@@ -2,7 +2,6 @@ package derive
 
 import (
 	"html"
-	"iter"
 	"regexp"
 	"slices"
 	"strings"
@@ -10,8 +9,6 @@ import (
 	"unicode/utf8"
 
 	"github.com/tidwall/gjson"
-
-	"github.com/caddyard/caddy-ard/manifest"
 )
 
 // How much of a document reaches its entry. Lengths are in bytes.
@@ -88,6 +85,8 @@ var (
 	heading      = regexp.MustCompile(`(?m)^ {0,3}#{1,6} .*$|^.+\n[=-]{3,}\r?$|(?i:<h[1-6][^>]*>.*?</h[1-6]>)`)
 	paragraphEnd = regexp.MustCompile(`\n\s*\n|(?i:</p>)`)
 	sentenceEnd  = regexp.MustCompile(`[.!?]\s+[^\sa-z]|[。！？]`)
+	// A docstring's sections and lists may follow its first line without a blank one.
+	docSection   = regexp.MustCompile(`(?m)^[ \t]*(?:(?:Args|Arguments|Parameters|Params|Returns?|Raises|Yields|Examples?):|[:@](?:param|returns?|raises|type)\b|[-*] )|\f`)
 	abbreviation = regexp.MustCompile(`(?i)\b(?:e\.g|i\.e|vs)$`)
 )
 
@@ -121,9 +120,13 @@ func firstParagraph(text string) string {
 }
 
 func firstSentence(text string) string {
-	text = plain(firstParagraph(head(text, 4*maxQuery)))
+	text = firstParagraph(opening(text))
+	if at := docSection.FindStringIndex(text); at != nil {
+		text = text[:at[0]]
+	}
+	text = plain(text)
 	for _, at := range sentenceEnd.FindAllStringIndex(text, -1) {
-		if !abbreviation.MatchString(text[:at[0]]) {
+		if !abbreviation.MatchString(text[max(0, at[0]-len(" e.g")):at[0]]) {
 			_, width := utf8.DecodeRuneInString(text[at[0]:])
 			return text[:at[0]+width]
 		}
@@ -137,38 +140,12 @@ type list struct {
 	items []string
 }
 
-func (l *list) add(text string) {
-	if text != "" && len(l.items) < l.max && !slices.ContainsFunc(l.items, func(have string) bool { return strings.EqualFold(have, text) }) {
-		l.items = append(l.items, text)
-	}
-}
+func (l *list) full() bool { return len(l.items) >= l.max }
 
-// inTurn yields the first item of each group, then the second, and so on.
-func inTurn(groups [][]string) iter.Seq[string] {
-	return func(yield func(string) bool) {
-		left := slices.Clone(groups)
-		for i := 0; len(left) > 0; i++ {
-			left = slices.DeleteFunc(left, func(group []string) bool { return len(group) <= i })
-			for _, group := range left {
-				if !yield(group[i]) {
-					return
-				}
-			}
+func (l *list) add(texts ...string) {
+	for _, text := range texts {
+		if text != "" && !l.full() && !slices.ContainsFunc(l.items, func(have string) bool { return strings.EqualFold(have, text) }) {
+			l.items = append(l.items, text)
 		}
 	}
-}
-
-// queries picks the texts that read as requests, spread over the groups.
-func queries(groups [][]string) []string {
-	for i, group := range groups {
-		groups[i] = slices.DeleteFunc(group, func(text string) bool {
-			text = strings.TrimSpace(text)
-			return len(text) > maxQuery || !manifest.IsSentence(text) || text[0] == '{' || text[0] == '[' || strings.Contains(text, `{"`)
-		})
-	}
-	picked := list{max: manifest.MaxQueries}
-	for text := range inTurn(groups) {
-		picked.add(shorten(text, maxQuery))
-	}
-	return picked.items
 }

@@ -8,16 +8,21 @@ import (
 	"runtime"
 
 	"github.com/tidwall/gjson"
-	"go.yaml.in/yaml/v3"
+	"go.yaml.in/yaml/v4"
 
 	"github.com/caddyard/caddy-ard/internal/jsondoc"
 	"github.com/caddyard/caddy-ard/manifest"
 )
 
 var (
-	frontMatter = regexp.MustCompile(`(?s)\A---[ \t]*\r?\n(.*?)\r?\n---[ \t]*(?:\r?\n|\z)`)
-	nameLine    = regexp.MustCompile(`(?m)^name[ \t]*:`)
-	versionLine = regexp.MustCompile(`\A["']?(?:openapi|swagger)["']?[ \t]*:[ \t]*["']?\d`)
+	frontMatter  = regexp.MustCompile(`(?s)\A---[ \t]*\r?\n(.*?)\r?\n---[ \t]*(?:\r?\n|\z)`)
+	nameLine     = regexp.MustCompile(`(?m)^name[ \t]*:`)
+	versionLine  = regexp.MustCompile(`\A["']?(?:openapi|swagger)["']?[ \t]*:[ \t]*["']?\d`)
+	flowVersion  = regexp.MustCompile(`[{,\s]["']?(?:openapi|swagger)["']?\s*:\s*["']?\d`)
+	startsAsJSON = regexp.MustCompile(`\A\{\s*"`)
+	// The preamble is the comments, directives and start marker before a document's root.
+	preamble         = regexp.MustCompile(`\A(?:\s|[#%].*|---)*`)
+	versionDirective = regexp.MustCompile(`(?m)^%YAML[ \t]+1\.\d`)
 	// A colon in an unquoted description is not YAML, but agents read such skills.
 	bareDescription = regexp.MustCompile(`(?m)^description:[ \t]+([^"'>|\s].*: .*)$`)
 )
@@ -41,20 +46,45 @@ func readYAML(text []byte, at Location) (*Document, error) {
 		}
 		return nil, ErrUnknown
 	}
+	if root := text[len(preamble.Find(text)):]; bytes.HasPrefix(root, []byte("{")) && flowVersion.Match(root) {
+		return readOpenAPIYAML(text, at)
+	}
 	for line := range bytes.Lines(text) {
-		if bytes.IndexByte([]byte(`os"'`), line[0]) < 0 || !versionLine.Match(line) {
-			continue
+		if bytes.IndexByte([]byte(`os"'`), line[0]) >= 0 && versionLine.Match(line) {
+			return readOpenAPIYAML(text, at)
 		}
-		doc, err := parseYAML(text)
-		if err != nil {
-			return nil, err
-		}
-		if doc.kind(at) != OpenAPI {
-			break
-		}
-		return openAPI(doc, manifest.TypeOpenAPIYAML, at), nil
 	}
 	return nil, ErrUnknown
+}
+
+// isFlowYAML tells an OpenAPI file that is one flow mapping from broken JSON,
+// which a YAML parser would often accept and a client would not.
+func isFlowYAML(text []byte, at Location) bool {
+	namedYAML := manifest.ExpandType("openapi", at.Final) == manifest.TypeOpenAPIYAML
+	return (namedYAML || !startsAsJSON.Match(text)) && flowVersion.Match(text)
+}
+
+func readOpenAPIYAML(text []byte, at Location) (*Document, error) {
+	doc, err := parseYAML(withoutVersion(text))
+	if err != nil {
+		return nil, err
+	}
+	if doc.kind(at) != OpenAPI {
+		return nil, ErrUnknown
+	}
+	return openAPI(doc, manifest.TypeOpenAPIYAML, at), nil
+}
+
+// withoutVersion turns a %YAML 1.x directive into a comment. The parser reads
+// the syntax of YAML 1.2, but refuses a document that says it is written in it.
+func withoutVersion(text []byte) []byte {
+	at := versionDirective.FindIndex(preamble.Find(text))
+	if at == nil {
+		return text
+	}
+	text = bytes.Clone(text)
+	text[at[0]] = '#'
+	return text
 }
 
 // parseYAML gives YAML the shape that the readers of JSON expect.

@@ -1,0 +1,48 @@
+package derive
+
+import (
+	"strings"
+
+	"github.com/caddyard/caddy-ard/manifest"
+)
+
+// schemaMarks are the parts of a $schema that name a kind. Those of file names
+// come first, since one project may publish the schemas of several kinds.
+var schemaMarks = []struct {
+	mark string
+	kind Kind
+}{
+	{"server-card", MCP}, {"agent-card", A2A}, {"agentcard", A2A}, {"ai-catalog", Catalog},
+	{"modelcontextprotocol", MCP}, {"a2a-protocol.org", A2A}, {"a2aproject", A2A}, {"agentskills.io", Skills},
+	{"spec.openapis.org/oas", OpenAPI}, {"swagger.io/v2", OpenAPI},
+	{"agenticresourcediscovery.org", Catalog}, {"ards-project", Catalog},
+}
+
+// kind goes by $schema, since any kind may have members that mark another. If
+// that is missing or unknown, it goes by the members.
+func (o object) kind(at Location) Kind {
+	schema := strings.ToLower(head(o["$schema"].Str, maxURL))
+	for _, known := range schemaMarks {
+		if strings.Contains(schema, known.mark) {
+			return known.kind
+		}
+	}
+	named := o["name"].Str != ""
+	atManifestPath := at.Path == manifest.Path || at.Path == manifest.LegacyPath
+	switch {
+	case o.has("openapi", "swagger") && (o["info"].IsObject() || o["paths"].IsObject()):
+		return OpenAPI
+	case o.has("entries") && (atManifestPath || o.has("specVersion") || o["entries"].Get("0.identifier").Exists()):
+		return Catalog
+	case o["serverInfo"].IsObject():
+		return MCP
+	case o.has("supportedInterfaces", "defaultInputModes"), o.has("skills") && (o.has("protocolVersion", "capabilities") || named && o.has("url")):
+		return A2A
+	case o["skills"].IsArray():
+		return Skills
+	case named && o.has("remotes", "transport", "tools"),
+		strings.Contains(o["name"].Str, "/") && o.has("version") && o.has("description"):
+		return MCP
+	}
+	return ""
+}
