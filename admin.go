@@ -8,12 +8,15 @@ import (
 	"io"
 	"io/fs"
 	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/caddyserver/caddy/v2"
 
 	"github.com/caddyard/caddy-ard/internal/hostname"
-	"github.com/caddyard/caddy-ard/internal/routes"
+	"github.com/caddyard/caddy-ard/internal/published"
 	"github.com/caddyard/caddy-ard/internal/site"
 	"github.com/caddyard/caddy-ard/internal/store"
 	"github.com/caddyard/caddy-ard/manifest"
@@ -22,7 +25,7 @@ import (
 func init() { caddy.RegisterModule(adminAPI{}) }
 
 const (
-	sitesPath   = "/ard/sites/"
+	sitesPath   = "/ard/sites"
 	tenantsPath = "/ard/tenants"
 )
 
@@ -38,52 +41,56 @@ func (adminAPI) CaddyModule() caddy.ModuleInfo {
 // Routes returns the routes under /ard/.
 func (adminAPI) Routes() []caddy.AdminRoute {
 	return []caddy.AdminRoute{
-		{Pattern: sitesPath, Handler: caddy.AdminHandlerFunc(handleSite)},
+		{Pattern: sitesPath, Handler: caddy.AdminHandlerFunc(handleSites)},
+		{Pattern: sitesPath + "/", Handler: caddy.AdminHandlerFunc(handleSite)},
 		{Pattern: tenantsPath, Handler: caddy.AdminHandlerFunc(handleTenants)},
 		{Pattern: tenantsPath + "/", Handler: caddy.AdminHandlerFunc(handleTenant)},
 	}
 }
 
-func handleSite(w http.ResponseWriter, r *http.Request) error {
+func activeConfig() published.Config { return published.Of(caddy.ActiveContext()) }
+
+func handleSites(w http.ResponseWriter, r *http.Request) error {
+	const defaultLimit, maxLimit = 100, 10_000
 	if r.Method != http.MethodGet {
 		return notAllowed(w, "GET")
 	}
-	written := strings.TrimPrefix(r.URL.Path, sitesPath)
+	query, err := parameters(r, "limit", "after", "state")
+	if err != nil {
+		return err
+	}
+	limit, err := strconv.Atoi(cmp.Or(query.Get("limit"), strconv.Itoa(defaultLimit)))
+	if err != nil || limit < 1 || limit > maxLimit {
+		return badRequest("limit %q is not a number from 1 to %d", query.Get("limit"), maxLimit)
+	}
+	state := site.State(query.Get("state"))
+	if !slices.Contains([]site.State{"", site.Serving, site.Alias, site.Off, site.Unavailable, site.Unread}, state) {
+		return badRequest("state %q is unknown; use serving, alias, off, unavailable or unread", state)
+	}
+	page, err := activeConfig().List(r.Context(), query.Get("after"), limit, state)
+	if err != nil {
+		return err
+	}
+	return reply(w, http.StatusOK, page)
+}
+
+func handleSite(w http.ResponseWriter, r *http.Request) error {
+	written := strings.TrimPrefix(r.URL.Path, sitesPath+"/")
+	if r.Method != http.MethodGet {
+		return notAllowed(w, "GET")
+	}
 	host, port, ok := hostname.Split(written)
 	if !ok {
 		return notAHost(written)
 	}
-	// Of several listeners, the one in use tells most, and then the one with TLS.
-	var best site.Report
-	bestRank := -1
-	for _, match := range routes.Handlers[*Handler](r.Context(), host, manifest.Path) {
-		if port != 0 && int(port) != match.Port {
-			continue
-		}
-		origin, inUse := match.Handler.sites.LastOrigin(host)
-		if !inUse {
-			origin, _ = site.NewOrigin(match.Request.TLS != nil, match.Request.Host)
-		}
-		if rank := rankOf(inUse, origin.HTTPS); rank > bestRank || best.State == site.StateOff {
-			best, bestRank = match.Handler.sites.Report(match.Request, origin), rank
-		}
-	}
-	if bestRank < 0 {
+	report, ok := activeConfig().Report(r.Context(), host, port, false)
+	if !ok {
 		return caddy.APIError{HTTPStatus: http.StatusNotFound, Err: fmt.Errorf("no ard directive applies to %s", written)}
 	}
-	return reply(w, http.StatusOK, best)
+	return reply(w, http.StatusOK, report)
 }
 
-func rankOf(conditions ...bool) (rank int) {
-	for _, holds := range conditions {
-		if rank *= 2; holds {
-			rank++
-		}
-	}
-	return rank
-}
-
-func storedTenants() store.Tenants { return store.Tenants{Storage: caddy.ActiveContext().Storage()} }
+func storedTenants() store.Tenants { return store.NewTenants(caddy.ActiveContext().Storage()) }
 
 func handleTenants(w http.ResponseWriter, r *http.Request) error {
 	if r.Method != http.MethodGet {
@@ -107,7 +114,7 @@ func handleTenant(w http.ResponseWriter, r *http.Request) error {
 	}
 	switch r.Method {
 	case http.MethodGet:
-		document, err := storedTenants().Get(r.Context(), host)
+		document, err := storedTenants().Get(r.Context(), host, false)
 		if errors.Is(err, fs.ErrNotExist) {
 			return caddy.APIError{HTTPStatus: http.StatusNotFound, Err: fmt.Errorf("no document is stored for %s", host)}
 		} else if err != nil {
@@ -120,10 +127,13 @@ func handleTenant(w http.ResponseWriter, r *http.Request) error {
 	case http.MethodPut:
 		return putTenant(w, r, host)
 	case http.MethodDelete:
+		if _, err := parameters(r); err != nil {
+			return err
+		}
 		if err := storedTenants().Delete(r.Context(), host); err != nil {
 			return fmt.Errorf("deleting the document of %s: %w", host, err)
 		}
-		expire(r, host)
+		activeConfig().Expire(r.Context(), host)
 		w.WriteHeader(http.StatusNoContent)
 		return nil
 	}
@@ -135,36 +145,52 @@ type verdict struct {
 }
 
 func putTenant(w http.ResponseWriter, r *http.Request, host string) error {
+	query, err := parameters(r, "dry_run")
+	if err != nil {
+		return err
+	}
+	dryRun, err := strconv.ParseBool(query.Get("dry_run"))
+	if err != nil && query.Has("dry_run") {
+		return badRequest("dry_run is %q; write dry_run=true or dry_run=false", query.Get("dry_run"))
+	}
 	document, err := io.ReadAll(io.LimitReader(r.Body, manifest.MaxBytes+1))
 	if err != nil {
-		return caddy.APIError{HTTPStatus: http.StatusBadRequest, Err: fmt.Errorf("reading the document: %w", err)}
+		return badRequest("reading the document: %w", err)
 	}
-	origin := site.Origin{Host: host, HTTPS: true}
-	var configured manifest.Site
-	for _, match := range routes.Handlers[*Handler](r.Context(), host, manifest.Path) {
-		configured = cmp.Or(configured, match.Handler.sites.TenantSite(origin))
-	}
-	identity := cmp.Or(configured, manifest.Site{Origin: origin.String(), Publisher: manifest.PublisherFor(host)})
-
-	findings := append(manifest.Findings{}, site.CheckTenant(document, host, identity)...)
+	findings := append(manifest.Findings{}, site.CheckTenant(document, host, activeConfig().TenantSite(r.Context(), host))...)
 	if findings.Err() != nil {
 		return reply(w, http.StatusUnprocessableEntity, verdict{findings})
+	}
+	if dryRun {
+		return reply(w, http.StatusOK, verdict{findings})
 	}
 	if err := storedTenants().Put(r.Context(), host, document); err != nil {
 		return fmt.Errorf("storing the document of %s: %w", host, err)
 	}
-	expire(r, host)
+	activeConfig().Expire(r.Context(), host)
 	return reply(w, http.StatusOK, verdict{findings})
 }
 
-// expire makes a change count at once on this server. Others see it within refresh.
-func expire(r *http.Request, host string) {
-	for _, match := range routes.Handlers[*Handler](r.Context(), host, manifest.Path) {
-		match.Handler.sites.Expire(r.Context(), host)
+// parameters returns a request's query, and refuses one that has other names. A
+// misspelt dry_run must not store a document.
+func parameters(r *http.Request, known ...string) (url.Values, error) {
+	query, err := url.ParseQuery(r.URL.RawQuery)
+	if err != nil {
+		return nil, badRequest("the query is malformed: %w", err)
 	}
+	for name, values := range query {
+		if !slices.Contains(known, name) || len(values) > 1 {
+			return nil, badRequest("the parameter %q is unknown or repeated; this request takes %s", name, cmp.Or(strings.Join(known, ", "), "none"))
+		}
+	}
+	return query, nil
 }
 
-func reply[T site.Report | verdict | []string](w http.ResponseWriter, status int, body T) error {
+func badRequest(format string, args ...any) error {
+	return caddy.APIError{HTTPStatus: http.StatusBadRequest, Err: fmt.Errorf(format, args...)}
+}
+
+func reply[T site.Report | published.Page | verdict | []string](w http.ResponseWriter, status int, body T) error {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
 	enc := json.NewEncoder(w)
@@ -178,7 +204,7 @@ func notAllowed(w http.ResponseWriter, allowed string) error {
 }
 
 func notAHost(written string) error {
-	return caddy.APIError{HTTPStatus: http.StatusBadRequest, Err: fmt.Errorf("%q is not a host name; end the path with one such as example.com", written)}
+	return badRequest("%q is not a host name; end the path with one such as example.com", written)
 }
 
 var _ caddy.AdminRouter = adminAPI{}

@@ -1,6 +1,7 @@
 package caddyard
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"strings"
@@ -43,7 +44,7 @@ func parseDirective(h httpcaddyfile.Helper) ([]httpcaddyfile.ConfigValue, error)
 
 // UnmarshalCaddyfile sets up the handler from Caddyfile tokens. Syntax:
 //
-//	ard [@matcher] [discover] {
+//	ard [@matcher] [discover [<more paths...>]] {
 //		origin    <scheme://host[:port]>
 //		publisher <domain>
 //		host <display name> {
@@ -93,7 +94,8 @@ func (h *Handler) UnmarshalCaddyfile(d *caddyfile.Dispenser) error {
 		case strings.HasPrefix(d.Val(), "@"):
 			return directive.Errorf(d, "the matcher %s must come first; write ard %[1]s discover", d.Val())
 		case h.Discover != nil:
-			return directive.Errorf(d, "ard discover takes no argument %q; give more paths in a block: discover <paths...>", d.Val())
+			p.tokens[place{member: "discover"}] = append(p.tokens[place{member: "discover"}], d.Token())
+			h.Discover.Paths = append(h.Discover.Paths, d.Val())
 		default:
 			return directive.Errorf(d, "ard takes only a named matcher and the word discover, not %q; %s", d.Val(), intentOf(d.Val()))
 		}
@@ -179,12 +181,14 @@ func (p *parser) off(name, byDefault string, into **bool) directive.Option {
 
 func (p *parser) options(h *Handler) directive.Options {
 	return directive.Options{
-		"origin":      p.text("origin", "origin <scheme://host[:port]>", &h.Origin),
-		"publisher":   p.text("publisher", "publisher <domain>", &h.Publisher),
-		"host":        {Parse: func() error { return p.host(h) }},
-		"entry":       {Parse: func() error { return p.entry(h) }, Repeats: true},
-		"file":        p.texts("file", "file <path or glob>, one to a line", &h.Files),
-		"discover":    p.list("discover", "discover [<paths...>]", 0, func(paths []string) { h.Discover = &Discover{Paths: paths} }),
+		"origin":    p.text("origin", "origin <scheme://host[:port]>", &h.Origin),
+		"publisher": p.text("publisher", "publisher <domain>", &h.Publisher),
+		"host":      {Parse: func() error { return p.host(h) }},
+		"entry":     {Parse: func() error { return p.entry(h) }, Repeats: true},
+		"file":      p.texts("file", "file <path or glob>, one to a line", &h.Files),
+		"discover": p.list("discover", "discover [<paths...>]", 0, func(paths []string) {
+			h.Discover = &Discover{Paths: append(cmp.Or(h.Discover, new(Discover)).Paths, paths...)}
+		}),
 		"exclude":     {Repeats: true, Parse: p.list("exclude", "exclude <name or /path...>", 1, func(args []string) { h.Exclude = append(h.Exclude, args...) }).Parse},
 		"tenant":      {Parse: func() error { return p.tenant(h) }},
 		"refresh":     {Parse: func() error { return p.refresh(h) }},

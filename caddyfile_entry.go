@@ -93,6 +93,9 @@ func (p *parser) member(e *Entry) error {
 // unrewritten refuses JSON in which Caddy has replaced {path}, {query} or their
 // kin with the long form, as it does in every token.
 func (p *parser) unrewritten(json string) error {
+	if strings.Contains(json, "{http.request.host}") {
+		return directive.Errorf(p.d, "{host} is not expanded in JSON; for an MCP server or a document of the app, write from </path> in place of data, which gives each host its own URL")
+	}
 	if _, after, found := strings.Cut(json, "{http."); found {
 		name, _, _ := strings.Cut(after, "}")
 		return directive.Errorf(p.d, `Caddy has turned a placeholder in this JSON into {http.%.60s}; move the document to a data_file, or write the opening brace as \u007b`, name)

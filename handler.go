@@ -42,13 +42,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyht
 		return nil
 	}
 
-	if isUpgrade(r) || isInclude(r) {
-		return next.ServeHTTP(w, r)
-	}
-	if page.Claimed(w) {
-		if asked.Path != robots.Path { // which one handler may ask for twice
-			h.warnShadowed()
-		}
+	if isUpgrade(r) || isInclude(r) || page.Claimed(w) {
 		return next.ServeHTTP(w, r)
 	}
 	linkedData := matches(h.dataPaths, r, asked)

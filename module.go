@@ -7,13 +7,13 @@ package caddyard
 
 import (
 	"encoding/json"
-	"sync"
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 	"go.uber.org/zap"
 
 	_ "github.com/caddyard/caddy-ard/internal/cli" // the caddy ard commands
+	"github.com/caddyard/caddy-ard/internal/published"
 	"github.com/caddyard/caddy-ard/internal/site"
 )
 
@@ -81,8 +81,7 @@ type Handler struct {
 	dataPaths caddyhttp.MatchPath
 	logger    *zap.Logger
 
-	release      []func()
-	warnShadowed func()
+	release []func()
 }
 
 // CaddyModule returns the Caddy module information.
@@ -94,9 +93,6 @@ func (Handler) CaddyModule() caddy.ModuleInfo {
 // network, since caddy validate runs it too.
 func (h *Handler) Provision(ctx caddy.Context) error {
 	h.logger = ctx.Logger()
-	h.warnShadowed = sync.OnceFunc(func() {
-		h.logger.Warn("two ard directives apply to one site, and only the first is served; to publish both, put their sources in one block")
-	})
 	c := h.compile()
 	if err := c.findings.Err(); err != nil {
 		return err
@@ -110,6 +106,7 @@ func (h *Handler) Provision(ctx caddy.Context) error {
 	if err == nil {
 		env.Exclude = c.exclude
 		h.sites, err = site.New(c.site, env)
+		h.release = append(h.release, published.Register(h, h.sites))
 	}
 	return err
 }

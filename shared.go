@@ -43,12 +43,17 @@ type (
 	cacheKey [sha256.Size]byte
 )
 
+// dataFolder returns a folder of this module's in Caddy's data directory.
+func dataFolder(name string) string { return filepath.Join(caddy.AppDataDir(), "ard", name) }
+
 // environment connects a block to its server, its tenant source and its cache.
 func (h *Handler) environment(ctx caddy.Context, cfg site.Config) (env site.Environment, err error) {
 	// There is no server if a program provisions the handler on its own.
 	server, ok := ctx.Value(caddyhttp.ServerCtxKey).(*caddyhttp.Server)
 	if !ok {
 		server = new(caddyhttp.Server)
+	} else if _, err := ctx.App(appID); err != nil {
+		return env, err
 	}
 	routed := share(h, server, func() *routes.Server { return routes.New(server) })
 	env = site.Environment{Log: h.logger, Listeners: fmt.Sprint(server.Listen), Names: routed.Names, Prefixes: routed.Prefixes}
@@ -58,7 +63,7 @@ func (h *Handler) environment(ctx caddy.Context, cfg site.Config) (env site.Envi
 	}
 	apps := share(h, processKey{}, site.NewAppBudget)
 	env.Shared = share(h, configKey(ctx.Done()), func() *site.Shared {
-		return site.NewShared(ctx.Context, h.logger, apps, filepath.Join(caddy.AppDataDir(), "ard", "copies"), countRead)
+		return site.NewShared(ctx.Context, h.logger, apps, dataFolder("copies"), countRead)
 	})
 
 	key := fmt.Appendf(nil, "%#v", cfg)
@@ -66,7 +71,7 @@ func (h *Handler) environment(ctx caddy.Context, cfg site.Config) (env site.Envi
 		key = append(key, env.Listeners...)
 	}
 	if h.TenantRaw != nil {
-		if env.Tenant, err = h.loadTenant(ctx); err != nil {
+		if env.Tenant, err = h.loadTenant(ctx, cfg.Persist); err != nil {
 			return env, err
 		}
 		key = append(key, env.Tenant.Config...)

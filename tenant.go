@@ -10,6 +10,7 @@ import (
 	"github.com/caddyard/caddy-ard/internal/expand"
 	"github.com/caddyard/caddy-ard/internal/site"
 	"github.com/caddyard/caddy-ard/internal/source"
+	"github.com/caddyard/caddy-ard/internal/store"
 	"github.com/caddyard/caddy-ard/manifest"
 	"github.com/caddyard/caddy-ard/tenant"
 )
@@ -17,7 +18,7 @@ import (
 const tenantNamespace = "http.ard.tenants"
 
 // loadTenant loads the guest module that has the tenants' documents.
-func (h *Handler) loadTenant(ctx caddy.Context) (*site.Tenant, error) {
+func (h *Handler) loadTenant(ctx caddy.Context, persist bool) (*site.Tenant, error) {
 	// Placeholders other than {env.*} are the module's own concern.
 	config, _ := expand.Text(string(h.TenantRaw))
 	module, err := ctx.LoadModule(h, "TenantRaw")
@@ -29,13 +30,16 @@ func (h *Handler) loadTenant(ctx caddy.Context) (*site.Tenant, error) {
 		return nil, fmt.Errorf("module %s is not a tenant.Source", caddy.GetModuleID(module))
 	}
 	if _, ok := loaded.(*tenant.Storage); ok {
-		config += fmt.Sprintf(" %T", ctx.Storage())
-		if named, ok := ctx.Storage().(fmt.Stringer); ok {
-			config += named.String()
+		if config += store.Identity(ctx.Storage()); persist {
+			store.NewTenants(ctx.Storage()).RememberMarkerIn(dataFolder("markers"))
 		}
 	}
 	_, local := loaded.(*tenant.File)
-	return &site.Tenant{Source: tenantSource{loaded}, Name: caddy.GetModuleName(module), Config: config, Local: local}, nil
+	t := &site.Tenant{Source: tenantSource{loaded}, Name: caddy.GetModuleName(module), Config: config, Local: local}
+	if lister, ok := loaded.(tenant.Lister); ok {
+		t.Hosts = lister.Hosts
+	}
+	return t, nil
 }
 
 // tenantSource makes a source.Source of the public interface.

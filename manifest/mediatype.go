@@ -83,3 +83,45 @@ func isCatalog(written string) bool {
 	base, _, _ := mime.ParseMediaType(written)
 	return base == TypeCatalog || base == MediaType
 }
+
+// families holds the spellings of each kind of resource, with the current one first.
+var families = []struct {
+	name  string
+	types []string
+}{
+	{"MCP server", []string{TypeMCP, "application/mcp-server+json", "application/mcp-server", "application/mcp-server-card"}},
+	{"A2A agent", []string{TypeA2A, "application/agent-card+json", "application/a2a-agent-card"}},
+	{"OpenAPI", []string{TypeOpenAPI, TypeOpenAPIYAML, "application/vnd.oai.openapi", "application/vnd.oai.openapi+json", "application/openapi"}},
+	{"Skill", []string{TypeSkill, TypeSkillGzip, TypeSkillZip, "application/agent-skills+json", "application/ai-skill", "application/ai-skill+md", "application/agent-skills"}},
+	{"Catalog", []string{TypeCatalog, MediaType}},
+	{"Registry", []string{TypeRegistry, "application/ai-registry"}},
+}
+
+// TypeFamily returns one media type for all that mean the same kind of resource:
+// TypeMCP, TypeA2A, TypeOpenAPI, TypeSkill, TypeCatalog or TypeRegistry. It takes
+// shorthands too. Any other type comes back in lower case, without parameters.
+func TypeFamily(mediaType string) string {
+	mediaType = strings.ToLower(mediaType)
+	base, parameters, _ := strings.Cut(mediaType, ";")
+	if base = ExpandType(strings.TrimSpace(base), ""); base == "text/markdown" && strings.Contains(parameters, "agent-skills") {
+		return TypeSkill
+	}
+	for _, family := range families {
+		if slices.Contains(family.types, base) {
+			return family.types[0]
+		}
+	}
+	return base
+}
+
+// TypeName returns what people call a media type's kind of resource, such as
+// "MCP server", or else the type itself.
+func TypeName(mediaType string) string {
+	mediaType = TypeFamily(mediaType)
+	for _, family := range families {
+		if family.types[0] == mediaType {
+			return family.name
+		}
+	}
+	return mediaType
+}

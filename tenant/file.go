@@ -16,6 +16,7 @@ import (
 	"github.com/caddyard/caddy-ard/internal/directive"
 	"github.com/caddyard/caddy-ard/internal/disk"
 	"github.com/caddyard/caddy-ard/internal/expand"
+	"github.com/caddyard/caddy-ard/internal/hostname"
 	"github.com/caddyard/caddy-ard/manifest"
 )
 
@@ -66,6 +67,36 @@ func (f *File) Load(ctx context.Context, host, version string) (Document, error)
 	return Document{Body: body, Version: version}, err
 }
 
+// Hosts implements Lister.
+func (f *File) Hosts(context.Context) ([]string, error) {
+	names, err := disk.Names(filepath.Clean(f.folder))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	first, _, nested := strings.Cut(f.rest, string(filepath.Separator))
+	prefix, suffix, _ := strings.Cut(first, expand.Host)
+	// The first name in the path may have {host} more than once.
+	marks := strings.Count(first, expand.Host)
+	var hosts []string
+	for _, name := range names {
+		length := (len(name) - len(first) + marks*len(expand.Host)) / marks
+		if length <= 0 || !strings.HasPrefix(name, prefix) {
+			continue
+		}
+		host := name[len(prefix) : len(prefix)+length]
+		if normal, _ := hostname.Normalize(host); normal != host || name[len(prefix)+length:] != expand.For(suffix, host) {
+			continue
+		}
+		if nested {
+			if _, err := os.Stat(f.folder + expand.For(f.rest, host)); err != nil {
+				continue
+			}
+		}
+		hosts = append(hosts, host)
+	}
+	return hosts, err
+}
+
 // open looks the folder up each time, since a deployment may swap it for another.
 func (f *File) open(name string, flag int, perm fs.FileMode) (*os.File, error) {
 	root, err := os.OpenRoot(filepath.Clean(f.folder))
@@ -92,6 +123,7 @@ func (f *File) UnmarshalCaddyfile(d *caddyfile.Dispenser) error {
 
 var (
 	_ Source                = (*File)(nil)
+	_ Lister                = (*File)(nil)
 	_ caddy.Provisioner     = (*File)(nil)
 	_ caddyfile.Unmarshaler = (*File)(nil)
 )

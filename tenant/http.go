@@ -12,10 +12,10 @@ import (
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
-	"golang.org/x/net/http/httpguts"
 
 	"github.com/caddyard/caddy-ard/internal/directive"
 	"github.com/caddyard/caddy-ard/internal/expand"
+	"github.com/caddyard/caddy-ard/internal/fetch"
 	"github.com/caddyard/caddy-ard/internal/field"
 	"github.com/caddyard/caddy-ard/internal/source"
 	"github.com/caddyard/caddy-ard/manifest"
@@ -81,8 +81,8 @@ func (h *HTTP) compileHeaders() error {
 			if err != nil {
 				return fmt.Errorf("header %s: %w", name, err)
 			}
-			if !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value) {
-				return fmt.Errorf("header %q has a character that HTTP does not allow; remove any colon from the name and any line break from the value", name)
+			if err := fetch.CheckHeader(name, value); err != nil {
+				return err
 			}
 			h.headers.Add(name, value)
 		}

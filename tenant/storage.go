@@ -27,19 +27,22 @@ func (Storage) CaddyModule() caddy.ModuleInfo {
 
 // Provision finds the configured storage.
 func (s *Storage) Provision(ctx caddy.Context) error {
-	s.tenants = store.Tenants{Storage: ctx.Storage()}
+	s.tenants = store.NewTenants(ctx.Storage())
 	return nil
 }
 
 // Load implements Source. Asking storage for a key's age would cost as much as
-// reading it, so there are no versions.
-func (s *Storage) Load(ctx context.Context, host, _ string) (Document, error) {
-	body, err := s.tenants.Get(ctx, host)
+// reading it, so a version says only that the document existed.
+func (s *Storage) Load(ctx context.Context, host, version string) (Document, error) {
+	body, err := s.tenants.Get(ctx, host, version != "")
 	if errors.Is(err, fs.ErrNotExist) {
 		return Document{Absent: true}, nil
 	}
-	return Document{Body: body}, err
+	return Document{Body: body, Version: "stored"}, err
 }
+
+// Hosts implements Lister.
+func (s *Storage) Hosts(ctx context.Context) ([]string, error) { return s.tenants.Hosts(ctx) }
 
 // UnmarshalCaddyfile sets up the source from Caddyfile tokens. Syntax:
 //
@@ -51,6 +54,7 @@ func (*Storage) UnmarshalCaddyfile(d *caddyfile.Dispenser) error {
 
 var (
 	_ Source                = (*Storage)(nil)
+	_ Lister                = (*Storage)(nil)
 	_ caddy.Provisioner     = (*Storage)(nil)
 	_ caddyfile.Unmarshaler = (*Storage)(nil)
 )

@@ -21,6 +21,14 @@ type Source interface {
 	Load(ctx context.Context, host, version string) (Document, error)
 }
 
+// Lister is a Source that can say which hosts it has. It is optional, and puts
+// those hosts in the admin API's list of sites, in caddy ard preview, and in a
+// registry's local source.
+type Lister interface {
+	// Hosts returns the hosts that have a document, in any order.
+	Hosts(ctx context.Context) ([]string, error)
+}
+
 // Document is what a Source has for one host.
 type Document struct {
 	// Body is a manifest, or {"aliasOf": "<host>"}. The caller keeps it.

@@ -3,10 +3,12 @@ package audit
 
 import (
 	"context"
+	"net/http"
 	"net/url"
 	"slices"
 	"time"
 
+	"github.com/caddyard/caddy-ard/internal/fetch"
 	"github.com/caddyard/caddy-ard/manifest"
 )
 
@@ -47,10 +49,12 @@ type Options struct {
 	Publisher string
 	// Registry is the base URL of a registry to search, or nil.
 	Registry *url.URL
+	// Header is sent to the site's origin alone, and RegistryHeader to the registry's.
+	Header, RegistryHeader http.Header
 	// Progress, if set, is told how many requests of a phase are done. Calls do not overlap.
 	Progress func(done, total int)
 	// Network is the system's unless set.
-	Network Network
+	Network fetch.Network
 }
 
 // Report is the result of a check.

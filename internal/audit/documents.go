@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/caddyard/caddy-ard/internal/derive"
+	"github.com/caddyard/caddy-ard/internal/fetch"
 	"github.com/caddyard/caddy-ard/internal/field"
 	"github.com/caddyard/caddy-ard/internal/jsondoc"
 	"github.com/caddyard/caddy-ard/manifest"
@@ -95,34 +96,36 @@ func (o Options) progress(done, total int) {
 	}
 }
 
-func (c *siteCheck) reference(ctx context.Context, ref reference, at *url.URL) []verdict {
+func (c *siteCheck) reference(ctx context.Context, ref reference, at *url.URL) (verdicts []verdict) {
 	body, mediaType := []byte(ref.data), field.MediaType([]string{ref.mediaType})
 	if ref.url != "" {
 		target, _ := url.Parse(ref.url) // as it did when it was listed
 		a := c.client.get(ctx, target, field.AcceptJSON, derive.MaxBytes)
-		if v := judge(a, show(target), mediaType); v.code != "" {
+		if v := judge(a, fetch.Show(target), mediaType); v.code != "" {
 			if mediaType == manifest.TypeMCP && a.status != http.StatusNotFound && c.connect(ctx, target) == nil {
-				v = verdict{manifest.Error, "url-is-endpoint", show(target) + " is the MCP server itself, and not its card",
+				v = verdict{manifest.Error, "url-is-endpoint", fetch.Show(target) + " is the MCP server itself, and not its card",
 					"in Caddy, write from " + target.Path + " in place of url; elsewhere, point url at the server card"}
 			}
 			return []verdict{v}
 		}
-		body, at = a.body, a.url
+		if body, at = a.body, a.url; a.refusesOrigin {
+			verdicts = []verdict{{manifest.Warning, codeCORS, "agents in a browser cannot read " + fetch.Show(target) + ": a request with an Origin gets a 403", "allow every origin for this document"}}
+		}
 	}
 	if !slices.Contains(derivable, mediaType) || len(body) > derive.MaxBytes {
-		return nil
+		return verdicts
 	}
 	doc, err := derive.Read(body, derive.Location{Path: at.RequestURI()})
 	if err != nil {
-		return nil
+		return verdicts
 	}
-	return c.addresses(ctx, doc, at)
+	return append(verdicts, c.addresses(ctx, doc, at)...)
 }
 
 // judge returns the zero verdict if an answer is a document of the right type.
 func judge(a answer, name, mediaType string) verdict {
 	switch {
-	case errors.Is(a.err, errPrivate):
+	case errors.Is(a.err, fetch.ErrNotAllowed):
 		return verdict{manifest.Error, codeBlockedURL, name + " was not fetched: " + a.failure(), "use the document's public URL"}
 	case mediaType == manifest.TypeRegistry && a.err == nil: // a base URL, which need not answer GET
 		return verdict{}

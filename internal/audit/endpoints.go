@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/caddyard/caddy-ard/internal/derive"
+	"github.com/caddyard/caddy-ard/internal/fetch"
 	"github.com/caddyard/caddy-ard/internal/mcpprobe"
 	"github.com/caddyard/caddy-ard/internal/source"
 	"github.com/caddyard/caddy-ard/manifest"
@@ -37,10 +38,10 @@ func (c *siteCheck) addresses(ctx context.Context, doc *derive.Document, at *url
 		switch refusal, _ := errors.AsType[*mcpprobe.StatusError](err); {
 		case err == nil:
 		case refusal != nil && refusal.RefusesHost():
-			verdicts = append(verdicts, verdict{manifest.Error, codeDeadEndpoint, "the MCP server at " + show(endpoint) + " refuses its public Host", "in Caddy, " + mcpprobe.HostFix})
+			verdicts = append(verdicts, verdict{manifest.Error, codeDeadEndpoint, "the MCP server at " + fetch.Show(endpoint) + " refuses its public Host", "in Caddy, " + mcpprobe.HostFix})
 		case refusal != nil && slices.Contains([]int{http.StatusUnauthorized, http.StatusPaymentRequired, http.StatusForbidden}, refusal.Status):
 		default:
-			verdicts = append(verdicts, verdict{manifest.Error, codeDeadEndpoint, fmt.Sprintf("no MCP server answers at %s: %.300v", show(endpoint), err),
+			verdicts = append(verdicts, verdict{manifest.Error, codeDeadEndpoint, fmt.Sprintf("no MCP server answers at %s: %.300v", fetch.Show(endpoint), err),
 				"correct the endpoint in the server card, or start the server"})
 		}
 		break
@@ -75,7 +76,7 @@ func (c *siteCheck) strippedPrefix(ctx context.Context, doc *derive.Document, at
 		status := func(path string) int {
 			ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
 			defer cancel()
-			got, _, _ := c.client.send(ctx, http.MethodOptions, at.ResolveReference(&url.URL{Path: prefix + path}), http.Header{}, nil, 0)
+			got, _, _ := c.client.send(ctx, http.MethodOptions, at.ResolveReference(&url.URL{Path: prefix + path}), http.Header{}, 0)
 			return got.status
 		}
 		return status(pathParameter.ReplaceAllString(path, "1")) != status("/caddy-ard-check/no-such-path")

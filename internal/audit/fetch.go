@@ -2,19 +2,22 @@ package audit
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
+	"net/netip"
 	"net/url"
 	"regexp"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
+	"github.com/caddyard/caddy-ard/internal/fetch"
 	"github.com/caddyard/caddy-ard/internal/field"
+	"github.com/caddyard/caddy-ard/internal/hostname"
 	"github.com/caddyard/caddy-ard/internal/jsondoc"
 )
 
@@ -28,18 +31,31 @@ const (
 
 var errRedirects = fmt.Errorf("it redirects more than %d times", maxRedirects)
 
-// client fetches for one check. It uses no proxy, which would hide from the guard
-// where a request goes.
+// client fetches for one check. It keeps a public site from directing requests
+// into the user's network.
 type client struct {
-	*http.Transport
-	guard *guard
+	fetch.Sender
+	transport *http.Transport
+	// public is set once the way to the manifest has led to a public address.
+	public atomic.Bool
+	// settled is set once the manifest has been fetched. A private site may link
+	// to a public document and still be private.
+	settled atomic.Bool
 }
 
-func newClient(network Network) client {
-	g := &guard{Network: cmp.Or(network, Network(system{}))}
-	return client{guard: g, Transport: &http.Transport{
-		DialContext: g.dial, ForceAttemptHTTP2: true, MaxIdleConnsPerHost: maxFetches, MaxResponseHeaderBytes: 1 << 20,
-	}}
+func newClient(target *url.URL, opts Options) *client {
+	c := new(client)
+	c.transport = fetch.Guard{
+		Network: opts.Network,
+		Allow:   func(addr netip.Addr) bool { return !c.public.Load() || !hostname.IsPrivateAddr(addr) },
+		OnConnect: func(addr netip.Addr) {
+			if !hostname.IsPrivateAddr(addr) && !c.settled.Load() {
+				c.public.Store(true)
+			}
+		},
+	}.Transport()
+	c.Sender = fetch.Sender{Transport: c.transport, Origin: target, Header: opts.Header}
+	return c
 }
 
 // hop is one response.
@@ -47,6 +63,8 @@ type hop struct {
 	url    *url.URL
 	status int
 	header http.Header
+	// refusesOrigin is set if it was a 403 until the request had no Origin.
+	refusesOrigin bool
 }
 
 // answer is where a URL led. Its status is zero if the last request failed.
@@ -57,12 +75,17 @@ type answer struct {
 	err       error
 }
 
-func (c client) get(ctx context.Context, target *url.URL, accept string, limit int64) answer {
+func (c *client) get(ctx context.Context, target *url.URL, accept string, limit int64) answer {
 	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
 	defer cancel()
 	var a answer
 	for a.url = target; ; {
-		a.hop, a.body, a.err = c.send(ctx, http.MethodGet, a.url, http.Header{"Accept": {accept}, "Origin": {browserOrigin}}, nil, limit)
+		a.hop, a.body, a.err = c.send(ctx, http.MethodGet, a.url, http.Header{"Accept": {accept}, "Origin": {browserOrigin}}, limit)
+		// Spring and MCP servers refuse a foreign Origin, which only browsers send.
+		if a.status == http.StatusForbidden {
+			a.hop, a.body, a.err = c.send(ctx, http.MethodGet, a.url, http.Header{"Accept": {accept}}, limit)
+			a.refusesOrigin = a.status != http.StatusForbidden
+		}
 		next, err := a.url.Parse(a.header.Get("Location"))
 		if a.status/100 != 3 || a.header.Get("Location") == "" || err != nil {
 			return a
@@ -75,18 +98,18 @@ func (c client) get(ctx context.Context, target *url.URL, accept string, limit i
 	}
 }
 
-func (c client) send(ctx context.Context, method string, target *url.URL, header http.Header, body []byte, limit int64) (hop, []byte, error) {
-	req, err := http.NewRequestWithContext(ctx, method, target.String(), bytes.NewReader(body))
+func (c *client) send(ctx context.Context, method string, target *url.URL, header http.Header, limit int64) (hop, []byte, error) {
+	req, err := http.NewRequestWithContext(ctx, method, target.String(), nil)
 	if err != nil {
 		return hop{url: target}, nil, err
 	}
 	req.Header = header
-	req.Header.Set("User-Agent", field.UserAgent)
 	resp, err := c.RoundTrip(req)
 	if err == nil {
 		defer resp.Body.Close()
+		var body []byte
 		if body, err = io.ReadAll(io.LimitReader(resp.Body, limit+1)); err == nil {
-			return hop{target, resp.StatusCode, resp.Header}, body, nil
+			return hop{url: target, status: resp.StatusCode, header: resp.Header}, body, nil
 		}
 	}
 	if errors.Is(err, context.DeadlineExceeded) {
@@ -141,6 +164,8 @@ func (a answer) isLogin() bool {
 // corsFault says why a browser would hide the response from another origin, or is empty.
 func (h hop) corsFault() string {
 	switch allowed := strings.Join(h.header["Access-Control-Allow-Origin"], ", "); {
+	case h.refusesOrigin:
+		return "is missing, and a request with an Origin gets a 403"
 	case allowed == "*", allowed == browserOrigin:
 		return ""
 	case allowed == "":
@@ -151,6 +176,3 @@ func (h hop) corsFault() string {
 		return fmt.Sprintf("allows only %.100q", allowed)
 	}
 }
-
-// show makes a URL fit for a message.
-func show(u *url.URL) string { return fmt.Sprintf("%.300s", u.Redacted()) }

@@ -2,16 +2,13 @@ package audit
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"net/http"
 	"strings"
-	"time"
 
 	"github.com/tidwall/gjson"
 
-	"github.com/caddyard/caddy-ard/internal/field"
+	"github.com/caddyard/caddy-ard/internal/fetch"
 	"github.com/caddyard/caddy-ard/manifest"
 )
 
@@ -20,28 +17,11 @@ const (
 	maxPages    = 10
 	maxSearches = 200
 	maxRetries  = 3
-	maxBackOff  = 30 * time.Second
 )
-
-type searchRequest struct {
-	Query struct {
-		Text string `json:"text"`
-	} `json:"query"`
-	Federation string `json:"federation"`
-	PageSize   int    `json:"pageSize"`
-	PageToken  string `json:"pageToken,omitempty"`
-}
-
-type searchReply struct {
-	Results []struct {
-		Identifier string `json:"identifier"`
-	} `json:"results"`
-	PageToken string `json:"pageToken"`
-}
 
 // registry asks the registry that the user named, so it needs no guard.
 type registry struct {
-	client client
+	client *fetch.Registry
 	opts   Options
 	// publishers holds the prefixes of the site's identifiers, and indexed whether
 	// any result had one.
@@ -56,15 +36,16 @@ func (r *Report) search(ctx context.Context, m *manifest.Manifest, opts Options)
 	}
 	ctx, cancel := context.WithTimeout(ctx, phaseTimeout)
 	defer cancel()
-	reg := &registry{client: newClient(opts.Network), opts: opts, publishers: map[string]bool{}}
-	reg.client.guard.settled.Store(true)
-	defer reg.client.CloseIdleConnections()
+	transport := fetch.Guard{Network: opts.Network, Allow: fetch.AnyAddress}.Transport()
+	defer transport.CloseIdleConnections()
+	reg := &registry{client: fetch.NewRegistry(opts.Registry, opts.RegistryHeader, transport), opts: opts, publishers: map[string]bool{}}
+	reg.client.Retries = maxRetries
 
 	ranks, err := reg.rankAll(ctx, m)
-	here := manifest.Place{File: show(opts.Registry)}
+	here := manifest.Place{File: fetch.Show(opts.Registry)}
 	if err != nil {
 		r.Incomplete = true
-		r.add(manifest.Warning, codeRegistryError, here, fmt.Sprintf("the registry could not be asked everything: %.600v", err), "check the --registry URL, or try again later")
+		r.add(manifest.Warning, codeRegistryError, here, fmt.Sprintf("the registry could not be asked everything: %.600v", err), "check the --registry URL and any --registry-header, or try again later")
 	}
 	if reg.indexed {
 		r.Findings = append(r.Findings, ranks...)
@@ -115,17 +96,17 @@ func publisherPrefix(identifier string) string {
 // rank returns where identifier comes in the results for query, or 0, and how
 // many results it saw.
 func (reg *registry) rank(ctx context.Context, query, identifier string) (rank, seen int, err error) {
-	request := searchRequest{Federation: "none", PageSize: pageSize}
-	request.Query.Text = query
+	request := fetch.SearchRequest{Query: fetch.Query{Text: query}, Federation: "none", PageSize: pageSize}
 	for range maxPages {
-		reply, err := reg.post(ctx, request)
+		reply, err := reg.client.Search(ctx, request)
 		if err != nil {
 			return 0, seen, err
 		}
 		for _, result := range reply.Results {
 			seen++
-			reg.indexed = reg.indexed || reg.publishers[publisherPrefix(result.Identifier)]
-			if result.Identifier == identifier {
+			found := gjson.GetBytes(result, "identifier").Str
+			reg.indexed = reg.indexed || reg.publishers[publisherPrefix(found)]
+			if found == identifier {
 				return seen, seen, nil
 			}
 		}
@@ -135,51 +116,4 @@ func (reg *registry) rank(ctx context.Context, query, identifier string) (rank, 
 		request.PageToken = reply.PageToken
 	}
 	return 0, seen, nil
-}
-
-func (reg *registry) post(ctx context.Context, request searchRequest) (reply searchReply, err error) {
-	payload, err := json.Marshal(request)
-	if err != nil {
-		return reply, err
-	}
-	endpoint := reg.opts.Registry.JoinPath("search")
-	for try := 0; ; try++ {
-		tryCtx, cancel := context.WithTimeout(ctx, fetchTimeout)
-		header := http.Header{"Content-Type": {"application/json"}, "Accept": {"application/json"}}
-		got, body, err := reg.client.send(tryCtx, http.MethodPost, endpoint, header, payload, manifest.MaxBytes)
-		cancel()
-		switch wait := backOff(got.header, try); {
-		case err != nil:
-			return reply, err
-		case got.status == http.StatusTooManyRequests && try < maxRetries && wait <= maxBackOff:
-			select {
-			case <-time.After(wait):
-			case <-ctx.Done():
-				return reply, ctx.Err()
-			}
-		case got.status != http.StatusOK:
-			return reply, fmt.Errorf("%s answered status %d%s", show(endpoint), got.status, reason(body))
-		case json.Unmarshal(body, &reply) != nil || !gjson.GetBytes(body, "results").Exists():
-			return reply, errors.New("the reply is not a list of search results")
-		default:
-			return reply, nil
-		}
-	}
-}
-
-func backOff(h http.Header, try int) time.Duration {
-	if wait, ok := field.RetryAfter(h); ok {
-		return wait
-	}
-	return time.Second << try
-}
-
-// reason finds the message in an error reply, whose shape ARD leaves open.
-func reason(body []byte) string {
-	for _, path := range []string{"message", "error.message", "error", "detail"} {
-		if text := gjson.GetBytes(body, path).Str; text != "" {
-			return fmt.Sprintf(", %.200q", text)
-		}
-	}
-	return ""
 }

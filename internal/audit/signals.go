@@ -13,6 +13,7 @@ import (
 	"golang.org/x/net/html"
 	"golang.org/x/net/html/atom"
 
+	"github.com/caddyard/caddy-ard/internal/fetch"
 	"github.com/caddyard/caddy-ard/internal/field"
 	"github.com/caddyard/caddy-ard/internal/jsondoc"
 	"github.com/caddyard/caddy-ard/internal/robots"
@@ -105,7 +106,7 @@ func (c *siteCheck) follow(ctx context.Context, p pointer) (a answer, why string
 	if err != nil {
 		return a, "not a URL"
 	}
-	if show(target) == c.Target { // whose faults have their own findings
+	if fetch.Show(target) == c.Target { // whose faults have their own findings
 		if c.current.isPage() {
 			return a, "a web page"
 		}

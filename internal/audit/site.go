@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/caddyard/caddy-ard/internal/fetch"
 	"github.com/caddyard/caddy-ard/internal/field"
 	"github.com/caddyard/caddy-ard/internal/robots"
 	"github.com/caddyard/caddy-ard/manifest"
@@ -17,7 +18,7 @@ import (
 // siteCheck is the state of one check of a live site.
 type siteCheck struct {
 	Report
-	client client
+	client *client
 	opts   Options
 	// The answers for the four paths that every site is asked for.
 	current, legacy, home, robots answer
@@ -46,17 +47,17 @@ func Site(ctx context.Context, target *url.URL, opts Options) (Report, error) {
 		manifestURL = target
 	}
 	c := &siteCheck{
-		Report: Report{Target: show(manifestURL)}, client: newClient(opts.Network), opts: opts,
+		Report: Report{Target: fetch.Show(manifestURL)}, client: newClient(target, opts), opts: opts,
 		direct: manifestURL.Path != manifest.Path, manifests: map[string]answer{},
 	}
-	defer c.client.CloseIdleConnections()
+	defer c.client.transport.CloseIdleConnections()
 
 	c.current = c.manifestAt(ctx, manifestURL)
 	if c.current.err != nil && len(c.current.redirects) == 0 {
 		return Report{}, fmt.Errorf("cannot fetch %s: %w", c.Target, c.current.err)
 	}
 	c.legacy = c.manifestAt(ctx, at(manifest.LegacyPath))
-	c.client.guard.settled.Store(true)
+	c.client.settled.Store(true)
 	var fetches sync.WaitGroup
 	fetches.Go(func() { c.home = c.client.get(ctx, at("/"), "text/html, */*;q=0.8", 2<<20) })
 	fetches.Go(func() { c.robots = c.client.get(ctx, at(robots.Path), "text/plain, */*;q=0.8", robots.MaxBytes) })
@@ -91,7 +92,7 @@ func (c *siteCheck) locate() (answer, bool) {
 	absent := a.status == http.StatusNotFound || a.status == http.StatusGone
 	switch {
 	case a.isLogin():
-		c.add(manifest.Error, codeLogin, here, "the manifest is behind a login or a bot filter ("+cmp.Or(a.failure(), "a login page")+" at "+show(a.url)+")",
+		c.add(manifest.Error, codeLogin, here, "the manifest is behind a login or a bot filter ("+cmp.Or(a.failure(), "a login page")+" at "+fetch.Show(a.url)+")",
 			"let anonymous clients get "+manifest.Path)
 	case a.isPage():
 		c.add(manifest.Error, codeServedAsHTML, here, "the answer is a web page, not the manifest",
@@ -115,7 +116,7 @@ func (c *siteCheck) locate() (answer, bool) {
 
 // delivery judges the headers and redirects that come with the manifest.
 func (c *siteCheck) delivery(served answer) {
-	here := manifest.Place{File: show(served.url)}
+	here := manifest.Place{File: fetch.Show(served.url)}
 	const useJSON = "send Content-Type: application/json"
 	switch mediaType := field.MediaType(served.header["Content-Type"]); {
 	case field.IsHTML(served.header["Content-Type"]):
@@ -124,8 +125,8 @@ func (c *siteCheck) delivery(served answer) {
 		c.add(manifest.Warning, codeContentType, here, fmt.Sprintf("the manifest is served as %.100q", mediaType), useJSON)
 	}
 	if n := len(served.redirects); n > 1 {
-		c.add(manifest.Warning, codeRedirects, manifest.Place{File: show(served.redirects[0].url)},
-			fmt.Sprintf("it takes %d redirects to reach the manifest, and some consumers follow only one", n), "redirect straight to "+show(served.url))
+		c.add(manifest.Warning, codeRedirects, manifest.Place{File: fetch.Show(served.redirects[0].url)},
+			fmt.Sprintf("it takes %d redirects to reach the manifest, and some consumers follow only one", n), "redirect straight to "+fetch.Show(served.url))
 	}
 
 	hops := served.hops()
@@ -137,7 +138,7 @@ func (c *siteCheck) delivery(served answer) {
 	}
 	reported := map[string]bool{}
 	for _, h := range hops {
-		if name, fault := show(h.url), h.corsFault(); fault != "" && !reported[name] {
+		if name, fault := fetch.Show(h.url), h.corsFault(); fault != "" && !reported[name] {
 			reported[name] = true
 			c.add(manifest.Warning, codeCORS, manifest.Place{File: name},
 				fmt.Sprintf("agents in a browser cannot read the %d answer at %s: Access-Control-Allow-Origin %s", h.status, name, fault),

@@ -1,25 +1,32 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"net/url"
 	"os"
+	"path/filepath"
+	"regexp"
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/tidwall/gjson"
 
 	"github.com/caddyard/caddy-ard/internal/audit"
+	"github.com/caddyard/caddy-ard/internal/fetch"
 	"github.com/caddyard/caddy-ard/internal/hostname"
+	"github.com/caddyard/caddy-ard/internal/jsondoc"
+	"github.com/caddyard/caddy-ard/internal/published"
 	"github.com/caddyard/caddy-ard/internal/site"
 	"github.com/caddyard/caddy-ard/manifest"
 )
 
 type checkFlags struct {
-	json, strict        bool
-	publisher, registry string
+	json, strict                bool
+	publisher, registry, tenant string
+	header, registryHeader      []string
 }
 
 func checkCommand() *cobra.Command {
@@ -37,6 +44,7 @@ The exit code is 0 if the check passes, 1 for errors (with --strict, for warning
 too), and 2 if it could not be made.`,
 		Example: `  caddy ard check example.com
   caddy ard check ard.json
+  caddy ard check --tenant shop.example customer.json
   curl -s https://example.com/.well-known/ard.json | caddy ard check -
   caddy ard check --strict --publisher example.com http://localhost:8080
   caddy ard check --json --registry https://registry.example/v1 example.com`,
@@ -47,6 +55,9 @@ too), and 2 if it could not be made.`,
 	cmd.Flags().BoolVar(&flags.strict, "strict", false, "Fail on warnings too")
 	cmd.Flags().StringVar(&flags.publisher, "publisher", "", "The `domain` that identifiers should name, if not the site's host")
 	cmd.Flags().StringVar(&flags.registry, "registry", "", "The base `URL` of a registry to search for each entry")
+	cmd.Flags().StringVar(&flags.tenant, "tenant", "", "Judge a file as the document of this `host`, as the admin API would")
+	cmd.Flags().StringArrayVar(&flags.header, "header", nil, "Send `name: value` to the site's origin alone; for a file, to the registry's")
+	cmd.Flags().StringArrayVar(&flags.registryHeader, "registry-header", nil, "Send `name: value` to the registry's origin alone")
 	return cmd
 }
 
@@ -59,7 +70,7 @@ func (f *checkFlags) run(cmd *cobra.Command, target string) error {
 	if isTerminal(meter.out) {
 		opts.Progress = meter.show
 	}
-	report, err := check(cmd.Context(), target, cmd.InOrStdin(), opts)
+	report, err := f.check(cmd.Context(), target, cmd.InOrStdin(), opts)
 	meter.clear()
 	if err != nil {
 		return cannot(cmd, err)
@@ -67,21 +78,17 @@ func (f *checkFlags) run(cmd *cobra.Command, target string) error {
 
 	out := cmd.OutOrStdout()
 	if f.json {
-		err = printJSON(out, report)
+		err = printJSON(out, cleaned(report))
 	} else {
-		err = printText(out, report, isTerminal(out) && os.Getenv("NO_COLOR") == "")
+		err = printText(out, report, styleFor(out))
 	}
-	switch {
-	case err != nil:
+	if err != nil {
 		return cannot(cmd, err)
-	case report.Findings.Err() != nil:
-		return exit(cmd, exitFindings)
-	case report.Incomplete:
-		return exit(cmd, exitCannotCheck)
-	case f.strict && len(report.Findings.Only(manifest.Warning)) > 0:
-		return exit(cmd, exitFindings)
 	}
-	return nil
+	if report.Incomplete && report.Findings.Err() == nil {
+		return exit(cmd, exitCannotCheck)
+	}
+	return verdict(cmd, report.Findings, f.strict)
 }
 
 func (f *checkFlags) options() (opts audit.Options, err error) {
@@ -91,17 +98,23 @@ func (f *checkFlags) options() (opts audit.Options, err error) {
 		}
 	}
 	if f.registry != "" {
-		if opts.Registry, err = parseWebURL(f.registry); err != nil {
+		if opts.Registry, err = fetch.ParseURL(f.registry); err != nil {
 			return opts, fmt.Errorf("--registry: %w", err)
 		}
 	}
-	return opts, nil
+	if f.tenant != "" && f.registry != "" {
+		return opts, errors.New("--tenant gives the admin API's verdict, which asks no registry; leave out one of --tenant and --registry")
+	}
+	if opts.Header, err = parseHeaders(f.header); err == nil {
+		opts.RegistryHeader, err = parseHeaders(f.registryHeader)
+	}
+	return opts, err
 }
 
 // check takes a target for a file if there is one of that name, and else for a site.
-func check(ctx context.Context, target string, stdin io.Reader, opts audit.Options) (audit.Report, error) {
+func (f *checkFlags) check(ctx context.Context, target string, stdin io.Reader, opts audit.Options) (audit.Report, error) {
 	if target == "-" {
-		return checkFile(ctx, "stdin", stdin, opts)
+		return f.checkFile(ctx, "stdin", stdin, opts)
 	}
 	address := target
 	if !strings.Contains(target, "://") {
@@ -116,13 +129,19 @@ func check(ctx context.Context, target string, stdin io.Reader, opts audit.Optio
 				return audit.Report{}, fmt.Errorf("%w; give a file, - for standard input, a URL or a domain", err)
 			}
 			defer file.Close()
-			return checkFile(ctx, target, file, opts)
+			return f.checkFile(ctx, target, file, opts)
 		}
 		address = "https://" + target
 	}
-	u, err := parseWebURL(address)
+	u, err := fetch.ParseURL(address)
 	if err != nil {
 		return audit.Report{}, err
+	}
+	if f.tenant != "" {
+		return audit.Report{}, errors.New("--tenant takes a file, and there is none named " + target)
+	}
+	if len(f.registryHeader) == 0 && opts.Registry != nil && fetch.SameOrigin(u, opts.Registry) {
+		opts.RegistryHeader = opts.Header
 	}
 	report, err := audit.Site(ctx, u, opts)
 	if err != nil && address != target {
@@ -131,21 +150,39 @@ func check(ctx context.Context, target string, stdin io.Reader, opts audit.Optio
 	return report, err
 }
 
-func checkFile(ctx context.Context, name string, r io.Reader, opts audit.Options) (audit.Report, error) {
+func (f *checkFlags) checkFile(ctx context.Context, name string, r io.Reader, opts audit.Options) (audit.Report, error) {
 	data, err := io.ReadAll(io.LimitReader(r, manifest.MaxBytes+1))
-	if err != nil {
+	switch {
+	case err != nil:
 		return audit.Report{}, err
+	case f.tenant != "":
+		return f.checkTenant(name, data, opts)
+	case isCaddyConfig(name, data):
+		return audit.Report{}, fmt.Errorf("%s is Caddy's configuration, and not a manifest; to see what it publishes, run: caddy ard preview --config %[1]s", name)
+	case len(f.registryHeader) == 0:
+		opts.RegistryHeader = opts.Header
 	}
 	return audit.File(ctx, name, data, opts), nil
 }
 
-func parseWebURL(text string) (*url.URL, error) {
-	u, err := url.Parse(text)
-	if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
-		return nil, errors.New(text + " is not an http or https URL")
+// checkTenant judges a document as PUT /ard/tenants/<host> would.
+func (f *checkFlags) checkTenant(name string, data []byte, opts audit.Options) (audit.Report, error) {
+	host, ok := hostname.Normalize(f.tenant)
+	if !ok {
+		return audit.Report{}, fmt.Errorf("--tenant: %q is not a host name; write one such as example.com", f.tenant)
 	}
-	if name, port, ok := hostname.Split(u.Host); ok && port == 0 {
-		u.Host = name
+	identity := published.DefaultTenantSite(host)
+	identity.Publisher = cmp.Or(opts.Publisher, identity.Publisher)
+	entries := gjson.GetBytes(jsondoc.Text(data), "entries.#").Int()
+	return audit.Report{Target: name, Entries: int(entries), Findings: site.CheckTenant(data, host, identity)}, nil
+}
+
+var siteBlock = regexp.MustCompile(`(?m)^\s*(?:ard|reverse_proxy|file_server)\b`)
+
+// isCaddyConfig recognises a Caddyfile, and Caddy's JSON.
+func isCaddyConfig(name string, data []byte) bool {
+	if gjson.ValidBytes(data) {
+		return gjson.GetBytes(data, "apps.http").IsObject() && !gjson.GetBytes(data, "entries").Exists()
 	}
-	return u, nil
+	return strings.Contains(strings.ToLower(filepath.Base(name)), "caddyfile") || siteBlock.Match(data)
 }

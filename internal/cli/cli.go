@@ -4,9 +4,14 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"net/http"
+	"strings"
 
 	caddycmd "github.com/caddyserver/caddy/v2/cmd"
 	"github.com/spf13/cobra"
+
+	"github.com/caddyard/caddy-ard/internal/fetch"
+	"github.com/caddyard/caddy-ard/manifest"
 )
 
 // The exit codes other than success.
@@ -18,20 +23,20 @@ const (
 func init() {
 	caddycmd.RegisterCommand(caddycmd.Command{
 		Name:  "ard",
-		Usage: "check <file | - | URL | domain> | dns <domain>",
+		Usage: "preview | check | dns",
 		Short: "Checks whether AI agents can find a site",
 		Long: `
-Tools for publishers of Agentic Resource Discovery (ARD) manifests. They work on
-any site, whether Caddy serves it or not.`,
+Tools for publishers of Agentic Resource Discovery (ARD) manifests. All but
+preview work on any site, whether Caddy serves it or not.`,
 		CobraFunc: func(cmd *cobra.Command) {
-			cmd.Example = "  caddy ard check example.com\n  caddy ard dns example.com"
+			cmd.Example = "  caddy ard preview --config Caddyfile\n  caddy ard check example.com\n  caddy ard dns example.com"
 			cmd.RunE = func(cmd *cobra.Command, args []string) error {
 				if len(args) == 0 {
 					return cmd.Help()
 				}
-				return cannot(cmd, fmt.Errorf("unknown command %q; use check or dns", args[0]))
+				return cannot(cmd, fmt.Errorf("unknown command %q; use preview, check or dns", args[0]))
 			}
-			cmd.AddCommand(checkCommand(), dnsCommand())
+			cmd.AddCommand(previewCommand(), checkCommand(), dnsCommand())
 			cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 				return cannot(cmd, fmt.Errorf("%w; see %s --help", err, cmd.CommandPath()))
 			})
@@ -47,9 +52,34 @@ func oneArgument(cmd *cobra.Command, args []string) error {
 	return nil
 }
 
+// parseHeaders reads flags of the form "name: value".
+func parseHeaders(flags []string) (http.Header, error) {
+	header := http.Header{}
+	for _, flag := range flags {
+		name, value, found := strings.Cut(flag, ":")
+		if !found { // the message leaves the flag out, since it may be a key
+			return nil, errors.New(`a header has no colon; write it as "name: value", in quotes`)
+		}
+		name, value = strings.TrimSpace(name), strings.TrimSpace(value)
+		if err := fetch.CheckHeader(name, value); err != nil {
+			return nil, err
+		}
+		header.Add(name, value)
+	}
+	return header, nil
+}
+
+// verdict ends a command with the exit code for its findings.
+func verdict(cmd *cobra.Command, findings manifest.Findings, strict bool) error {
+	if findings.Err() != nil || strict && len(findings.Only(manifest.Warning)) > 0 {
+		return exit(cmd, exitFindings)
+	}
+	return nil
+}
+
 // cannot prints why a command could not do its work, and ends it.
 func cannot(cmd *cobra.Command, err error) error {
-	cmd.PrintErrln("Error:", printable(err.Error()))
+	cmd.PrintErrln("Error:", printableLines(err.Error(), "  "))
 	return exit(cmd, exitCannotCheck)
 }
 

@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
+	"unicode/utf16"
 
 	"golang.org/x/term"
 
@@ -35,8 +36,7 @@ func printable(text string) string {
 	return out.String()
 }
 
-// cleaned returns the report with all of the site's text made printable. JSON
-// needs that too: it lets through the controls above U+007E.
+// cleaned returns the report with all of the site's text made printable.
 func cleaned(report audit.Report) audit.Report {
 	report.Target = printable(report.Target)
 	report.Findings = append(manifest.Findings{}, report.Findings...)
@@ -49,11 +49,36 @@ func cleaned(report audit.Report) audit.Report {
 	return report
 }
 
-func printJSON(w io.Writer, report audit.Report) error {
-	enc := json.NewEncoder(w)
+// printableLines is printable for text of several lines. It indents all but the
+// first, so that none can pass for a line of the command's own.
+func printableLines(text, indent string) string {
+	lines := strings.Split(strings.ReplaceAll(text, "\t", "    "), "\n")
+	for i := range lines {
+		lines[i] = printable(lines[i])
+	}
+	return strings.Join(lines, "\n"+indent)
+}
+
+// printJSON escapes the controls above U+007E too, which JSON lets through.
+func printJSON[T any](w io.Writer, value T) error {
+	var encoded, out strings.Builder
+	enc := json.NewEncoder(&encoded)
 	enc.SetIndent("", "  ")
 	enc.SetEscapeHTML(false)
-	return enc.Encode(cleaned(report))
+	if err := enc.Encode(value); err != nil {
+		return err
+	}
+	for _, r := range encoded.String() {
+		if r == '\n' || unicode.IsGraphic(r) {
+			out.WriteRune(r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&out, `\u%04x`, unit)
+		}
+	}
+	_, err := io.WriteString(w, out.String())
+	return err
 }
 
 // The graphic renditions of ECMA-48.
@@ -68,14 +93,35 @@ var (
 	colours    = map[manifest.Severity]string{manifest.Error: "31", manifest.Warning: "33", manifest.Note: "36"}
 )
 
-func printText(w io.Writer, report audit.Report, colour bool) error {
-	report = cleaned(report)
-	paint := func(rendition, text string) string {
-		if !colour {
-			return text
-		}
-		return "\x1b[" + rendition + "m" + text + "\x1b[0m"
+// style says whether output has colours.
+type style bool
+
+func styleFor(w io.Writer) style { return style(isTerminal(w) && os.Getenv("NO_COLOR") == "") }
+
+func (s style) paint(rendition, text string) string {
+	if !s {
+		return text
 	}
+	return "\x1b[" + rendition + "m" + text + "\x1b[0m"
+}
+
+// finding returns the lines for a finding, whose message follows place.
+func (s style) finding(f manifest.Finding, place string) string {
+	return fmt.Sprintf("  %s %s %s\n          fix: %s\n", s.paint(colours[f.Severity], fmt.Sprintf("%-7s", f.Severity)),
+		printable(place+f.Message), s.paint(faint, "["+printable(string(f.Code))+"]"), printableLines(f.Fix, "               "))
+}
+
+// tally counts findings by severity.
+func tally(findings manifest.Findings) string {
+	var counts []string
+	for _, severity := range severities {
+		counts = append(counts, count(len(findings.Only(severity)), string(severity), string(severity)+"s"))
+	}
+	return strings.Join(counts, ", ")
+}
+
+func printText(w io.Writer, report audit.Report, s style) error {
+	report, paint := cleaned(report), s.paint
 	var out strings.Builder
 	out.WriteString(paint(bold, report.Target) + "\n")
 	if len(report.Signals) > 0 {
@@ -96,15 +142,9 @@ func printText(w io.Writer, report audit.Report, colour bool) error {
 			entry = f.Entry
 			out.WriteString("\n" + paint(bold, "entry "+entry) + "\n")
 		}
-		fmt.Fprintf(&out, "  %s %s%s %s\n          fix: %s\n",
-			paint(colours[f.Severity], fmt.Sprintf("%-7s", f.Severity)), position(f.Place), f.Message, paint(faint, "["+string(f.Code)+"]"), f.Fix)
+		out.WriteString(s.finding(f, position(f.Place)))
 	}
-
-	var counts []string
-	for _, severity := range severities {
-		counts = append(counts, count(len(report.Findings.Only(severity)), string(severity), string(severity)+"s"))
-	}
-	out.WriteString("\n" + count(report.Entries, "entry", "entries") + ": " + strings.Join(counts, ", ") + "\n")
+	out.WriteString("\n" + count(report.Entries, "entry", "entries") + ": " + tally(report.Findings) + "\n")
 	_, err := io.WriteString(w, out.String())
 	return err
 }

@@ -46,6 +46,16 @@ func Read(ctx context.Context, open Opener, name string, limit int64) (content [
 	return content, version, nil
 }
 
+// Names returns the names in a folder, in no order.
+func Names(folder string) ([]string, error) {
+	f, err := os.Open(folder) //nolint:gosec // the operator names the folder
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	return f.Readdirnames(0)
+}
+
 // Unchanged reports whether path is still the file that Read gave version for.
 func Unchanged(path, version string) bool {
 	if version == "" {

@@ -45,15 +45,19 @@ func (b *Block) appJob(s *site, origin Origin, r *http.Request) source.Job[struc
 			zap.String("uri", r.URL.RequestURI()), zap.Int("status", status), zap.Error(err))
 	}
 
+	plan := b.cfg.Plan
+	if optsOut(s.tenant.Status()) {
+		plan = discover.Plan{From: plan.From}
+	}
 	job := newJob[struct{}](b, s)
 	job.Known = b.tenants != nil
 	job.Source = &discover.Scanner{
-		Plan: b.cfg.Plan, Client: client, OnRead: b.env.counter("app"),
+		Plan: plan, Client: client, OnRead: b.env.counter("app"),
 		Prefixes: sync.OnceValue(func() []discover.Prefix { return b.env.Prefixes(s.host) }),
 	}
 	job.OnChange = func(before, after source.Status[struct{}]) {
 		was, is := discover.Summarize(before.Version), discover.Summarize(after.Version)
-		b.log.scan(s.host, b.cfg.Plan, was.Reports, is.Reports)
+		b.log.scan(s.host, plan, was.Reports, is.Reports)
 		if before.Copy != after.Copy || !slices.Equal(b.causesOfFindings(was), b.causesOfFindings(is)) {
 			b.documentsChanged(s, origin)
 		}

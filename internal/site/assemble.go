@@ -28,6 +28,9 @@ func (in *inputs) size() int { return in.files.size + in.tenant.Size() + in.app.
 type assembly struct {
 	entries          []manifest.Entry
 	body, linkedData []byte
+	// sources holds the valid entries of each source, with the app's documents last.
+	sources []*manifest.Manifest
+	fromApp int
 
 	ofOperator, ofTenant, ofApp manifest.Findings
 }
@@ -55,13 +58,15 @@ func (b *Block) assemble(in *inputs) assembly {
 	}
 	operatorFiles := len(sources)
 	if in.tenant.Copy != nil {
-		m, repairs := manifest.Parse(tenantName, in.tenant.Copy.Bytes())
+		m, _, repairs := parseTenant(in.tenant.Copy.Bytes(), in.host)
 		a.ofTenant = slices.Concat(repairs, add(m, manifest.Untrusted))
 	}
 	discovered, ofDocuments := b.discovered(app, site, sources)
+	a.fromApp = len(discovered)
 	sources, a.ofApp = append(sources, discovered...), slices.Concat(a.ofApp, b.scanFindings(app, site), ofDocuments)
 
 	merged, shadowed := manifest.Merge(sources...)
+	a.sources = sources
 	for _, f := range shadowed {
 		switch {
 		case f.File == tenantName:

@@ -16,6 +16,8 @@ const (
 	codeBadAlias       manifest.Code = "invalid-alias"
 	codeFromUnread     manifest.Code = "from-unreadable"
 	codeSecondDocument manifest.Code = "second-document"
+	codeUnknownMember  manifest.Code = "unknown-member"
+	codeNothingFound   manifest.Code = "nothing-discovered"
 	codeExcluded       manifest.Code = "excluded"
 	codeReplaced       manifest.Code = "replaced"
 	codeHostRefused    manifest.Code = "host-refused"

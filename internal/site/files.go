@@ -12,16 +12,10 @@ import (
 // against what is known of the site.
 func (b *Block) loadFiles() error {
 	refresh := b.cfg.refresh(fileRefresh)
-	var findings manifest.Findings
 	for _, pattern := range b.cfg.Files {
-		set := b.env.fileSet(fileKey{pattern: pattern, refresh: refresh}, b.env.Log)
-		if b.manifests = append(b.manifests, set); len(set.current.Load().files) == 0 {
-			findings = append(findings, manifest.Finding{
-				Code: codeNoMatch, Severity: manifest.Warning, Place: manifest.Place{File: pattern},
-				Message: "no file matches yet", Fix: "add one, or correct the pattern",
-			})
-		}
+		b.manifests = append(b.manifests, b.env.fileSet(fileKey{pattern: pattern, refresh: refresh}, b.env.Log))
 	}
+	findings := b.emptyPatterns()
 	for _, e := range b.cfg.Inline.Entries {
 		if e.DataFile != "" {
 			b.dataFiles = append(b.dataFiles, b.env.fileSet(fileKey{pattern: e.DataFile, isData: true, refresh: refresh}, b.env.Log))
@@ -42,6 +36,18 @@ func (b *Block) loadFiles() error {
 	}
 	b.log.operator("", findings)
 	return nil
+}
+
+func (b *Block) emptyPatterns() (findings manifest.Findings) {
+	for _, set := range b.manifests {
+		if len(set.current.Load().files) == 0 {
+			findings = append(findings, manifest.Finding{
+				Code: codeNoMatch, Severity: manifest.Warning, Place: manifest.Place{File: set.pattern},
+				Message: "no file matches yet", Fix: "add one, or correct the pattern",
+			})
+		}
+	}
+	return findings
 }
 
 // currentFiles starts the reads that are due, and sums up the files.

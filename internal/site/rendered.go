@@ -5,9 +5,12 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"io"
+	"math"
+	"slices"
 	"sync"
 
 	"github.com/caddyard/caddy-ard/internal/source"
+	"github.com/caddyard/caddy-ard/manifest"
 )
 
 const (
@@ -31,14 +34,19 @@ type Rendered struct {
 	gzipOnce sync.Once
 	gzip     *source.Data
 
-	next  *Rendered // guarded by the site's mutex
-	sum   uint64    // of the copies that it is built from
-	port  uint16
-	https bool
+	next *Rendered // guarded by the site's mutex
+	sum  uint64    // of the copies that it is built from
+	// How many entries it has, and how many findings there are on them.
+	entries, errors, warnings uint16
+	port                      uint16
+	https                     bool
 }
 
 func render(a assembly, in *inputs) *Rendered {
 	r := &Rendered{sum: in.sum(), port: in.origin.Port, https: in.origin.HTTPS}
+	findings := slices.Concat(a.ofOperator, a.ofTenant, a.ofApp)
+	count := func(n int) uint16 { return uint16(min(n, math.MaxUint16)) } //nolint:gosec // it is in range
+	r.entries, r.errors, r.warnings = count(len(a.entries)), count(len(findings.Only(manifest.Error))), count(len(findings.Only(manifest.Warning)))
 	if len(a.entries) == 0 {
 		return r
 	}

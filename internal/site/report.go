@@ -2,30 +2,62 @@ package site
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
+	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 
 	"github.com/caddyard/caddy-ard/internal/discover"
 	"github.com/caddyard/caddy-ard/internal/source"
 	"github.com/caddyard/caddy-ard/manifest"
 )
 
-// StateOff is the state of a site that is left alone.
-const StateOff = "off"
+// State says what a host does on the manifest's path.
+type State string
+
+// The states. Only a Summary can be Unread.
+const (
+	Serving     State = "serving"
+	Alias       State = "alias"
+	Off         State = "off"
+	Unavailable State = "unavailable"
+	Unread      State = "unread"
+)
+
+func (r Resolution) state() State {
+	switch {
+	case r.HasEntries:
+		return Serving
+	case r.Alias != nil:
+		return Alias
+	case r.Unavailable:
+		return Unavailable
+	}
+	return Off
+}
 
 // Report is what an operator is told of a site.
 type Report struct {
-	Host      string `json:"host"`
-	Origin    string `json:"origin"`
-	Publisher string `json:"publisher"`
-	// State is serving, alias, off or unavailable.
-	State    string            `json:"state"`
-	AliasOf  string            `json:"alias_of,omitempty"`
-	ETag     string            `json:"etag,omitempty"`
-	Manifest json.RawMessage   `json:"manifest,omitempty"`
-	Sources  []SourceReport    `json:"sources"`
-	Findings manifest.Findings `json:"findings"`
+	Host         string            `json:"host"`
+	Origin       string            `json:"origin"`
+	Publisher    string            `json:"publisher"`
+	State        State             `json:"state"`
+	AliasOf      string            `json:"alias_of,omitempty"`
+	ETag         string            `json:"etag,omitempty"`
+	Manifest     json.RawMessage   `json:"manifest,omitempty"`
+	EntrySources []EntrySource     `json:"entry_sources,omitempty"`
+	Sources      []SourceReport    `json:"sources"`
+	Findings     manifest.Findings `json:"findings"`
+}
+
+// EntrySource says where an entry comes from.
+type EntrySource struct {
+	Identifier string `json:"identifier"`
+	// Source is entry, file, tenant or app, and Name the path of the file or document.
+	Source string `json:"source"`
+	Name   string `json:"name,omitempty"`
 }
 
 // SourceReport is the state of one source.
@@ -60,44 +92,133 @@ func (b *Block) Report(r *http.Request, requested Origin) Report {
 	l.readSources()
 	res := l.resolve(true)
 	identity := b.cfg.Identity.site(requested.Host, l.origin)
-	report := Report{Host: requested.Host, Origin: identity.Origin, Publisher: identity.Publisher, State: StateOff, Findings: manifest.Findings{}}
-	switch {
-	case res.Rendered != nil:
+	report := Report{
+		Host: requested.Host, Origin: identity.Origin, Publisher: identity.Publisher, State: res.state(),
+		Sources: l.sources(), Findings: append(manifest.Findings{}, l.sourceFindings()...),
+	}
+	if res.Rendered != nil {
 		var body bytes.Buffer
 		_, _ = res.Rendered.WriteTo(&body) // a buffer does not fail
-		report.State, report.ETag, report.Manifest = "serving", res.Rendered.ETag, body.Bytes()
-	case res.Alias != nil:
-		report.State, report.AliasOf = "alias", res.Alias.Host
-	case res.Unavailable:
-		report.State = "unavailable"
+		report.ETag, report.Manifest = res.Rendered.ETag, body.Bytes()
 	}
-
-	if len(b.cfg.Inline.Entries) > 0 {
-		report.Sources = append(report.Sources, SourceReport{Source: "entry", State: "ok"})
-	}
-	for _, f := range filesOf(b.manifests) {
-		report.add(sourceReport("file", f.path, f.Status), f.faults())
-	}
-	for _, f := range filesOf(b.dataFiles) {
-		report.add(sourceReport("data_file", f.path, f.Status), f.faults())
-	}
-	if b.tenants != nil {
-		report.add(sourceReport("tenant", b.env.Tenant.Name, l.tenant), tenantFindings(l.tenant.Err))
-	}
-	if b.apps != nil {
-		app := sourceReport("app", "", l.app)
-		app.Paths = discover.Summarize(l.app.Version).Reports
-		report.add(app, nil)
+	if res.Alias != nil {
+		report.AliasOf = res.Alias.Host
+		_, _, notes := parseTenant(l.tenant.Copy.Bytes(), l.host)
+		report.Findings = append(report.Findings, notes...)
 	}
 	if l.switchedOn() {
 		a := b.assemble(&l.inputs)
+		report.EntrySources = a.entrySources()
 		report.Findings = append(report.Findings, slices.Concat(a.ofOperator, a.ofTenant, a.ofApp)...)
 	}
 	return report
 }
 
-func (r *Report) add(source SourceReport, findings manifest.Findings) {
-	r.Sources, r.Findings = append(r.Sources, source), append(r.Findings, findings...)
+// ReadAll reads a host's sources to their end, which a request does not wait for.
+func (b *Block) ReadAll(r *http.Request, requested Origin) {
+	l := b.newLookup(r, requested, true)
+	s := b.site(l.host)
+	if b.tenants != nil {
+		l.tenant = b.tenants.Read(r.Context(), &s.tenant, b.tenantJob(s, l.origin))
+	}
+	// A slow document, and an app that fails on unknown paths, need a second try.
+	for try := 0; try < 2 && b.readsApp(l.tenant) && l.switchedOn() && !l.app.Complete; try++ {
+		job := b.appJob(s, l.origin, r)
+		job.Named = true // by the operator
+		l.app = b.apps.Read(r.Context(), s.app, job)
+	}
+}
+
+func (a assembly) entrySources() []EntrySource {
+	byIdentifier := map[string]EntrySource{}
+	for i, m := range slices.Backward(a.sources) { // so that the first source wins
+		if m == nil {
+			continue
+		}
+		from := EntrySource{Source: "file", Name: m.File}
+		switch {
+		case i >= len(a.sources)-a.fromApp:
+			from.Source = "app"
+		case m.File == inlineName:
+			from = EntrySource{Source: "entry"}
+		case m.File == tenantName:
+			from = EntrySource{Source: "tenant"}
+		}
+		for _, e := range m.Entries {
+			from.Identifier = e.Identifier
+			byIdentifier[e.Identifier] = from
+		}
+	}
+	var sources []EntrySource
+	for _, e := range a.entries {
+		sources = append(sources, byIdentifier[e.Identifier])
+	}
+	return sources
+}
+
+func (l *lookup) sources() (sources []SourceReport) {
+	b := l.block
+	if len(b.cfg.Inline.Entries) > 0 {
+		sources = append(sources, SourceReport{Source: "entry", State: "ok"})
+	}
+	for _, f := range filesOf(b.manifests) {
+		sources = append(sources, sourceReport("file", f.path, f.Status))
+	}
+	for _, f := range filesOf(b.dataFiles) {
+		sources = append(sources, sourceReport("data_file", f.path, f.Status))
+	}
+	if b.tenants != nil {
+		sources = append(sources, sourceReport("tenant", b.env.Tenant.Name, l.tenant))
+	}
+	if b.apps != nil {
+		app := sourceReport("app", "", l.app)
+		app.Paths = discover.Summarize(l.app.Version).Reports
+		sources = append(sources, app)
+	}
+	return sources
+}
+
+// sourceFindings says why a source has given nothing, or nothing new. The log has
+// lines of its own for these.
+func (l *lookup) sourceFindings() manifest.Findings {
+	b := l.block
+	findings := b.emptyPatterns()
+	for _, f := range slices.Concat(filesOf(b.manifests), filesOf(b.dataFiles)) {
+		findings = append(findings, f.faults()...)
+	}
+	return slices.Concat(findings, tenantFindings(l.tenant.Err), l.appFindings())
+}
+
+func (l *lookup) appFindings() (findings manifest.Findings) {
+	scan, plan := discover.Summarize(l.app.Version), l.block.cfg.Plan
+	if l.app.Err != nil {
+		failures := slices.DeleteFunc(slices.Clone(scan.Reports), func(r discover.Report) bool { return r.Outcome != source.Failed })
+		// A document that is known, or that is broken, says most.
+		slices.SortStableFunc(failures, func(a, b discover.Report) int {
+			return cmp.Or(strings.Compare(string(b.Kind), string(a.Kind)), cmp.Compare(cmp.Or(a.Status, 600), cmp.Or(b.Status, 600)))
+		})
+		f := findingsOf(l.app.Err, "app", "mend the app or its route, or exclude those paths; they are tried again by themselves")[0]
+		if shown := describe(failures[:min(len(failures), 3)]); len(failures) > 0 {
+			f.Message = fmt.Sprintf("%d of %d paths cannot be read (%s)", len(failures), len(scan.Reports), strings.Join(shown, "; "))
+		}
+		findings = append(findings, f)
+	}
+	if !plan.Discover || optsOut(l.tenant) {
+		return findings
+	}
+	nothing := manifest.Finding{Code: codeNothingFound, Severity: manifest.Warning}
+	for _, path := range plan.Paths {
+		if r := scan.At(path); r.Outcome == source.Absent && r.Hint == "" {
+			nothing.File, nothing.Message, nothing.Fix = path, "there is no document at this path ("+r.Describe()+")", "correct the path, or let anonymous visitors read it"
+			findings = append(findings, nothing)
+		}
+	}
+	if len(findings) == 0 && l.app.Complete && l.app.Copy == nil && len(l.block.causesOfFindings(scan)) == 0 {
+		nothing.Message = fmt.Sprintf("discover has asked at %d paths as an anonymous visitor, and found nothing", len(scan.Reports))
+		nothing.Fix = "give discover the path of the app's document or MCP server, and check that no login is in front of it"
+		findings = append(findings, nothing)
+	}
+	return findings
 }
 
 func sourceReport[T any](kind, name string, status source.Status[T]) SourceReport {

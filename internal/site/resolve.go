@@ -75,8 +75,18 @@ func (l *lookup) readSources() {
 	if b.tenants != nil {
 		l.tenant = b.tenants.Get(l.caller, &s.tenant, func() source.Job[tenantDocument] { return b.tenantJob(s, l.origin) })
 	}
-	if b.apps != nil && l.switchedOn() {
+	if b.readsApp(l.tenant) && l.switchedOn() {
 		l.app = b.apps.Get(l.caller, s.app, func() source.Job[struct{}] { return b.appJob(s, l.origin, l.request) })
+	}
+}
+
+// takeCopies takes each source's copy as it is, and starts no read.
+func (l *lookup) takeCopies() {
+	if l.files = l.block.lastFiles(); l.site == nil {
+		return
+	}
+	if l.tenant = l.site.tenant.Status(); l.block.readsApp(l.tenant) {
+		l.app = l.site.app.Status()
 	}
 }
 
@@ -95,7 +105,7 @@ func (l *lookup) resolve(needsRendered bool) Resolution {
 		}
 		return res
 	}
-	res.Partial = l.files.partial || b.apps != nil && !l.app.Complete || b.tenants != nil && !l.tenant.Complete
+	res.Partial = l.files.partial || b.readsApp(l.tenant) && !l.app.Complete || b.tenants != nil && !l.tenant.Complete
 	res.HasEntries = b.inlineEntries || l.files.hasEntries || l.tenant.Copy != nil && l.tenant.Copy.Value.hasEntries
 	if res.HasEntries && !needsRendered {
 		return res
@@ -197,10 +207,8 @@ func (b *Block) render(s *site, in *inputs) (rendered *Rendered) {
 // the findings on it in the log. A large one is built only on demand.
 func (b *Block) documentsChanged(s *site, origin Origin) {
 	s.dropRendered()
-	l := lookup{block: b, inputs: inputs{host: s.host, origin: origin, files: b.lastFiles(), tenant: s.tenant.Status()}}
-	if s.app != nil {
-		l.app = s.app.Status()
-	}
+	l := lookup{block: b, site: s, inputs: inputs{host: s.host, origin: origin}}
+	l.takeCopies()
 	if l.switchedOn() && l.size() < source.Large {
 		b.render(s, &l.inputs)
 	}

@@ -1,24 +1,14 @@
 package site
 
 import (
-	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
-	"strings"
 	"time"
 
-	"github.com/tidwall/gjson"
-
-	"github.com/caddyard/caddy-ard/internal/hostname"
-	"github.com/caddyard/caddy-ard/internal/jsondoc"
 	"github.com/caddyard/caddy-ard/internal/source"
 	"github.com/caddyard/caddy-ard/manifest"
 )
-
-// tenantName is what findings call a tenant's document.
-const tenantName = "tenant"
 
 // Tenant is the source of each host's own document.
 type Tenant struct {
@@ -27,12 +17,8 @@ type Tenant struct {
 	Name, Config string
 	// Local is set for a source that needs no network.
 	Local bool
-}
-
-// tenantDocument is what a request needs to know of a tenant's document.
-type tenantDocument struct {
-	alias      string
-	hasEntries bool
+	// Hosts lists the hosts that have a document, if the source can.
+	Hosts func(context.Context) ([]string, error)
 }
 
 func (b *Block) newTenantRefresher() *source.Refresher[tenantDocument] {
@@ -56,7 +42,7 @@ func (b *Block) tenantJob(s *site, origin Origin) source.Job[tenantDocument] {
 	job.OnChange = func(before, after source.Status[tenantDocument]) {
 		b.log.tenant(s.host, before.Err, after.Err, after.Copy != nil)
 		if before.Copy != after.Copy {
-			if s.app != nil && (after.Copy == nil || after.Copy.Value.alias != "") {
+			if s.app != nil && (after.Copy == nil || after.Copy.Value.alias != "" || optsOut(before) != optsOut(after)) {
 				s.app.Reset()
 			}
 			b.documentsChanged(s, origin)
@@ -66,11 +52,21 @@ func (b *Block) tenantJob(s *site, origin Origin) source.Job[tenantDocument] {
 	return job
 }
 
+// optsOut reports whether a tenant has switched the block's discover off.
+func optsOut(tenant source.Status[tenantDocument]) bool {
+	return tenant.Copy != nil && tenant.Copy.Value.noDiscover
+}
+
+// readsApp reports whether the block needs the app's documents for a tenant.
+func (b *Block) readsApp(tenant source.Status[tenantDocument]) bool {
+	return b.apps != nil && (!optsOut(tenant) || len(b.cfg.Plan.From) > 0)
+}
+
 func (b *Block) parseTenantDocument(host string, body []byte) (tenantDocument, error) {
-	m, alias, findings := parseTenant(body, host)
+	m, doc, findings := parseTenant(body, host)
 	switch {
-	case alias != "":
-		return tenantDocument{alias: alias}, nil
+	case doc.alias != "":
+		return doc, nil
 	case m == nil:
 		return tenantDocument{}, refused(findings)
 	}
@@ -79,58 +75,19 @@ func (b *Block) parseTenantDocument(host string, body []byte) (tenantDocument, e
 	// One usable entry settles it, and most documents start with one.
 	for entries := range slices.Chunk(m.Entries, 1) {
 		if valid, _ := (&manifest.Manifest{Entries: entries}).Check(site, manifest.Untrusted); len(valid.Entries) > 0 {
-			return tenantDocument{hasEntries: true}, nil
+			doc.hasEntries = true
+			return doc, nil
 		}
 	}
 	if len(m.Entries) == 0 {
-		return tenantDocument{}, nil
+		return doc, nil
 	}
 	_, checked := m.Check(site, manifest.Untrusted)
-	return tenantDocument{}, errors.Join(refused(append(findings, checked...)), source.ErrLastResort)
+	return doc, errors.Join(refused(append(findings, checked...)), source.ErrLastResort)
 }
 
 func tenantFindings(err error) manifest.Findings {
 	return findingsOf(err, tenantName, "mend the source; it is tried again by itself")
-}
-
-// parseTenant reads a tenant's document: a manifest, or an alias. If it is
-// neither, there is an error among the findings.
-func parseTenant(body []byte, host string) (m *manifest.Manifest, alias string, findings manifest.Findings) {
-	m, findings = manifest.Parse(tenantName, body)
-	text := jsondoc.Text(body)
-	if !bytes.Contains(text, []byte(`"aliasOf"`)) {
-		return m, "", findings
-	}
-	root, err := jsondoc.Parse(text, manifest.MaxDepth)
-	target := root.Get("aliasOf")
-	if err != nil || target.Type == gjson.Null {
-		return m, "", findings
-	}
-	bad := func(message, fix string) (*manifest.Manifest, string, manifest.Findings) {
-		return nil, "", manifest.Findings{{
-			Code: codeBadAlias, Severity: manifest.Error, Place: manifest.Place{File: tenantName, Member: "aliasOf"}, Message: message, Fix: fix,
-		}}
-	}
-	switch name, ok := hostname.Normalize(target.Str); {
-	case root.Get("entries").Exists():
-		return bad("the document has both aliasOf and entries", "keep one of them")
-	case !ok:
-		return bad(fmt.Sprintf("aliasOf %.200q is not a host name", target.String()), `write one without scheme, port or path, such as "example.com"`)
-	case name == host:
-		return bad("the host is an alias of itself", "name the host that has the manifest")
-	default:
-		return nil, strings.Clone(name), nil
-	}
-}
-
-// CheckTenant judges a document for a host as the tenant sources would.
-func CheckTenant(body []byte, host string, site manifest.Site) manifest.Findings {
-	m, _, findings := parseTenant(body, host)
-	if m == nil {
-		return findings
-	}
-	_, checked := m.Complete(site).Check(site, manifest.Untrusted)
-	return append(findings, checked...)
 }
 
 // TenantSite returns the identity that a tenant would have, which is zero if the

@@ -1,6 +1,7 @@
 package source
 
 import (
+	"iter"
 	"strings"
 	"sync"
 
@@ -73,6 +74,19 @@ func (c *Cache[V]) Get(host string) V {
 		item, _ = c.unknown.SetIfAbsent(host, c.newItem(host))
 	}
 	return item
+}
+
+// All yields the hosts and their items. A host may come twice.
+func (c *Cache[V]) All() iter.Seq2[string, V] {
+	return func(yield func(string, V) bool) {
+		for _, part := range [...]*otter.Cache[string, V]{c.known, c.unknown} {
+			for host, item := range part.All() {
+				if !yield(host, item) {
+					return
+				}
+			}
+		}
+	}
 }
 
 // Hold makes Find return item until release is called, even if it is evicted. A

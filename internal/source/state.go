@@ -32,6 +32,9 @@ func (s Status[T]) Age() (time.Duration, bool) {
 	return time.Duration(now() - s.confirmedAt), s.confirmedAt != 0
 }
 
+// Asked reports whether any read has ended.
+func (s Status[T]) Asked() bool { return s.Copy != nil || s.Err != nil || s.confirmedAt != 0 }
+
 // Sum identifies the copy's bytes. It is zero without a copy.
 func (s Status[T]) Sum() uint64 { return s.data().sum }
 

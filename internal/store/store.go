@@ -16,6 +16,7 @@ import (
 
 	"github.com/caddyserver/certmagic"
 
+	"github.com/caddyard/caddy-ard/internal/disk"
 	"github.com/caddyard/caddy-ard/internal/hostname"
 )
 
@@ -26,15 +27,31 @@ const (
 
 // Tenants is the set of stored documents. Hosts must be normalised.
 type Tenants struct {
-	Storage certmagic.Storage
+	storage certmagic.Storage
+	marker  *marker
+}
+
+// NewTenants returns the documents in a storage. It does no I/O.
+func NewTenants(storage certmagic.Storage) Tenants {
+	m, _ := markers.LoadOrStore(Identity(storage), new(marker))
+	return Tenants{storage, m.(*marker)}
 }
 
 func key(host string) string { return folder + "/" + host + extension }
 
-// Get returns a document, or fs.ErrNotExist.
-func (t Tenants) Get(ctx context.Context, host string) ([]byte, error) {
-	document, err := t.Storage.Load(ctx, key(host))
-	if errors.Is(err, syscall.ENAMETOOLONG) { // the longest host names make no file name
+// Get returns a document, or fs.ErrNotExist. existed says that it has been read before.
+func (t Tenants) Get(ctx context.Context, host string, existed bool) ([]byte, error) {
+	document, err := t.storage.Load(ctx, key(host))
+	switch {
+	case err == nil:
+		t.ensureMarker(ctx)
+	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ENAMETOOLONG): // the longest host names make no file name
+		if err := t.confirmAbsence(ctx); err != nil {
+			return nil, err
+		}
+		if existed { // an outage may have ended just before the marker loaded
+			return t.Get(ctx, host, false)
+		}
 		err = fs.ErrNotExist
 	}
 	return document, err
@@ -42,35 +59,45 @@ func (t Tenants) Get(ctx context.Context, host string) ([]byte, error) {
 
 // Put replaces a document in one call, which storage modules make atomic.
 func (t Tenants) Put(ctx context.Context, host string, document []byte) error {
-	return t.Storage.Store(ctx, key(host), document)
+	err := t.storage.Store(ctx, key(host), document)
+	if err == nil {
+		t.ensureMarker(ctx)
+	}
+	return err
 }
 
 // Delete removes a document, if there is one.
 func (t Tenants) Delete(ctx context.Context, host string) error {
-	if err := t.Storage.Delete(ctx, key(host)); !errors.Is(err, fs.ErrNotExist) {
+	if err := t.storage.Delete(ctx, key(host)); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	return nil
+	return t.confirmAbsence(ctx)
 }
 
 // Hosts returns the hosts that have a document, in order.
 func (t Tenants) Hosts(ctx context.Context) ([]string, error) {
-	keys, err := t.Storage.List(ctx, folder, false)
-	// A file system's listing also stops with this error if a file goes while it
-	// runs, as the temporary file of a Put does.
-	for tries := 0; errors.Is(err, fs.ErrNotExist) && tries < 10; tries++ {
-		if !t.Storage.Exists(ctx, folder) {
-			return []string{}, nil
-		}
-		keys, err = t.Storage.List(ctx, folder, false)
+	keys, err := t.keys(ctx)
+	if errors.Is(err, fs.ErrNotExist) || err == nil && len(keys) == 0 {
+		err = t.confirmAbsence(ctx)
 	}
 	hosts := []string{}
 	for _, key := range keys {
-		name, isDocument := strings.CutSuffix(path.Base(key), extension)
-		if host, ok := hostname.Normalize(name); ok && isDocument && host == name {
+		parent, file := path.Split(key)
+		name, isDocument := strings.CutSuffix(file, extension)
+		if host, ok := hostname.Normalize(name); ok && isDocument && host == name && (parent == "" || strings.HasSuffix(parent, folder+"/")) {
 			hosts = append(hosts, host)
 		}
 	}
 	slices.Sort(hosts)
-	return hosts, err
+	return slices.Compact(hosts), err
+}
+
+func (t Tenants) keys(ctx context.Context) ([]string, error) {
+	// The file system module looks at each file, which is slow, and fails if one
+	// goes meanwhile, as the temporary file of a Put does.
+	if local, ok := t.storage.(*certmagic.FileStorage); ok {
+		return disk.Names(local.Filename(folder))
+	}
+	// Asked for one level, a module for S3 lists only the folder itself.
+	return t.storage.List(ctx, folder, true)
 }

@@ -1,0 +1,131 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	caddycmd "github.com/caddyserver/caddy/v2/cmd"
+	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/caddyard/caddy-ard/internal/hostname"
+	"github.com/caddyard/caddy-ard/internal/offline"
+	"github.com/caddyard/caddy-ard/internal/published"
+	"github.com/caddyard/caddy-ard/internal/site"
+	"github.com/caddyard/caddy-ard/manifest"
+)
+
+type previewFlags struct {
+	config, adapter string
+	json, strict    bool
+}
+
+func previewCommand() *cobra.Command {
+	var flags previewFlags
+	cmd := &cobra.Command{
+		Use:   "preview [--config <path>] [<host>[:<port>]...]",
+		Short: "Shows what a configuration would publish, without putting it live",
+		Long: `Shows what each host would serve: its entries, where each comes from, its queries
+and the findings. Without hosts, it takes those that the configuration and its
+tenant sources name.
+
+Files, tenants and the app are read as the server would read them, so the app has
+to be running. No port is bound, no certificate is asked for and nothing is
+stored, so it can run beside the live server.
+
+The exit code is 0 if all is well, 1 for errors (with --strict, for warnings too),
+and 2 if the configuration does not load or has no such host.`,
+		Example: "  caddy ard preview\n  caddy ard preview --config /etc/caddy/Caddyfile example.com\n  caddy ard preview --strict --json",
+		RunE: func(cmd *cobra.Command, hosts []string) error {
+			reports, err := flags.preview(cmd, hosts)
+			if err == nil && flags.json {
+				err = printJSON(cmd.OutOrStdout(), reports)
+			} else if err == nil {
+				err = printSites(cmd.OutOrStdout(), reports, styleFor(cmd.OutOrStdout()))
+			}
+			if err != nil {
+				return cannot(cmd, err)
+			}
+			var findings manifest.Findings
+			for _, report := range reports {
+				findings = append(findings, report.Findings...)
+			}
+			return verdict(cmd, findings, flags.strict)
+		},
+	}
+	cmd.Flags().StringVarP(&flags.config, "config", "c", "", "The configuration `file` (default: ./Caddyfile)")
+	cmd.Flags().StringVarP(&flags.adapter, "adapter", "a", "", "The `name` of the config adapter")
+	cmd.Flags().BoolVar(&flags.json, "json", false, "Print a list of the admin API's objects for each host")
+	cmd.Flags().BoolVar(&flags.strict, "strict", false, "Fail on warnings too")
+	return cmd
+}
+
+func (f *previewFlags) preview(cmd *cobra.Command, given []string) ([]site.Report, error) {
+	text, _, _, err := caddycmd.LoadConfig(f.config, f.adapter)
+	if err != nil {
+		return nil, err
+	}
+	if len(text) == 0 {
+		return nil, errors.New("there is no Caddyfile in this folder; name the configuration with --config")
+	}
+	loaded, err := offline.Provision(text)
+	if err != nil {
+		return nil, err
+	}
+	config, hosts := published.Of(loaded), given
+	if len(given) == 0 {
+		listed, err := config.Hosts(cmd.Context(), false)
+		if err != nil {
+			return nil, err
+		}
+		for _, host := range listed {
+			hosts = append(hosts, host.Name)
+		}
+	}
+
+	reports, err := reportAll(cmd, config, hosts, len(given) > 0)
+	if reports = slices.DeleteFunc(reports, func(r site.Report) bool { return r.Host == "" }); err == nil && len(reports) == 0 {
+		err = errors.New("the configuration names no host that has an ard directive; for a wildcard or catch-all block, name one, as in: caddy ard preview example.com")
+	}
+	return reports, err
+}
+
+// reportAll leaves a report empty if no ard directive applies to its host, unless each must have one.
+func reportAll(cmd *cobra.Command, config published.Config, hosts []string, required bool) ([]site.Report, error) {
+	const (
+		atOnce      = 8
+		hostTimeout = 2 * time.Minute
+	)
+	meter := progress{out: cmd.ErrOrStderr()}
+	defer meter.clear()
+	var mu sync.Mutex
+	done := 0
+
+	reports := make([]site.Report, len(hosts))
+	reads, ctx := errgroup.WithContext(cmd.Context())
+	reads.SetLimit(atOnce)
+	for i, written := range hosts {
+		reads.Go(func() error {
+			host, port, ok := hostname.Split(written)
+			if !ok {
+				return fmt.Errorf("%q is not a host name; write one such as example.com, and name a configuration with --config", written)
+			}
+			ctx, cancel := context.WithTimeout(ctx, hostTimeout)
+			defer cancel()
+			if reports[i], ok = config.Report(ctx, host, port, true); !ok && required {
+				return fmt.Errorf("no ard directive applies to %s", written)
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			if done++; isTerminal(meter.out) {
+				meter.show(done, len(hosts))
+			}
+			return nil
+		})
+	}
+	return reports, reads.Wait()
+}

@@ -1,0 +1,70 @@
+package fetch
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/caddyard/caddy-ard/internal/field"
+	"github.com/caddyard/caddy-ard/internal/hostname"
+)
+
+// Sender is a transport that names this module in each request, and adds Header
+// to those for one origin. A key in it thus reaches no other server, whatever
+// redirects and documents say.
+type Sender struct {
+	Transport http.RoundTripper
+	Origin    *url.URL
+	Header    http.Header
+}
+
+// RoundTrip implements http.RoundTripper.
+func (s Sender) RoundTrip(req *http.Request) (*http.Response, error) {
+	req = req.Clone(req.Context())
+	req.Header.Set("User-Agent", field.UserAgent)
+	if len(s.Header) > 0 && SameOrigin(req.URL, s.Origin) {
+		maps.Copy(req.Header, s.Header)
+		req.Host = cmp.Or(s.Header.Get("Host"), req.Host)
+	}
+	return s.Transport.RoundTrip(req)
+}
+
+// SameOrigin reports whether two URLs have the same scheme, host and port.
+func SameOrigin(a, b *url.URL) bool {
+	port := func(u *url.URL) string {
+		return cmp.Or(u.Port(), map[string]string{"http": "80", "https": "443"}[u.Scheme])
+	}
+	return a.Scheme == b.Scheme && strings.EqualFold(a.Hostname(), b.Hostname()) && port(a) == port(b)
+}
+
+// CheckHeader refuses a field that HTTP does not allow. Its error leaves out the
+// value, which may be a key.
+func CheckHeader(name, value string) error {
+	if !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value) {
+		return fmt.Errorf("header %q has a character that HTTP does not allow; remove any colon from the name and any line break from the value", name)
+	}
+	return nil
+}
+
+// ParseURL reads an http or https URL, and normalises its host.
+func ParseURL(text string) (*url.URL, error) {
+	u, err := url.Parse(text)
+	if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
+		return nil, errors.New(text + " is not an http or https URL")
+	}
+	if name, port, ok := hostname.Split(u.Host); ok && port == 0 {
+		u.Host = name
+	} else if ok {
+		u.Host = fmt.Sprint(name, ":", port)
+	}
+	return u, nil
+}
+
+// Show makes a URL fit for a message.
+func Show(u *url.URL) string { return fmt.Sprintf("%.300s", u.Redacted()) }

@@ -1,0 +1,103 @@
+// Package fetch makes the requests that go out to other people's servers: those
+// of the caddy ard commands, of the registry's crawler and of federation.
+package fetch
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/http"
+	"net/netip"
+	"strings"
+	"time"
+)
+
+// Network resolves names and makes connections.
+type Network interface {
+	Lookup(ctx context.Context, host string) ([]netip.Addr, error)
+	Dial(ctx context.Context, address string) (net.Conn, error)
+}
+
+// System is the operating system's network.
+type System struct{}
+
+// Lookup implements Network.
+func (System) Lookup(ctx context.Context, host string) ([]netip.Addr, error) {
+	// RFC 6761 section 6.3, which browsers and curl follow and many resolvers do not.
+	if strings.HasSuffix(host, ".localhost") {
+		host = "localhost"
+	}
+	return net.DefaultResolver.LookupNetIP(ctx, "ip", host)
+}
+
+// Dial implements Network.
+func (System) Dial(ctx context.Context, address string) (net.Conn, error) {
+	return new(net.Dialer).DialContext(ctx, "tcp", address)
+}
+
+// ErrNotAllowed means that a Guard allows none of a host's addresses.
+var ErrNotAllowed = errors.New("it leads to a loopback or private address, which is not allowed here")
+
+// Guard decides which addresses may be dialled. It judges the very address that
+// it dials, so neither a redirect nor a change in DNS gets round it.
+type Guard struct {
+	// Network is the system's unless set.
+	Network Network
+	// Allow has no default, so that each use has to choose.
+	Allow func(netip.Addr) bool
+	// OnConnect, if set, is told of each connection.
+	OnConnect func(netip.Addr)
+}
+
+// AnyAddress is the Allow for a server that the user or the operator has named.
+func AnyAddress(netip.Addr) bool { return true }
+
+// Transport returns a transport that dials through the guard. It uses no proxy,
+// which would hide from the guard where a request goes.
+func (g Guard) Transport() *http.Transport {
+	if g.Network == nil {
+		g.Network = System{}
+	}
+	return &http.Transport{
+		DialContext: g.dial, ForceAttemptHTTP2: true, MaxResponseHeaderBytes: 1 << 20,
+		MaxIdleConns: 128, MaxIdleConnsPerHost: 32, IdleConnTimeout: 30 * time.Second, TLSHandshakeTimeout: dialTimeout,
+	}
+}
+
+const dialTimeout = 10 * time.Second
+
+func (g Guard) dial(ctx context.Context, _, address string) (net.Conn, error) {
+	host, port, err := net.SplitHostPort(address)
+	if err != nil {
+		return nil, err
+	}
+	addrs, err := g.Network.Lookup(ctx, host)
+	if err != nil {
+		return nil, err
+	}
+	err = ErrNotAllowed
+	for i, addr := range addrs {
+		if addr = addr.Unmap(); !g.Allow(addr) {
+			continue
+		}
+		var conn net.Conn
+		if conn, err = g.dialOne(ctx, net.JoinHostPort(addr.String(), port), i == len(addrs)-1); err == nil {
+			if g.OnConnect != nil {
+				g.OnConnect(addr)
+			}
+			return conn, nil
+		}
+	}
+	return nil, err
+}
+
+// dialOne leaves time for the next address, as one of IPv6 and IPv4 is often dead.
+func (g Guard) dialOne(ctx context.Context, address string, last bool) (net.Conn, error) {
+	limit := dialTimeout
+	if !last {
+		limit /= 4
+	}
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	return g.Network.Dial(ctx, address)
+}

@@ -1,0 +1,102 @@
+package site
+
+import (
+	"context"
+	"iter"
+
+	"go.uber.org/zap"
+
+	"github.com/caddyard/caddy-ard/internal/source"
+	"github.com/caddyard/caddy-ard/manifest"
+)
+
+// Summary is one line of the list of all sites.
+type Summary struct {
+	Host     string `json:"host"`
+	State    State  `json:"state"`
+	Entries  int    `json:"entries"`
+	Errors   int    `json:"errors"`
+	Warnings int    `json:"warnings"`
+	// CatchAll marks a host that only a request has named, and a client may have made up.
+	CatchAll bool   `json:"catch_all,omitempty"`
+	AliasOf  string `json:"-"`
+}
+
+// Count adds findings to the summary.
+func (s *Summary) Count(findings manifest.Findings) {
+	s.Errors += len(findings.Only(manifest.Error))
+	s.Warnings += len(findings.Only(manifest.Warning))
+}
+
+// peek looks at a site with the copies at hand. Its state is Unread if a source
+// that could change the answer has never been asked.
+func (b *Block) peek(ctx context.Context, requested Origin, needsRendered bool) (lookup, Resolution, State) {
+	l := lookup{
+		block: b, caller: source.NewCaller(ctx, needsRendered), requested: requested,
+		inputs: inputs{host: b.key(requested.Host), origin: b.cfg.Identity.originFor(requested)},
+	}
+	l.site, _ = b.cached(l.host)
+	l.takeCopies()
+	if b.tenants != nil && !l.tenant.Asked() || l.switchedOn() && b.readsApp(l.tenant) && !l.app.Asked() {
+		return l, Resolution{}, Unread
+	}
+	res := l.resolve(needsRendered)
+	return l, res, res.state()
+}
+
+// State returns a host's state, and the host that it is an alias of. It starts no read.
+func (b *Block) State(ctx context.Context, host string) (state State, aliasOf string) {
+	_, res, state := b.peek(ctx, Origin{Host: host, HTTPS: true}, false)
+	if res.Alias != nil {
+		aliasOf = res.Alias.Host
+	}
+	return state, aliasOf
+}
+
+// Summarize describes a site. It starts no read.
+func (b *Block) Summarize(ctx context.Context, requested Origin) Summary {
+	l, res, state := b.peek(ctx, requested, true)
+	summary := Summary{Host: requested.Host, State: state}
+	if res.Alias != nil {
+		summary.AliasOf = res.Alias.Host
+	}
+	if l.site != nil {
+		if r := l.site.find(l.sum(), nil); r != nil && l.switchedOn() {
+			summary.Entries, summary.Errors, summary.Warnings = int(r.entries), int(r.errors), int(r.warnings)
+		}
+	}
+	summary.Count(l.sourceFindings())
+	return summary
+}
+
+// TenantHosts returns the hosts of the block's tenant source, if that can list
+// them, and a name that is the same for blocks with the same source.
+func (b *Block) TenantHosts() (list func(context.Context) ([]string, error), source string) {
+	if b.tenants == nil {
+		return nil, ""
+	}
+	return b.env.Tenant.Hosts, b.env.Tenant.Config
+}
+
+// RequestedHosts yields the hosts that the block has served a manifest or an alias for.
+func (b *Block) RequestedHosts() iter.Seq[string] {
+	return func(yield func(string) bool) {
+		if !b.perHost {
+			return
+		}
+		for host, s := range b.env.Cache.sites().All() {
+			s.mu.Lock()
+			serving := s.rendered != nil && s.rendered.ETag != ""
+			s.mu.Unlock()
+			if (serving || s.tenant.Status().Copy != nil || s.app != nil && s.app.Status().Copy != nil) && !yield(host) {
+				return
+			}
+		}
+	}
+}
+
+// Cache returns what identical blocks have in common.
+func (b *Block) Cache() *Cache { return b.env.Cache }
+
+// Log returns the block's logger.
+func (b *Block) Log() *zap.Logger { return b.env.Log }
