@@ -11,13 +11,13 @@ var (
 	titleMembers = []string{"title", "displayName", "display_name", "display-name", "x-displayName", "name_for_human", "humanName", "human_name"}
 
 	// A name made of these words alone says what a thing is built with, and not what it is.
-	genericWords = setOf(`a an the my your new default untitled unnamed generated example sample title name
+	genericWords = setOf(`an the my your new default untitled unnamed generated example sample title name
 		mcp a2a api apis openapi open swagger rest restful http web remote ui
 		server service agent app application project backend definition documentation docs specification spec schema
 		fast fastapi fastmcp ninja ninjaapi fastify litestar apiflask elysia mcpserver`)
 
-	// The Python FastMCP makes up a name for a server that has none, and so does Visual Studio for a project.
-	madeUpName = regexp.MustCompile(`^(?:FastMCP-[0-9a-f]{4}|WebApplication\d+.*|mcp-typescript server on vercel)$`)
+	// These are the defaults of FastMCP, Visual Studio, mcp-handler and Flasgger.
+	madeUpName = regexp.MustCompile(`^(?:FastMCP-[0-9a-f]{4}|WebApplication\d+.*|mcp-typescript server on vercel|A swagger API)$`)
 )
 
 // isGeneric reports whether a name would fit any number of other services. An empty one does.

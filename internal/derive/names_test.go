@@ -20,6 +20,7 @@ func TestNames(t *testing.T) {
 		api("NinjaAPI"):  "rail.example API",
 		api("My API v1"): "rail.example API",
 		api("511 API"):   "511 API",
+		api("Service A"): "Service A",
 		"---\nname: book\nmetadata: {display-name: Seat booking}\n---\n": "Seat booking",
 	} {
 		if got := mustRead(t, body).Self.DisplayName; got != want {
