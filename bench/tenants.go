@@ -49,7 +49,7 @@ func (b *bench) hosting(ctx context.Context, n int, cold func(*server) error) (*
 
 // scale prints how start-up, first reads and memory grow with the tenants.
 func (b *bench) scale(ctx context.Context) error {
-	fmt.Println("\n| Tenants | Start-up | CPU time of each first request | Live heap for each |\n|--:|--:|--:|--:|")
+	fmt.Println("\n| Tenants | Start-up | CPU time of each first request | Live heap for each | A page of `/ard/sites` | The same, with a `state` that none has |\n|--:|--:|--:|--:|--:|--:|")
 	for _, n := range []int{b.tenants / 10, b.tenants} {
 		var coldHeap, coldCPU float64
 		s, err := b.hosting(ctx, n, func(s *server) (err error) {
@@ -62,11 +62,18 @@ func (b *bench) scale(ctx context.Context) error {
 		}
 		cpu := s.cpuSeconds() - coldCPU
 		heap, err := s.liveHeap(ctx)
+		var listing [2]time.Duration
+		for i, query := range []string{"", "?state=unavailable"} {
+			start := time.Now()
+			_, listErr := (&server{addr: s.admin}).get(ctx, s.admin, "/ard/sites"+query, false)
+			listing[i], err = time.Since(start), errors.Join(err, listErr)
+		}
 		s.stop()
 		if err != nil {
 			return err
 		}
-		fmt.Printf("| %s | %d ms | %.0f µs | %s bytes |\n", thousands(float64(n)), s.startedIn.Milliseconds(), cpu/float64(n)*1e6, thousands((heap-coldHeap)/float64(n)))
+		fmt.Printf("| %s | %d ms | %.0f µs | %s bytes | %d ms | %d ms |\n", thousands(float64(n)), s.startedIn.Milliseconds(), cpu/float64(n)*1e6, thousands((heap-coldHeap)/float64(n)),
+			listing[0].Milliseconds(), listing[1].Milliseconds())
 	}
 	return nil
 }

@@ -81,7 +81,7 @@ func TestALiveMCPServerIsListed(t *testing.T) {
 				server, opts := newBikeServer(), anyHost
 				opts.Stateless, opts.JSONResponse = stateless, asJSON
 				c := testbed.Site(t, "ard discover\nreverse_proxy %s", testbed.App(t, server.at("/mcp", opts, http.NotFound)))
-				revision := map[bool]string{false: "2025-11-25", true: "2026-07-28"}[stateless]
+				revision := strings.Join(mcp.SupportedProtocolVersions()[map[bool]int{false: 1}[stateless]:], `","`)
 				equal(t, "entries", c.Manifest(shop).JSON("entries"), `[{"identifier":"urn:air:shop.example:mcp","displayName":"Bike shop",`+
 					`"type":"application/mcp-server-card+json","description":"Sells and mends bikes.",`+
 					`"representativeQueries":["Book a repair at the workshop.","Find a bike that fits.","Tell what a spare part costs."],"capabilities":`+bikeTools+`,"version":"2.1.0",`+
@@ -171,11 +171,11 @@ func TestAServerBehindOAuth(t *testing.T) {
 	for name, tc := range map[string]struct{ challenge, path, resource, names, codes string }{
 		"named by the challenge": {`Bearer resource_metadata="http://localhost:3000/meta"`, "/meta", "https://shop.example/mcp", "mcp", `["no-queries"]`},
 		"by its path":            {"Bearer", metadata + "/mcp", "https://shop.example/mcp", "mcp", `["no-queries"]`},
-		"for the origin":         {"Bearer", metadata, "https://shop.example", "mcp", `["no-queries"]`},
+		"of a whole locked app":  {"Bearer", metadata, "https://shop.example", "", `["locked-server"]`},
 		"at a private address":   {"Bearer", metadata + "/mcp", "http://localhost:3000/mcp", "mcp", `["private-endpoint","no-queries"]`},
-		"of another resource":    {"Bearer", metadata, "https://shop.example/api", "", "[]"},
-		"of another site":        {"Bearer", metadata, "https://bank.example/mcp", "", "[]"},
-		"a bare 401":             {"Bearer", "/none", "", "", "[]"},
+		"of another resource":    {"Bearer", metadata, "https://shop.example/api", "", `["nothing-discovered"]`},
+		"of another site":        {"Bearer", metadata, "https://bank.example/mcp", "", `["nothing-discovered"]`},
+		"a bare 401":             {"Bearer", "/none", "", "", `["nothing-discovered"]`},
 	} {
 		t.Run(name, func(t *testing.T) {
 			c := testbed.Site(t, "ard discover\nreverse_proxy %s", testbed.App(t, func(w http.ResponseWriter, r *http.Request) {
@@ -193,6 +193,26 @@ func TestAServerBehindOAuth(t *testing.T) {
 					`["Staff tools",[{"type":"streamable-http","url":"http://shop.example/mcp","headers":[{"name":"Authorization","isRequired":true,"isSecret":true}]}]]`)
 				equal(t, "recipes", len(c.Logs(`entry mcp {\n\tfrom /mcp\n`)), 1)
 			}
+		})
+	}
+}
+
+func TestALockedServerOnOnePath(t *testing.T) {
+	app := testbed.App(t, func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/mcp" {
+			canned.Reply(401, "", `Www-Authenticate: Bearer resource_metadata="http://localhost:3000/meta"`)(w, r)
+		} else {
+			files(map[string]string{"/meta": `{"resource":"http://localhost:3000"}`})(w, r)
+		}
+	})
+	for site, want := range map[string]string{
+		"ard discover\nPROXY": `mcp ["private-endpoint","no-queries"]`,
+		"ard discover {\nentry staff {\nfrom /mcp\nquery \"book my next holiday\"\nquery \"show my pay slip\"\n}\n}\nPROXY": `staff ["private-endpoint","replaced"]`,
+		"ard discover\nhandle_path /locked/* {\nPROXY\n}":                                                                   ` ["locked-server"]`,
+	} {
+		t.Run(want, func(t *testing.T) {
+			c := testbed.Site(t, "%s", strings.Replace(site, "PROXY", "reverse_proxy "+app, 1))
+			equal(t, "entries and findings", c.Manifest(shop).Names()+" "+c.Admin.Get("/ard/sites/"+shop).JSON("findings.#.code"), want)
 		})
 	}
 }
@@ -268,12 +288,12 @@ func TestAnUnrulyMCPServerCostsOnlyItsEntry(t *testing.T) {
 
 func TestCheckConnectsToAnMCPServer(t *testing.T) {
 	app := testbed.App(t, newBikeServer().at("/mcp", anyHost, func(w http.ResponseWriter, r *http.Request) {
-		files(map[string]string{"/good-card": cardFor("http://" + r.Host + "/mcp"), "/typo-card": cardFor("http://" + r.Host + "/mpc")})(w, r)
+		files(map[string]string{"/good-card": cardFor("http://" + r.Host + "/mcp"), "/sse-card": strings.Replace(cardFor("http://"+r.Host+"/events"), "streamable-http", "sse", 1), "/typo-card": cardFor("http://" + r.Host + "/mpc")})(w, r)
 	}))
 	entry := func(name, source string) string {
 		return "entry " + name + " {\ndisplay_name X\ntype mcp\n" + source + "\nquery \"find a red bike\"\nquery \"mend my old bike\"\n}\n"
 	}
-	c := testbed.Site(t, "ard {\n%s}\nreverse_proxy %s", entry("good", "url /good-card")+entry("live", "from /mcp")+entry("typo", "url /typo-card")+entry("slip", "url /mcp"), app)
+	c := testbed.Site(t, "ard {\n%s}\nreverse_proxy %s", entry("good", "url /good-card")+entry("sse", "url /sse-card")+entry("live", "from /mcp")+entry("typo", "url /typo-card")+entry("slip", "url /mcp"), app)
 	equal(t, "warnings at load", len(c.Logs("url-is-endpoint", "write from /mcp")), 1)
 	code, out, _ := caddyARD(t, "", "check", "--json", c.URL(""))
 	report := testbed.Response{Body: out}

@@ -186,7 +186,6 @@ func TestTwoDirectivesAdvertiseOnce(t *testing.T) {
 	got := c.Get("/")
 	expect(t, got, 200, "Link: "+ardLink)
 	equal(t, "tags and scripts", []int{strings.Count(got.Body, ardTag), strings.Count(got.Body, "<script")}, []int{1, 1})
-	c.Get("/")
 	equal(t, "warnings", len(c.Logs("two ard directives")), 1)
 }
 

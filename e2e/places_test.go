@@ -134,7 +134,7 @@ func TestWhatASearchCostsAnAppWithNothingToOffer(t *testing.T) {
 				c := testbed.Start(t, testbed.Config{Sites: "http://shop.example:$PORT {\n" + site + "\n}"})
 				report := c.Admin.Get("/ard/sites/" + shop)
 				equal(t, "state", report.JSON("sources.0.state"), "absent")
-				equal(t, "findings", report.JSON("findings.#.code"), map[int]string{0: "[]", 20: `["too-many-prefixes"]`}[prefixes])
+				equal(t, "findings", report.JSON("findings.#.code"), map[int]string{0: `["nothing-discovered"]`, 20: `["too-many-prefixes"]`}[prefixes])
 				if n, most := len(app.seen("")), tc.factor*(40+8*min(prefixes, 16)); n > most || len(app.seen("/")) != 1 {
 					t.Errorf("%d requests, of %d at most, and %d for the home page", n, most, len(app.seen("/")))
 				}
@@ -197,6 +197,15 @@ func TestTheAppSeesThePublicOrigin(t *testing.T) {
 			equal(t, "findings", c.Admin.Get("/ard/sites/"+shop).JSON("findings"), "[]")
 		})
 	}
+}
+
+func TestARedirectOfCaddysOwnToHTTPS(t *testing.T) {
+	const fix = "not remote_ip 192.0.2.1"
+	site := "ard discover {\norigin https://shop.example\n}\n@plain {\nnot header X-Forwarded-Proto https\n%s\n}\nredir @plain https://{host}{uri} 308\nreverse_proxy " + testbed.App(t, files(documents))
+	c := testbed.Site(t, site, "")
+	contains(t, c.Admin.Get("/ard/sites/"+shop).JSON("findings.0.[code,fix]"), "origin-needed", fix)
+	testbed.Must(t, c.Load(testbed.Config{Site: fmt.Sprintf(site, fix)}))
+	equal(t, "with that line", c.Manifest(shop).Names(), discovered)
 }
 
 func TestGuardsStillGoByTheListener(t *testing.T) {

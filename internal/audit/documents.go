@@ -119,7 +119,7 @@ func (c *siteCheck) reference(ctx context.Context, ref reference, at *url.URL) (
 	if err != nil {
 		return verdicts
 	}
-	return append(verdicts, c.addresses(ctx, doc, at)...)
+	return append(verdicts, c.addresses(ctx, doc, body, at)...)
 }
 
 // judge returns the zero verdict if an answer is a document of the right type.

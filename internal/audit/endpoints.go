@@ -3,6 +3,7 @@ package audit
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -11,27 +12,34 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/caddyard/caddy-ard/internal/derive"
 	"github.com/caddyard/caddy-ard/internal/fetch"
+	"github.com/caddyard/caddy-ard/internal/field"
+	"github.com/caddyard/caddy-ard/internal/jsondoc"
 	"github.com/caddyard/caddy-ard/internal/mcpprobe"
 	"github.com/caddyard/caddy-ard/internal/source"
 	"github.com/caddyard/caddy-ard/manifest"
 )
 
 // addresses checks where a document at a URL sends clients.
-func (c *siteCheck) addresses(ctx context.Context, doc *derive.Document, at *url.URL) []verdict {
+func (c *siteCheck) addresses(ctx context.Context, doc *derive.Document, body []byte, at *url.URL) []verdict {
 	site := manifest.Site{Origin: at.Scheme + "://" + at.Host, Publisher: c.publisher(at)}
 	var verdicts []verdict
-	for _, f := range doc.CheckEndpoints(site, c.strippedPrefix(ctx, doc, at)) {
-		verdicts = append(verdicts, verdict{f.Severity, f.Code, f.Message, f.Fix})
+	add := func(findings manifest.Findings) {
+		for _, f := range findings {
+			verdicts = append(verdicts, verdict{f.Severity, f.Code, f.Message, f.Fix})
+		}
 	}
+	add(doc.CheckEndpoints(site, c.strippedPrefix(ctx, doc, at)))
 	if doc.Kind != derive.MCP || len(verdicts) > 0 {
 		return verdicts
 	}
 	for _, written := range doc.Endpoints {
-		// The older transport at /sse takes no POST, and a template is for the client to fill in.
+		// The older transport, sse, takes no POST, and a template is for the client to fill in.
 		endpoint, err := at.Parse(written)
-		if err != nil || !strings.HasPrefix(endpoint.Scheme, "http") || strings.Contains(written, "{") || strings.Contains(strings.ToLower(written), "%7b") || strings.HasSuffix(endpoint.Path, "/sse") {
+		if err != nil || !strings.HasPrefix(endpoint.Scheme, "http") || strings.Contains(written, "{") || strings.Contains(strings.ToLower(written), "%7b") || usesSSE(body, endpoint) {
 			continue
 		}
 		err = c.connect(ctx, endpoint)
@@ -39,7 +47,11 @@ func (c *siteCheck) addresses(ctx context.Context, doc *derive.Document, at *url
 		case err == nil:
 		case refusal != nil && refusal.RefusesHost():
 			verdicts = append(verdicts, verdict{manifest.Error, codeDeadEndpoint, "the MCP server at " + fetch.Show(endpoint) + " refuses its public Host", "in Caddy, " + mcpprobe.HostFix})
-		case refusal != nil && slices.Contains([]int{http.StatusUnauthorized, http.StatusPaymentRequired, http.StatusForbidden}, refusal.Status):
+		case refusal != nil && refusal.Status == http.StatusUnauthorized:
+			locked := *doc
+			locked.Endpoints = c.resourceOf(ctx, endpoint, refusal)
+			add(locked.CheckEndpoints(site, ""))
+		case refusal != nil && slices.Contains([]int{http.StatusPaymentRequired, http.StatusForbidden}, refusal.Status):
 		default:
 			verdicts = append(verdicts, verdict{manifest.Error, codeDeadEndpoint, fmt.Sprintf("no MCP server answers at %s: %.300v", fetch.Show(endpoint), err),
 				"correct the endpoint in the server card, or start the server"})
@@ -47,6 +59,25 @@ func (c *siteCheck) addresses(ctx context.Context, doc *derive.Document, at *url
 		break
 	}
 	return verdicts
+}
+
+// usesSSE reports whether a card gives an endpoint the older transport.
+func usesSSE(card []byte, endpoint *url.URL) bool {
+	root := gjson.ParseBytes(jsondoc.Text(card))
+	return strings.HasSuffix(endpoint.Path, "/sse") || root.Get("transport.type").Str == "sse" ||
+		slices.ContainsFunc(root.Get(`remotes.#(type=="sse")#.url`).Array(), func(u gjson.Result) bool { return strings.HasSuffix(u.Str, endpoint.RequestURI()) })
+}
+
+// resourceOf returns the address that a locked server gives in its OAuth metadata, if any.
+func (c *siteCheck) resourceOf(ctx context.Context, endpoint *url.URL, refusal *mcpprobe.StatusError) []string {
+	paths, _ := refusal.MetadataPaths(endpoint)
+	for _, path := range paths {
+		var metadata mcpprobe.Metadata
+		if target, err := endpoint.Parse(path); err == nil && json.Unmarshal(c.client.get(ctx, target, field.AcceptJSON, 1<<20).body, &metadata) == nil && metadata.Resource != "" {
+			return []string{metadata.Resource}
+		}
+	}
+	return nil
 }
 
 // connect opens a session with an MCP server, and ends it.

@@ -23,9 +23,9 @@ type LiveServer struct {
 
 // Remote is how to connect to a live server. It is part of the stored format of copies.
 type Remote struct {
-	Path            string `json:"path"`
-	ProtocolVersion string `json:"protocol_version,omitempty"`
-	NeedsAuth       bool   `json:"needs_auth,omitempty"`
+	Path             string   `json:"path"`
+	ProtocolVersions []string `json:"protocol_versions,omitempty"`
+	NeedsAuth        bool     `json:"needs_auth,omitempty"`
 }
 
 // ReadLive derives the entry of a live server, as from a card that lists tools.
@@ -48,9 +48,9 @@ func ReadLive(server LiveServer, host string) (*Document, *Remote, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	doc.Endpoints = []string{cmp.Or(server.Resource, server.Path)}
+	doc.Endpoints = []string{cmp.Or(server.Resource, server.Path)} // which clients insist on
 	doc.Fingerprint = fmt.Sprintf("%.8x", sha256.Sum256(append(card, server.Resource...)))
-	return doc, &Remote{Path: server.Path, ProtocolVersion: server.ProtocolVersion, NeedsAuth: server.Resource != ""}, nil
+	return doc, &Remote{Path: server.Path, ProtocolVersions: server.ProtocolVersions, NeedsAuth: server.Resource != ""}, nil
 }
 
 // The server card of SEP-2127.
@@ -81,10 +81,7 @@ func (r *Remote) Card(e manifest.Entry, site manifest.Site) json.RawMessage {
 	const maxText = 100
 	labels := strings.Split(site.Publisher, ".")
 	slices.Reverse(labels)
-	remote := cardRemote{Type: "streamable-http", URL: site.Origin + r.Path}
-	if r.ProtocolVersion != "" {
-		remote.Versions = []string{r.ProtocolVersion}
-	}
+	remote := cardRemote{Type: "streamable-http", URL: site.Origin + r.Path, Versions: r.ProtocolVersions}
 	if r.NeedsAuth {
 		remote.Headers = []cardHeader{{Name: "Authorization", IsRequired: true, IsSecret: true}}
 	}

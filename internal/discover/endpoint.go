@@ -9,7 +9,6 @@ import (
 	"hash/maphash"
 	"net/http"
 	"net/url"
-	"regexp"
 	"strings"
 
 	"github.com/caddyard/caddy-ard/internal/derive"
@@ -40,7 +39,7 @@ func (sc *scan) askEndpoint(ctx context.Context, read *Read) error {
 		return err
 	case refusal.Status == http.StatusUnauthorized:
 		read.Status = refusal.Status
-		if live, err = sc.lockedServer(ctx, endpoint, refusal.Header); err != nil {
+		if live, err = sc.lockedServer(ctx, read, endpoint, refusal); err != nil {
 			return err
 		}
 	case refusal.RefusesHost():
@@ -59,19 +58,9 @@ func (sc *scan) askEndpoint(ctx context.Context, read *Read) error {
 	return err
 }
 
-const resourceMetadata = "/.well-known/oauth-protected-resource"
-
-var metadataParameter = regexp.MustCompile(`(?i)\bresource_metadata\s*=\s*"?([^",\s]+)`)
-
-// lockedServer reads the public metadata of a server behind OAuth (RFC 9728). It
-// goes by the path alone, since the server may know only its private address.
-func (sc *scan) lockedServer(ctx context.Context, endpoint *url.URL, refusal http.Header) (derive.LiveServer, error) {
-	paths := []string{resourceMetadata + strings.TrimSuffix(endpoint.EscapedPath(), "/"), resourceMetadata}
-	if m := metadataParameter.FindStringSubmatch(strings.Join(refusal["Www-Authenticate"], ",")); m != nil {
-		if named, err := url.Parse(m[1]); err == nil && strings.HasPrefix(named.Path, "/") {
-			paths = []string{named.RequestURI()}
-		}
-	}
+// lockedServer reads the public metadata of a server behind OAuth.
+func (sc *scan) lockedServer(ctx context.Context, read *Read, endpoint *url.URL, refusal *mcpprobe.StatusError) (derive.LiveServer, error) {
+	paths, named := refusal.MetadataPaths(endpoint)
 	for _, path := range paths {
 		a := sc.get(ctx, Read{Report: Report{Probe: Probe{Path: path}}})
 		if a.err == nil && a.status != http.StatusOK {
@@ -80,15 +69,29 @@ func (sc *scan) lockedServer(ctx context.Context, endpoint *url.URL, refusal htt
 		if _, absent := errors.AsType[noDocumentError](a.err); a.err != nil && !absent {
 			return derive.LiveServer{}, fmt.Errorf("its OAuth metadata at %s cannot be read (status %d) %w", path, a.status, a.err)
 		}
-		var metadata struct {
-			Resource string `json:"resource"`
-			Name     string `json:"resource_name"`
+		var metadata mcpprobe.Metadata
+		if json.Unmarshal(a.body, &metadata) != nil || !sc.describes(metadata.Resource, endpoint) {
+			continue
 		}
-		if json.Unmarshal(a.body, &metadata) == nil && sc.describes(metadata.Resource, endpoint) {
-			return derive.LiveServer{Server: mcpprobe.Server{Title: metadata.Name}, Path: endpoint.RequestURI(), Resource: metadata.Resource}, nil
+		if u, _ := url.Parse(metadata.Resource); strings.Trim(u.Path, "/") == "" && sc.locksEveryPath(read.Path) {
+			read.Hint = Locked
+			return derive.LiveServer{}, noDocumentError("the whole app is behind OAuth, so this need not be an MCP server")
 		}
+		return derive.LiveServer{Server: mcpprobe.Server{Title: metadata.Name}, Path: endpoint.RequestURI(), Resource: metadata.Resource}, nil
+	}
+	if named && !sc.locksEveryPath(read.Path) {
+		read.Hint = Locked
+		return derive.LiveServer{}, noDocumentError(fmt.Sprintf("its OAuth metadata at %.200s is missing, or is for another resource", paths[0]))
 	}
 	return derive.LiveServer{}, noDocumentError("it has no public OAuth metadata")
+}
+
+// locksEveryPath reports whether the 401 of a guessed endpoint says nothing of
+// it, because the guess at an OpenAPI file beside it has had one too.
+func (sc *scan) locksEveryPath(endpoint string) bool {
+	sc.mu.Lock()
+	defer sc.mu.Unlock()
+	return !sc.gives(endpoint) && sc.known(Probe{Path: prefixOf(sc.prefixes, endpoint).Path + "/openapi.json"}).Status == http.StatusUnauthorized
 }
 
 // describes reports whether an OAuth resource stands for an endpoint: it is the

@@ -43,6 +43,8 @@ type Hint string
 const (
 	// HostRefused means that an MCP server turns away the site's Host.
 	HostRefused Hint = "host_refused"
+	// Locked means that there may be an MCP server behind OAuth, but its metadata does not show it.
+	Locked Hint = "locked"
 	// WrongAddress means that the app expects another scheme or port than the listener's.
 	WrongAddress Hint = "wrong_address"
 )

@@ -9,15 +9,20 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"regexp"
+	"slices"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
-// How much of a server's list of tools is read.
+// How much of a server's answers is read.
 const (
-	maxTools = 5000
-	maxPages = 1000
+	maxTools    = 5000
+	maxPages    = 1000
+	maxVersions = 20
 )
+
+var revision = regexp.MustCompile(`^\d{4}-\d\d-\d\d$`)
 
 // ErrNotMCP means that the endpoint answered, but not as an MCP server does.
 var ErrNotMCP = errors.New("not an MCP server")
@@ -28,8 +33,9 @@ type Server struct {
 	URL                       *url.URL
 	Name, Title, Version      string
 	Description, Instructions string
-	ProtocolVersion           string
-	Tools                     []Tool
+	// ProtocolVersions holds all that it supports, if it says, or else the one agreed on.
+	ProtocolVersions []string
+	Tools            []Tool
 }
 
 // Tool is one of a server's tools.
@@ -55,6 +61,16 @@ func Ask(ctx context.Context, endpoint *url.URL, opts Options) (*Server, error) 
 	defer cancel()
 	t := &transport{Options: opts, ctx: ctx, endpoint: endpoint}
 	client := mcp.NewClient(&mcp.Implementation{Name: "caddy-ard", Version: "1"}, &mcp.ClientOptions{Capabilities: &mcp.ClientCapabilities{}})
+	var versions []string
+	client.AddSendingMiddleware(func(next mcp.MethodHandler) mcp.MethodHandler {
+		return func(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
+			result, err := next(ctx, method, req)
+			if discovered, ok := result.(*mcp.DiscoverResult); ok && discovered != nil {
+				versions = slices.DeleteFunc(slices.Clone(discovered.SupportedVersions), func(v string) bool { return !revision.MatchString(v) })
+			}
+			return result, err
+		}
+	})
 	session, err := client.Connect(ctx, &mcp.StreamableClientTransport{
 		Endpoint: endpoint.String(), MaxRetries: -1, DisableStandaloneSSE: true, MaxEventSize: -1,
 		HTTPClient: &http.Client{Transport: t},
@@ -68,7 +84,10 @@ func Ask(ctx context.Context, endpoint *url.URL, opts Options) (*Server, error) 
 	defer session.Close()
 
 	hello := session.InitializeResult()
-	server := &Server{URL: t.url(), Instructions: hello.Instructions, ProtocolVersion: hello.ProtocolVersion}
+	server := &Server{URL: t.url(), Instructions: hello.Instructions, ProtocolVersions: versions[:min(len(versions), maxVersions)]}
+	if !slices.Contains(server.ProtocolVersions, hello.ProtocolVersion) {
+		server.ProtocolVersions = []string{hello.ProtocolVersion}
+	}
 	if info := hello.ServerInfo; info != nil {
 		server.Name, server.Title, server.Version, server.Description = info.Name, info.Title, info.Version, info.Description
 	}

@@ -23,7 +23,7 @@ func (s *Server) Prefixes(host string) []discover.Prefix {
 	f.routes(s.server.Routes, nil, "", 0)
 	var prefixes []discover.Prefix
 	for path, prefix := range f.found {
-		prefix.Stripped = f.stripped[path]
+		prefix.Stripped = f.stripped[path] && f.proxied[path] // a folder of files may describe any API
 		prefixes = append(prefixes, prefix)
 	}
 	rank := map[bool]int{false: 1}

@@ -18,6 +18,7 @@ const (
 	codeSecondDocument manifest.Code = "second-document"
 	codeUnknownMember  manifest.Code = "unknown-member"
 	codeNothingFound   manifest.Code = "nothing-discovered"
+	codeLockedServer   manifest.Code = "locked-server"
 	codeExcluded       manifest.Code = "excluded"
 	codeReplaced       manifest.Code = "replaced"
 	codeHostRefused    manifest.Code = "host-refused"

@@ -44,7 +44,7 @@ func (b *Block) discovered(app appCopy, site manifest.Site, earlier []*manifest.
 			continue
 		}
 		doc := app.documents.For(found, site)
-		m, leftOut := b.withoutUnwanted(doc, site, taken)
+		m, leftOut := b.withoutUnwanted(doc, found.Remote, site, taken)
 		valid, checked := m.Check(site, manifest.Untrusted)
 		if len(m.Entries) > 0 || len(leftOut) == 0 {
 			findings = slices.Concat(findings, doc.Findings, withRecipes(doc, found.Path, checked, site))
@@ -85,13 +85,17 @@ func endpointKey(endpoint string) string {
 
 // withoutUnwanted completes a document's entries, and leaves out those that are
 // excluded or listed already.
-func (b *Block) withoutUnwanted(doc *derive.Document, site manifest.Site, taken addresses) (*manifest.Manifest, manifest.Findings) {
+func (b *Block) withoutUnwanted(doc *derive.Document, remote *derive.Remote, site manifest.Site, taken addresses) (*manifest.Manifest, manifest.Findings) {
 	all := doc.Manifest.Complete(site)
 	m := &manifest.Manifest{File: all.File, Host: all.Host}
 	var notes manifest.Findings
+	endpoints := doc.Endpoints
+	if remote != nil {
+		endpoints = []string{remote.Path}
+	}
 	for i, e := range all.Entries {
 		other := taken[e.URL]
-		for _, endpoint := range doc.Endpoints {
+		for _, endpoint := range endpoints {
 			if strings.HasPrefix(endpoint, "/") {
 				endpoint = site.Origin + endpoint
 			}
@@ -166,7 +170,15 @@ func (b *Block) scanFindings(app appCopy, site manifest.Site) (findings manifest
 		}
 	}
 	for _, r := range app.Reports {
-		if r.Hint == discover.WrongAddress && needsOrigin && !refusesHost {
+		switch {
+		case r.Hint == discover.Locked:
+			warn(codeLockedServer, r.Path, "a server here needs OAuth, and is not listed: "+r.Detail,
+				"route its /.well-known/oauth-protected-resource path to it; if it is an MCP server and is still not listed, add an entry with: from "+r.Path)
+		case r.Hint != discover.WrongAddress, refusesHost:
+		case !needsOrigin:
+			warn(codeOriginNeeded, r.Path, "requests are turned away for their scheme or port, although origin is set ("+r.Describe()+")",
+				"check origin against the app's own setting; if a redir of Caddy's sends plain HTTP to HTTPS, add to its matcher: not remote_ip 192.0.2.1")
+		default:
 			warn(codeOriginNeeded, r.Path, fmt.Sprintf("the app does not take requests for %s, which is Caddy's listener (%s)", app.Origin, r.Describe()), setOrigin)
 		}
 	}

@@ -127,7 +127,9 @@ type Config struct {
 	Global, Servers string
 	// Storage is the folder of Caddy's storage, if it is to be shared.
 	Storage string
-	Debug   bool
+	// StorageModule is file_system unless set.
+	StorageModule string
+	Debug         bool
 }
 
 // Caddy is a running server.
@@ -200,7 +202,7 @@ func (c *Caddy) caddyfile(cfg Config) string {
 	local_certs
 	default_bind 127.0.0.1
 	grace_period 5s
-	storage file_system %q
+	storage %s %q
 	log {
 		level %s
 		format json
@@ -214,7 +216,7 @@ func (c *Caddy) caddyfile(cfg Config) string {
 	}
 	%s
 }
-%s`, c.Admin.port, cmp.Or(cfg.Storage, filepath.Join(c.dir, "storage")), level, filepath.Join(c.dir, "log"), cfg.Servers, cfg.Global, cfg.Sites), "$PORT", c.Port)
+%s`, c.Admin.port, cmp.Or(cfg.StorageModule, "file_system"), cmp.Or(cfg.Storage, filepath.Join(c.dir, "storage")), level, filepath.Join(c.dir, "log"), cfg.Servers, cfg.Global, cfg.Sites), "$PORT", c.Port)
 }
 
 // Adapt turns a Caddyfile into JSON.
