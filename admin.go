@@ -67,11 +67,7 @@ func handleSites(w http.ResponseWriter, r *http.Request) error {
 	if !slices.Contains([]site.State{"", site.Serving, site.Alias, site.Off, site.Unavailable, site.Unread}, state) {
 		return badRequest("state %q is unknown; use serving, alias, off, unavailable or unread", state)
 	}
-	page, err := activeConfig().List(r.Context(), query.Get("after"), limit, state)
-	if err != nil {
-		return err
-	}
-	return reply(w, http.StatusOK, page)
+	return reply(w, http.StatusOK, activeConfig().List(r.Context(), query.Get("after"), limit, state))
 }
 
 func handleSite(w http.ResponseWriter, r *http.Request) error {

@@ -3,7 +3,6 @@ package caddyard
 import (
 	"net/http"
 	"net/url"
-	"strings"
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
@@ -15,6 +14,7 @@ import (
 	"github.com/caddyard/caddy-ard/internal/inject"
 	"github.com/caddyard/caddy-ard/internal/page"
 	"github.com/caddyard/caddy-ard/internal/robots"
+	"github.com/caddyard/caddy-ard/internal/routes"
 	"github.com/caddyard/caddy-ard/internal/serve"
 	"github.com/caddyard/caddy-ard/internal/site"
 	"github.com/caddyard/caddy-ard/manifest"
@@ -23,7 +23,7 @@ import (
 // ServeHTTP sends each request its way: manifest, redirect, robots.txt or page.
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) error {
 	ctx := r.Context()
-	origin, ok := site.NewOrigin(isHTTPS(r), r.Host)
+	origin, ok := site.NewOrigin(routes.IsHTTPS(r), r.Host)
 	if !ok || discover.IsAnonymous(r) {
 		return next.ServeHTTP(w, r)
 	}
@@ -85,15 +85,6 @@ func matches(patterns caddyhttp.MatchPath, r *http.Request, asked *url.URL) bool
 		r.URL = asked
 	}
 	return patterns.Match(r)
-}
-
-func isHTTPS(r *http.Request) bool {
-	// The first value is the scheme that the client used.
-	scheme, _, _ := strings.Cut(field.First(r.Header["X-Forwarded-Proto"]), ",")
-	if scheme != "" && caddyhttp.GetVar(r.Context(), caddyhttp.TrustedProxyVarKey) == true {
-		return strings.EqualFold(strings.TrimSpace(scheme), "https")
-	}
-	return r.TLS != nil
 }
 
 func isIdentified(r *http.Request) bool {

@@ -52,8 +52,13 @@ func (h *Handler) environment(ctx caddy.Context, cfg site.Config) (env site.Envi
 	server, ok := ctx.Value(caddyhttp.ServerCtxKey).(*caddyhttp.Server)
 	if !ok {
 		server = new(caddyhttp.Server)
-	} else if _, err := ctx.App(appID); err != nil {
-		return env, err
+	} else {
+		loaded, err := ctx.App(appID)
+		if err != nil {
+			return env, err
+		}
+		// caddy validate starts no app, so the first Cleanup gives the warnings.
+		h.release = append(h.release, loaded.(*app).warn)
 	}
 	routed := share(h, server, func() *routes.Server { return routes.New(server) })
 	env = site.Environment{Log: h.logger, Listeners: fmt.Sprint(server.Listen), Names: routed.Names, Prefixes: routed.Prefixes}

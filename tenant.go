@@ -30,9 +30,8 @@ func (h *Handler) loadTenant(ctx caddy.Context, persist bool) (*site.Tenant, err
 		return nil, fmt.Errorf("module %s is not a tenant.Source", caddy.GetModuleID(module))
 	}
 	if _, ok := loaded.(*tenant.Storage); ok {
-		if config += store.Identity(ctx.Storage()); persist {
-			store.NewTenants(ctx.Storage()).RememberMarkerIn(dataFolder("markers"))
-		}
+		config += store.Identity(ctx.Storage())
+		store.NewTenants(ctx.Storage()).RememberMarkerIn(dataFolder("markers"), persist)
 	}
 	_, local := loaded.(*tenant.File)
 	t := &site.Tenant{Source: tenantSource{loaded}, Name: caddy.GetModuleName(module), Config: config, Local: local}

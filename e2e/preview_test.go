@@ -109,6 +109,8 @@ func TestPreviewExitCodes(t *testing.T) {
 		code            int
 		says            string
 	}{
+		{":80 {\n" + hosting("file "+filepath.Dir(testbed.WriteFile(t, t.TempDir(), "Shop.Example.json", document("a")))+"/{host}.json") + "}", "--strict", 1, "name it after shop.example"},
+		{"{\nskip_install_trust\npki {\nca local\n}\n}\nshop.example {\n" + ard() + "reverse_proxy https://127.0.0.1:1 {\ntransport http {\ntls_trust_pool pki_root local\n}\n}\n}", "", 0, "serves 1 entry"},
 		{noQueries, "", 0, "1 warning"},
 		{noQueries, "--strict", 1, "no-queries"},
 		{noQueries, "other.example", 2, "no ard directive applies to other.example"},
@@ -154,17 +156,23 @@ func TestMisplacedDirectives(t *testing.T) {
 		"merged":  "import open {\n" + extra + "}",
 		"nested":  "handle_path /api/* {\nard discover\nrespond ok\n}",
 		"late":    "handle /.well-known/* {\nrespond ok\n}\nhandle {\nimport common\n}",
+		"moved":   "redir https://other.example{uri}\nhandle {\nimport common\n}",
+		"not":     "@app not path /.well-known/*\nhandle @app {\nimport common\n}",
+		"lan":     "@lan remote_ip private_ranges\nhandle @lan {\nimport common\n}",
+		"*.wild":  "route {\nfile_server\nimport common\n}",
 		"guarded": basicAuth + "handle /docs/* {\nimport common\n}\nhandle {\nimport common\n}",
 	} {
 		sites += "http://" + host + ".example:$PORT {\n" + body + "\n}\n"
 	}
-	const want = `[["guarded.example",[]],["late.example",["unreachable-manifest"]],["merged.example",[]],["nested.example",["unreachable-manifest"]],["twice.example",["shadowed"]]]`
+	const want = `[["guarded.example",[]],["lan.example",[]],["late.example",["unreachable-manifest"]],["merged.example",[]],` +
+		`["moved.example",["unreachable-manifest"]],["nested.example",["unreachable-manifest"]],["not.example",["unreachable-manifest"]],` +
+		`["twice.example",["shadowed"]],["*.wild.example",["unreachable-manifest"]]]`
 	cfg := testbed.Config{Sites: sites}
 	c := testbed.Spawn(t, cfg)
-	equal(t, "lines at load", []int{len(c.Logs("shadowed", "twice.example")), len(c.Logs("unreachable-manifest", "nested.example")), len(c.Logs("manifest warning"))}, []int{1, 1, 3})
+	equal(t, "lines at load", []int{len(c.Logs("shadowed", "twice.example")), len(c.Logs("unreachable-manifest", "nested.example")), len(c.Logs("manifest warning"))}, []int{1, 1, 6})
 	equal(t, "with {block}", c.Manifest("merged.example").Names(), "search extra")
 	equal(t, "the admin API", c.Admin.Get("/ard/sites/twice.example").JSON("findings.#.code"), `["shadowed"]`)
-	equal(t, "the list", c.Admin.Get("/ard/sites").JSON("sites.#.warnings"), "[0,1,0,1,1]")
+	equal(t, "the list", c.Admin.Get("/ard/sites").JSON("sites.#.warnings"), "[0,0,1,0,1,1,1,1]")
 	_, out, _ := caddyARD(t, "", "preview", "--json", "--config", c.WriteCaddyfile(cfg))
 	equal(t, "preview, beside the live server", testbed.Response{Body: out}.JSON("#.[host,findings.#.code]|@ugly"), want)
 

@@ -62,7 +62,7 @@ func TestTheListOfSites(t *testing.T) {
 		`["app.example","unread",0,0,0],["named.example","serving",1,0,0]]`)
 	equal(t, "reads", len(app.seen(""))+len(plane.seen("")), 0)
 
-	for _, host := range strings.Fields("a.file a.stored gone.stored a.http made-up.http app") {
+	for host := range strings.FieldsSeq("a.file a.stored gone.stored a.http made-up.http app") {
 		c.Manifest(host + ".example")
 	}
 	equal(t, "serving", list("?state=serving"), `[["a.file.example","serving",2,1,1],["a.http.example","serving",1,0,0,true],["app.example","serving",4,0,2],["named.example","serving",1,0,0]]`)
@@ -74,7 +74,7 @@ func TestTheListOfSites(t *testing.T) {
 		pages, after = append(pages, page.JSON("sites.#.host")), page.JSON("next")
 	}
 	equal(t, "pages", pages, []string{`["a.db.example","a.file.example"]`, `["a.http.example","a.stored.example"]`, `["app.example","named.example"]`})
-	for _, query := range strings.Fields("limit=0 limit=x state=up page=2 limit=1&limit=2") {
+	for query := range strings.FieldsSeq("limit=0 limit=x state=up page=2 limit=1&limit=2") {
 		expect(t, c.Admin.Get("/ard/sites?"+query), 400)
 	}
 }
@@ -92,7 +92,7 @@ func TestADryRunAndCheckAgreeWithAPut(t *testing.T) {
 			fmt.Sprint(map[int]int{422: 1}[put.Status], put.JSON("findings.#.[code,line,message]|@ugly")))
 		c.Admin.Do("DELETE", path, "")
 	}
-	for _, query := range strings.Fields("dryrun=true dry_run dry_run=maybe") {
+	for query := range strings.FieldsSeq("dryrun=true dry_run dry_run=maybe") {
 		expect(t, c.Admin.Do("PUT", path+"?"+query, document("a")), 400)
 	}
 	expect(t, c.Admin.Do("DELETE", path+"?dry_run=true", ""), 400)

@@ -30,6 +30,9 @@ func (m *Manifest) Encode(hostName string) []byte {
 	return append(out, "]}\n"...)
 }
 
+// Encode writes a checked entry as one JSON object.
+func (e Entry) Encode() []byte { return e.appendTo(nil) }
+
 // LinkedData writes a checked entry as a JSON-LD document of its own, with
 // ARD's context ahead of any that the entry has.
 func (e Entry) LinkedData() []byte {

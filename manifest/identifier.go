@@ -37,6 +37,9 @@ func isShortName(id string) bool {
 	return !otherScheme && shortNamePattern.MatchString(id)
 }
 
+// Publisher returns the domain that the entry's identifier names, in lower case, or nothing.
+func (e Entry) Publisher() string { return publisherOf(e.Identifier) }
+
 // publisherOf returns the domain that an identifier claims, valid or not.
 func publisherOf(id string) string {
 	id = strings.ToLower(strings.TrimSpace(id))

@@ -112,8 +112,8 @@ func (c *checker) typedMembers(extra []Member) []Member {
 					whole = false
 				}
 			}
-			if !whole {
-				m.Value = append(trust, '}')
+			if trust = append(trust, '}'); !whole {
+				m.Value = trust
 			}
 		} else if !fits(m.Name, m.Name, s, value) {
 			continue

@@ -84,7 +84,7 @@ func (f *File) Hosts(context.Context) ([]string, error) {
 			continue
 		}
 		host := name[len(prefix) : len(prefix)+length]
-		if normal, _ := hostname.Normalize(host); normal != host || name[len(prefix)+length:] != expand.For(suffix, host) {
+		if _, ok := hostname.Normalize(host); !ok || name[len(prefix)+length:] != expand.For(suffix, host) {
 			continue
 		}
 		if nested {

@@ -25,7 +25,8 @@ type Source interface {
 // those hosts in the admin API's list of sites, in caddy ard preview, and in a
 // registry's local source.
 type Lister interface {
-	// Hosts returns the hosts that have a document, in any order.
+	// Hosts returns the hosts that have a document, in any order. A name that Load
+	// would be given in another spelling is reported as a slip.
 	Hosts(ctx context.Context) ([]string, error)
 }
 

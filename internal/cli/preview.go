@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -76,20 +77,34 @@ func (f *previewFlags) preview(cmd *cobra.Command, given []string) ([]site.Repor
 	if err != nil {
 		return nil, err
 	}
-	config, hosts := published.Of(loaded), given
-	if len(given) == 0 {
-		listed, err := config.Hosts(cmd.Context(), false)
-		if err != nil {
-			return nil, err
-		}
-		for _, host := range listed {
-			hosts = append(hosts, host.Name)
-		}
+	config := published.Of(loaded)
+	if len(given) > 0 {
+		return reportAll(cmd, config, given, true)
 	}
 
-	reports, err := reportAll(cmd, config, hosts, len(given) > 0)
-	if reports = slices.DeleteFunc(reports, func(r site.Report) bool { return r.Host == "" }); err == nil && len(reports) == 0 {
-		err = errors.New("the configuration names no host that has an ard directive; for a wildcard or catch-all block, name one, as in: caddy ard preview example.com")
+	listed, err := config.Hosts(cmd.Context(), false)
+	if err != nil {
+		return nil, err
+	}
+	var hosts []string
+	for _, host := range listed {
+		hosts = append(hosts, host.Name)
+	}
+	reports, err := reportAll(cmd, config, hosts, false)
+	for i, host := range listed {
+		if host.Misspelt != "" && reports[i].State == site.Off {
+			reports[i].Findings = append(reports[i].Findings, host.Misnamed())
+		}
+	}
+	reports = slices.DeleteFunc(reports, func(r site.Report) bool { return r.Host == "" })
+	// A wildcard or catch-all block has no host to report these under.
+	for _, m := range config.Misplaced() {
+		if strings.Contains(m.Site, "*") {
+			reports = append(reports, site.Report{Host: m.Site, State: site.Unread, Sources: []site.SourceReport{}, Findings: manifest.Findings{m.Finding}})
+		}
+	}
+	if err == nil && len(reports) == 0 {
+		err = errors.New("neither the configuration nor a tenant folder names a host that has an ard directive; for a wildcard or catch-all block, name one, as in: caddy ard preview example.com")
 	}
 	return reports, err
 }

@@ -29,7 +29,7 @@ func printSites(w io.Writer, reports []site.Report, s style) error {
 		printProblems(out, reports, s)
 	}
 	var byState []string
-	for _, state := range []site.State{site.Serving, site.Alias, site.Off, site.Unavailable} {
+	for _, state := range []site.State{site.Serving, site.Alias, site.Off, site.Unavailable, site.Unread} {
 		if states[state] > 0 {
 			byState = append(byState, fmt.Sprint(states[state], " ", state))
 		}
@@ -43,6 +43,8 @@ func printSite(out io.Writer, report site.Report, s style) {
 	switch report.State {
 	case site.Serving:
 		says = "serves " + count(len(report.EntrySources), "entry", "entries") + " at " + report.Origin + manifest.Path
+	case site.Unread:
+		says = "stands for many hosts; name one to see its entries"
 	case site.Alias:
 		says = "is an alias of " + report.AliasOf
 	case site.Unavailable:

@@ -3,6 +3,7 @@
 package offline
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 
@@ -37,11 +38,14 @@ func Provision(config []byte) (caddy.Context, error) {
 		return caddy.Context{}, fmt.Errorf("the configuration is not a JSON object: %w", err)
 	}
 	root["admin"] = []byte(`{"disabled": true}`)
-	root["logging"] = []byte(`{"logs": {"default": {"writer": {"output": "discard"}}}}`)
+	root["logging"] = []byte(`{"logs": {"default": {"level": "fatal"}}}`)
 	root["storage"] = readOnly(root["storage"])
 	root.edit("apps", func(apps object) {
-		for _, name := range []string{"tls", "pki", "events"} {
-			delete(apps, name)
+		delete(apps, "tls")
+		delete(apps, "events")
+		// A proxy that trusts Caddy's own CA needs its root, which is only read.
+		if !bytes.Contains(apps["http"], []byte(`"pki_root"`)) && !bytes.Contains(apps["http"], []byte(`"pki_intermediate"`)) {
+			delete(apps, "pki")
 		}
 		apps.edit("http", func(app object) {
 			delete(app, "metrics")

@@ -47,6 +47,9 @@ func (s *readOnlyStorage) Provision(ctx caddy.Context) error {
 
 func (s *readOnlyStorage) CertMagicStorage() (certmagic.Storage, error) { return s, nil }
 
+// Unwrap lets the storage be told from others.
+func (s *readOnlyStorage) Unwrap() certmagic.Storage { return s.Storage }
+
 func (*readOnlyStorage) Store(context.Context, string, []byte) error { return nil }
 func (*readOnlyStorage) Delete(context.Context, string) error        { return nil }
 func (*readOnlyStorage) Lock(context.Context, string) error          { return nil }

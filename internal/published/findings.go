@@ -17,6 +17,7 @@ import (
 // The findings that take more than one block or host to see. docs/findings.md explains them.
 const (
 	codeUnreachable manifest.Code = "unreachable-manifest"
+	codeMisnamed    manifest.Code = "misnamed-tenant"
 	codeBrokenAlias manifest.Code = "broken-alias"
 )
 
@@ -34,34 +35,56 @@ func misplaced(name string, reached, unreachable []*site.Block) (findings manife
 		findings = append(findings, manifest.Finding{
 			Code: codeUnreachable, Severity: manifest.Warning,
 			Message: "a request for " + manifest.Path + " on " + name + " never reaches an ard directive there, so its entries are not served",
-			Fix:     "move ard out of its handle, handle_path, route or path matcher, to the top of the site block; discover looks under path prefixes by itself",
+			Fix:     "move ard to the top of the site block, out of any handle, route or matcher and so ahead of what answers first; discover looks under path prefixes by itself",
 		})
 	}
 	return findings
 }
 
-// LogMisplaced warns once of each site block whose ard directives cannot all take effect.
-func (c Config) LogMisplaced() {
+// Misplaced is a finding on a site block whose ard directives cannot all take effect.
+type Misplaced struct {
+	// Site is a host of the block, which may have a wildcard.
+	Site string
+	manifest.Finding
+	log *zap.Logger
+}
+
+// Misplaced looks at every site block, and returns each kind of finding once for each.
+func (c Config) Misplaced() (all []Misplaced) {
+	check := func(l routes.Listener, block caddyhttp.RouteList, patterns []string) {
+		found := map[manifest.Code]bool{}
+		for _, pattern := range patterns {
+			host, _, _ := strings.Cut(strings.ReplaceAll(pattern, "*", "any"), ":")
+			m := match(context.Background(), l, block, host)
+			for _, f := range misplaced(pattern, m.Blocks, m.unreachable) {
+				if !found[f.Code] {
+					found[f.Code], all = true, append(all, Misplaced{pattern, f, slices.Concat(m.Blocks, m.unreachable)[0].Log()})
+				}
+			}
+		}
+	}
 	for _, l := range c.servers() {
 		named, catchAll := routes.SiteBlocks(l.Server)
 		for _, block := range named {
-			logMisplaced(l, block, routes.HostPatterns(block))
+			check(l, block, routes.HostPatterns(block))
 		}
-		logMisplaced(l, catchAll, append(routes.HostPatterns(catchAll), fmt.Sprintf("*:%d", l.Addr.Port)))
+		check(l, catchAll, append(routes.HostPatterns(catchAll), fmt.Sprintf("*:%d", l.Addr.Port)))
+	}
+	return all
+}
+
+// LogMisplaced puts the result of Misplaced in the log.
+func (c Config) LogMisplaced() {
+	for _, m := range c.Misplaced() {
+		m.log.Warn("manifest warning", zap.String("site", m.Site), zap.String("code", string(m.Code)), zap.Stringer("finding", m.Finding))
 	}
 }
 
-func logMisplaced(l routes.Listener, block caddyhttp.RouteList, patterns []string) {
-	logged := map[manifest.Code]bool{}
-	for _, pattern := range patterns {
-		host, _, _ := strings.Cut(strings.ReplaceAll(pattern, "*", "any"), ":")
-		m := match(context.Background(), l, block, host)
-		for _, f := range misplaced(pattern, m.Blocks, m.unreachable) {
-			if !logged[f.Code] {
-				logged[f.Code] = true
-				slices.Concat(m.Blocks, m.unreachable)[0].Log().Warn("manifest warning", zap.String("site", pattern), zap.String("code", string(f.Code)), zap.Stringer("finding", f))
-			}
-		}
+// Misnamed returns the finding on a host that is Misspelt.
+func (h Host) Misnamed() manifest.Finding {
+	return manifest.Finding{
+		Code: codeMisnamed, Severity: manifest.Warning, Place: manifest.Place{File: "tenant"},
+		Message: fmt.Sprintf("the document is named after %q, so it is never read", h.Misspelt), Fix: "name it after " + h.Name + ", in lower case and punycode",
 	}
 }
 

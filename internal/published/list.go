@@ -3,6 +3,7 @@ package published
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -17,23 +18,29 @@ type Host struct {
 	Name string
 	// CatchAll means that only a request has named it.
 	CatchAll bool
+	// Misspelt is the name in the tenant source, if that is not the normalised one.
+	Misspelt string
 	// block is the one whose tenant source or cache has it, if that is the only one.
 	block *site.Block
 }
 
 // Hosts returns, in order, the hosts that the configuration or a tenant source
-// names. With requested, it adds those that a block has served.
+// names. With requested, it adds those that a block has served. With an error, it
+// still returns those of the other sources.
 func (c Config) Hosts(ctx context.Context, requested bool) ([]Host, error) {
 	var hosts []Host
-	add := func(name string, catchAll bool, block *site.Block) {
-		if name, ok := hostname.Normalize(name); ok {
-			hosts = append(hosts, Host{name, catchAll, block})
+	var errs []error
+	add := func(written string, block *site.Block) {
+		if name, ok := hostname.Normalize(written); ok {
+			if hosts = append(hosts, Host{Name: name, block: block}); block != nil && name != written {
+				hosts[len(hosts)-1].Misspelt = written
+			}
 		}
 	}
 	var all []*site.Block
 	for _, l := range c.servers() {
 		for _, pattern := range routes.HostPatterns(l.Server.Routes) {
-			add(pattern, false, nil)
+			add(pattern, nil)
 		}
 		all = append(all, blocksOf(slices.Collect(routes.AllHandlers(l.Server)))...)
 	}
@@ -47,22 +54,22 @@ func (c Config) Hosts(ctx context.Context, requested bool) ([]Host, error) {
 			if _, known := listed[source]; !known {
 				names, err := list(ctx)
 				if err != nil {
-					return nil, fmt.Errorf("listing tenants: %w", err)
+					errs = append(errs, fmt.Errorf("listing tenants: %w", err))
 				}
 				listed[source] = names
 			}
 			for _, name := range listed[source] {
-				add(name, false, block)
+				add(name, block)
 			}
 		}
 		if requested {
 			for name := range block.RequestedHosts() {
-				hosts = append(hosts, Host{name, true, block})
+				hosts = append(hosts, Host{Name: name, CatchAll: true, block: block})
 			}
 		}
 	}
 	slices.SortFunc(hosts, func(a, b Host) int { return strings.Compare(a.Name, b.Name) })
-	return merged(hosts), nil
+	return merged(hosts), errors.Join(errs...)
 }
 
 // merged makes one of the neighbours that have the same name.
@@ -74,6 +81,7 @@ func merged(sorted []Host) []Host {
 			continue
 		}
 		last := &hosts[len(hosts)-1]
+		last.Misspelt = cmp.Or(last.Misspelt, h.Misspelt)
 		if last.CatchAll = last.CatchAll && h.CatchAll; last.block != h.block {
 			last.block = nil
 		}
@@ -86,13 +94,18 @@ type Page struct {
 	Sites []site.Summary `json:"sites"`
 	// Next is the value of after for the next page. It is empty on the last one.
 	Next string `json:"next"`
+	// Error says why the hosts of a tenant source are missing.
+	Error string `json:"error,omitempty"`
 }
 
 // List returns up to limit sites after a host, in one state unless that is empty.
 // It starts no read of a document.
-func (c Config) List(ctx context.Context, after string, limit int, state site.State) (Page, error) {
+func (c Config) List(ctx context.Context, after string, limit int, state site.State) Page {
 	hosts, err := c.Hosts(ctx, true)
 	page := Page{Sites: []site.Summary{}}
+	if err != nil {
+		page.Error = err.Error()
+	}
 	for _, host := range hosts {
 		if host.Name <= after {
 			continue
@@ -118,7 +131,7 @@ func (c Config) List(ctx context.Context, after string, limit int, state site.St
 		}))
 		page.Sites = append(page.Sites, summary)
 	}
-	return page, err
+	return page
 }
 
 func (c Config) summarize(ctx context.Context, host string) (site.Summary, bool) {

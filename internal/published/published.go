@@ -56,16 +56,20 @@ type Match struct {
 	Request *http.Request
 	// Blocks holds the ard blocks that it passes, in order.
 	Blocks []*site.Block
-	// unreachable holds the blocks that only other paths of the host pass.
+	// unreachable holds the blocks that only other requests to the host pass.
 	unreachable []*site.Block
 }
 
 func match(ctx context.Context, l routes.Listener, within caddyhttp.RouteList, host string) Match {
 	m := Match{Listener: l, Request: l.Request(ctx, host, manifest.Path)}
-	m.Blocks = blocksOf(l.Handlers(within, m.Request, false))
+	// A guard may keep the manifest for some clients, and that is no slip.
+	guarded := blocksOf(l.Handlers(within, m.Request, routes.AnyClient))
+	if m.Blocks = blocksOf(l.Handlers(within, m.Request, routes.Exactly)); len(m.Blocks) == 0 {
+		m.Blocks = guarded[:min(len(guarded), 1)]
+	}
 	// A copy of a block that is reached, in another handle, costs no entry.
-	m.unreachable = slices.DeleteFunc(blocksOf(l.Handlers(within, m.Request, true)), func(b *site.Block) bool {
-		return slices.ContainsFunc(m.Blocks, func(reached *site.Block) bool { return reached.Cache() == b.Cache() })
+	m.unreachable = slices.DeleteFunc(blocksOf(l.Handlers(within, m.Request, routes.AnyRequest)), func(b *site.Block) bool {
+		return slices.ContainsFunc(guarded, func(reached *site.Block) bool { return reached.Cache() == b.Cache() })
 	})
 	return m
 }
@@ -104,19 +108,23 @@ func (m Match) origin(block *site.Block, host string) (origin site.Origin, inUse
 // answering asks each block in turn, as requests do, until one does not leave the
 // host alone. It returns that answer, or else the first, with the findings on the routes.
 func answering[T any](matches []Match, host string, ask func(*site.Block, Match, site.Origin) (T, site.State)) (first T, onRoutes manifest.Findings, asked bool) {
+	var unreachable []*site.Block
+	for _, m := range matches {
+		unreachable = append(unreachable, m.unreachable...)
+	}
 	for _, m := range matches {
 		for i, block := range m.Blocks {
 			origin, _ := m.origin(block, host)
 			answer, state := ask(block, m, origin)
 			if state != site.Off {
-				return answer, misplaced(host, m.Blocks[i:], m.unreachable), true
+				return answer, misplaced(host, m.Blocks[i:], unreachable), true
 			}
 			if !asked {
 				first, asked = answer, true
 			}
 		}
 	}
-	return first, misplaced(host, nil, matches[0].unreachable), asked
+	return first, misplaced(host, nil, unreachable), asked
 }
 
 // Report says what a host serves, reading its sources as a manifest request would.

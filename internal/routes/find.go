@@ -8,9 +8,11 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strings"
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp/fileserver"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp/reverseproxy"
 
 	"github.com/caddyard/caddy-ard/internal/discover"
@@ -51,11 +53,23 @@ func (l Listener) Request(ctx context.Context, host, path string) *http.Request 
 	return caddyhttp.PrepareRequest(client.Request(ctx, &url.URL{Path: path}), caddy.NewReplacer(), nil, l.Server)
 }
 
-// Handlers returns the handlers among some of the listener's routes that r would
-// reach, in order. It runs none of them. With anyPath, it returns those that r
-// would reach on some path or other.
-func (l Listener) Handlers(routes caddyhttp.RouteList, r *http.Request, anyPath bool) []caddyhttp.MiddlewareHandler {
-	w := walker{server: l.Server, request: r, anyPath: anyPath, groups: map[string]bool{}}
+// Leeway says which requests a walk through the routes stands for.
+type Leeway int
+
+// The leeways, from the narrowest.
+const (
+	// Exactly is for the given request alone.
+	Exactly Leeway = iota
+	// AnyClient is for that method and path, from whichever client.
+	AnyClient
+	// AnyRequest is for every request to that host.
+	AnyRequest
+)
+
+// Handlers returns the handlers among some of the listener's routes that requests
+// like r can reach, in order. It runs none of them.
+func (l Listener) Handlers(routes caddyhttp.RouteList, r *http.Request, leeway Leeway) []caddyhttp.MiddlewareHandler {
+	w := walker{server: l.Server, request: r, leeway: leeway, groups: map[string]bool{}}
 	w.routes(routes, 0, false)
 	return w.reached
 }
@@ -66,68 +80,89 @@ const maxDepth = 32
 type walker struct {
 	server  *caddyhttp.Server
 	request *http.Request
-	anyPath bool
+	leeway  Leeway
 	groups  map[string]bool
 	reached []caddyhttp.MiddlewareHandler
 	ended   bool
 }
 
-// routes takes whether the routes are only for some paths, and so end nothing.
-func (w *walker) routes(routes caddyhttp.RouteList, depth int, forSomePaths bool) {
+// routes takes whether the routes are for only some of the requests, and so end nothing.
+func (w *walker) routes(routes caddyhttp.RouteList, depth int, forSome bool) {
 	for _, route := range routes {
 		if w.ended || depth > maxDepth {
 			return
 		}
-		matched, byPath := w.match(route.MatcherSets)
+		matched, assumed := w.match(route.MatcherSets)
 		if !matched || w.groups[route.Group] {
 			continue
 		}
-		byPath = byPath || forSomePaths
-		w.groups[route.Group] = route.Group != "" && !byPath
+		assumed = assumed || forSome
+		w.groups[route.Group] = route.Group != "" && !assumed
 		for _, handler := range route.Handlers {
-			w.handler(handler, depth, byPath)
+			w.handler(handler, depth, assumed)
 		}
-		if route.Terminal && !byPath {
+		if route.Terminal && !assumed {
 			return
 		}
 	}
 }
 
-func (w *walker) handler(handler caddyhttp.MiddlewareHandler, depth int, forSomePaths bool) {
+func (w *walker) handler(handler caddyhttp.MiddlewareHandler, depth int, forSome bool) {
+	answers := false
 	switch h := handler.(type) {
 	case *caddyhttp.Subroute:
-		w.routes(h.Routes, depth+1, forSomePaths)
+		w.routes(h.Routes, depth+1, forSome)
 	case *caddyhttp.Invoke:
 		if named := w.server.NamedRoutes[h.Name]; named != nil {
-			w.routes(caddyhttp.RouteList{*named}, depth+1, forSomePaths)
+			w.routes(caddyhttp.RouteList{*named}, depth+1, forSome)
 		}
 	case *reverseproxy.Handler:
-		// Only handle_response, as in forward_auth, leads on from a proxy.
-		w.ended = w.ended || !w.anyPath && len(h.HandleResponse) == 0
+		answers = len(h.HandleResponse) == 0 // which leads on, as in forward_auth
+	case *fileserver.FileServer:
+		answers = !h.PassThru
+	case *caddyhttp.StaticResponse:
+		answers = h.StatusCode != "103"
+	case *caddyhttp.StaticError:
+		answers = true
 	default:
 		if !w.ended {
 			w.reached = append(w.reached, handler)
 		}
 	}
+	w.ended = w.ended || answers && !forSome && w.leeway != AnyRequest
 }
 
-func (w *walker) match(sets caddyhttp.MatcherSets) (matched, byPath bool) {
-	if w.anyPath {
+// match reports whether a route matches, and whether that is only assumed of some matcher.
+func (w *walker) match(sets caddyhttp.MatcherSets) (matched, assumed bool) {
+	if w.leeway != Exactly {
 		sets = slices.Clone(sets)
 		for i, set := range sets {
-			sets[i] = slices.DeleteFunc(slices.Clone(set), isPathMatcher)
-			byPath = byPath || len(sets[i]) < len(set)
+			sets[i] = slices.DeleteFunc(slices.Clone(set), func(matcher any) bool { return w.leeway >= leewayOf(matcher) })
+			assumed = assumed || len(sets[i]) < len(set)
 		}
 	}
 	matched, _ = sets.AnyMatchWithError(w.request)
-	return matched, byPath
+	return matched, assumed
 }
 
-// isPathMatcher takes an item of a caddyhttp.MatcherSet, which has no narrower type.
-func isPathMatcher(matcher any) bool {
-	switch matcher.(type) {
-	case *caddyhttp.MatchPath, *caddyhttp.MatchPathRE:
-		return true
+// leewayOf returns the narrowest leeway under which a matcher can go either way.
+// The items of a caddyhttp.MatcherSet have no narrower type.
+func leewayOf(matcher any) Leeway {
+	switch m := matcher.(type) {
+	case *caddyhttp.MatchHost:
+		return AnyRequest + 1
+	case *caddyhttp.MatchPath, *caddyhttp.MatchPathRE, *caddyhttp.MatchMethod:
+		return AnyRequest
+	case *caddyhttp.MatchExpression:
+		if strings.Contains(m.Expr, "path") {
+			return AnyRequest
+		}
+	case *caddyhttp.MatchNot:
+		narrowest := AnyRequest + 1
+		for _, negated := range slices.Concat(m.MatcherSets...) {
+			narrowest = min(narrowest, leewayOf(negated))
+		}
+		return narrowest
 	}
-	return false
+	return AnyClient
 }

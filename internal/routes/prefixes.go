@@ -5,11 +5,13 @@ import (
 	"context"
 	"net/http"
 	"net/url"
+	"path"
 	"slices"
 	"strings"
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp/fileserver"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp/reverseproxy"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp/rewrite"
 
@@ -39,6 +41,11 @@ func bareRequest(host, path string) *http.Request {
 	return r.WithContext(context.WithValue(context.Background(), caddy.ReplacerCtxKey, caddy.NewReplacer()))
 }
 
+// HostMatcher returns a function that applies provisioned patterns to a bare host.
+func HostMatcher(patterns caddyhttp.MatchHost) func(host string) bool {
+	return func(host string) bool { return patterns.Match(bareRequest(host, "/")) }
+}
+
 // PathMatcher returns a function that applies provisioned patterns to a bare path.
 func PathMatcher(patterns caddyhttp.MatchPath) func(path string) bool {
 	return func(path string) bool { return len(patterns) > 0 && patterns.Match(bareRequest("", path)) }
@@ -63,7 +70,7 @@ func (f *prefixFinder) routes(routes caddyhttp.RouteList, outer []discover.Prefi
 			switch h := handler.(type) {
 			case *rewrite.Rewrite:
 				if prefix := strings.Trim(h.StripPathPrefix, "/*"); prefix != "" {
-					inner += "/" + prefix
+					inner = path.Join("/", inner, prefix)
 					f.stripped[inner] = true
 				}
 			case *caddyhttp.Subroute:
@@ -80,10 +87,8 @@ func (f *prefixFinder) routes(routes caddyhttp.RouteList, outer []discover.Prefi
 				if h.Body != "" {
 					f.add(within, false)
 				}
-			default:
-				if caddy.GetModuleName(h) == "file_server" {
-					f.add(within, false)
-				}
+			case *fileserver.FileServer:
+				f.add(within, false)
 			}
 		}
 		if len(route.MatcherSets) == 0 && route.Group == "" {

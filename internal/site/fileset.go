@@ -186,7 +186,7 @@ func matches(pattern string) []string {
 	paths, _ := filepath.Glob(pattern) // CheckPattern has passed it
 	hidden := func(path string) bool { return strings.HasPrefix(filepath.Base(path), ".") }
 	return slices.DeleteFunc(paths, func(path string) bool {
-		info, err := os.Stat(path)
+		info, err := os.Stat(path) //nolint:gosec // the operator names the pattern
 		return hidden(path) && !hidden(pattern) || err == nil && info.IsDir()
 	})
 }

@@ -156,7 +156,7 @@ func (l *logger) scan(host string, plan discover.Plan, before, after []discover.
 func describe(reports []discover.Report) []string {
 	var out []string
 	for _, report := range reports {
-		out = append(out, report.Probe.String()+": "+report.Describe())
+		out = append(out, report.String()+": "+report.Describe())
 	}
 	return out
 }

@@ -43,7 +43,7 @@ type read[T any] struct {
 // newRead makes a read the state's current one. s.mu must be held.
 func (r *Refresher[T]) newRead(ctx context.Context, s *State[T]) *read[T] {
 	rd := &read[T]{refresher: r, state: s, done: make(chan struct{})}
-	rd.ctx, rd.cancel = context.WithCancel(ctx)
+	rd.ctx, rd.cancel = context.WithCancel(ctx) //nolint:gosec // start calls it when the read ends
 	s.reading = rd
 	return rd
 }

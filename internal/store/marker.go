@@ -31,13 +31,17 @@ type marker struct {
 	// ensured is set once it has been stored, and missed if it has failed to load since.
 	ensured, missed atomic.Bool
 	// file, if set, exists once the marker has been seen, and outlasts a restart.
-	file atomic.Pointer[string]
+	file  atomic.Pointer[string]
+	write atomic.Bool
 }
 
 var markers sync.Map // by Identity
 
 // Identity tells a storage from any other, and may hold its secrets.
 func Identity(storage certmagic.Storage) string {
+	if wrapper, ok := storage.(interface{ Unwrap() certmagic.Storage }); ok {
+		storage = wrapper.Unwrap()
+	}
 	if named, ok := storage.(fmt.Stringer); ok {
 		return fmt.Sprintf("%T %s", storage, named)
 	}
@@ -45,8 +49,10 @@ func Identity(storage certmagic.Storage) string {
 	return fmt.Sprintf("%T %s", storage, config)
 }
 
-// RememberMarkerIn keeps a note in a local folder once the marker has been seen.
-func (t Tenants) RememberMarkerIn(folder string) {
+// RememberMarkerIn names the local folder that has a note once the marker has been
+// seen. Unless write is set, the note is only read.
+func (t Tenants) RememberMarkerIn(folder string, write bool) {
+	t.marker.write.Store(write)
 	t.marker.file.Store(new(filepath.Join(folder, fmt.Sprintf("%.16x", sha256.Sum256([]byte(Identity(t.storage)))))))
 }
 
@@ -59,7 +65,7 @@ func (m *marker) wasSeen() bool {
 }
 
 func (m *marker) see() {
-	if file := m.file.Load(); !m.seen.Swap(true) && file != nil {
+	if file := m.file.Load(); !m.seen.Swap(true) && file != nil && m.write.Load() {
 		// Without the note, only a restart during an outage goes wrong.
 		_ = os.MkdirAll(filepath.Dir(*file), 0o700)
 		_ = os.WriteFile(*file, []byte(markerContent), 0o600)

@@ -281,7 +281,7 @@ func Run(t testing.TB, cmd *exec.Cmd, ports ...string) {
 func Spawn(t testing.TB, cfg Config, env ...string) *Caddy {
 	t.Helper()
 	c := newCaddy(t, FreePort())
-	c.env = append(env, "XDG_DATA_HOME="+c.dir)
+	c.env = append([]string{"XDG_DATA_HOME=" + c.dir}, env...)
 	c.Restart(cfg)
 	return c
 }
