@@ -17,29 +17,9 @@ import (
 )
 
 func init() {
-	httpcaddyfile.RegisterDirective("ard", parseDirective)
+	httpcaddyfile.RegisterDirective("ard", directive.Handler(func() directive.Module { return new(Handler) }))
 	// Ahead of redirects, rewrites and authentication, all of which hide manifests.
 	httpcaddyfile.RegisterDirectiveOrder("ard", httpcaddyfile.Before, "redir")
-}
-
-// parseDirective differs from RegisterHandlerDirective in one thing: that would
-// take "ard /etc/ard.json" for a path matcher, and silently do nothing.
-func parseDirective(h httpcaddyfile.Helper) ([]httpcaddyfile.ConfigValue, error) {
-	h.Next()
-	var matchers caddy.ModuleMap
-	if h.NextArg() && !strings.HasPrefix(h.Val(), "/") {
-		h.Prev()
-		var err error
-		if matchers, err = h.ExtractMatcherSet(); err != nil {
-			return nil, directive.At(h.Token(), err)
-		}
-	}
-	h.Reset()
-	handler := new(Handler)
-	if err := handler.UnmarshalCaddyfile(h.Dispenser); err != nil {
-		return nil, err
-	}
-	return h.NewRoute(matchers, handler), nil
 }
 
 // UnmarshalCaddyfile sets up the handler from Caddyfile tokens. Syntax:
@@ -167,18 +147,6 @@ func (p *parser) list(member, usage string, atLeast int, set func([]string)) dir
 	}}
 }
 
-// off is an option that only switches something off.
-func (p *parser) off(name, byDefault string, into **bool) directive.Option {
-	return directive.Option{Parse: func() error {
-		var value string
-		if err := directive.Line(p.d, name+" off", &value); err != nil || value == "off" {
-			*into = new(false)
-			return err
-		}
-		return directive.Errorf(p.d, "%s %q is unknown; write %[1]s off, or remove the line to %[3]s", name, value, byDefault)
-	}}
-}
-
 func (p *parser) options(h *Handler) directive.Options {
 	return directive.Options{
 		"origin":    p.text("origin", "origin <scheme://host[:port]>", &h.Origin),
@@ -191,10 +159,10 @@ func (p *parser) options(h *Handler) directive.Options {
 		}),
 		"exclude":     {Repeats: true, Parse: p.list("exclude", "exclude <name or /path...>", 1, func(args []string) { h.Exclude = append(h.Exclude, args...) }).Parse},
 		"tenant":      {Parse: func() error { return p.tenant(h) }},
-		"refresh":     {Parse: func() error { return p.refresh(h) }},
+		"refresh":     {Parse: func() error { return directive.Duration(p.d, &h.Refresh) }},
 		"legacy":      p.text("legacy", "legacy redirect|serve|off", &h.Legacy),
-		"persist":     p.off("persist", "keep the copies on disk", &h.Persist),
-		"link_header": p.off("link_header", "keep the header", &h.LinkHeader),
+		"persist":     directive.Off(p.d, "persist", "keep the copies on disk", &h.Persist),
+		"link_header": directive.Off(p.d, "link_header", "keep the header", &h.LinkHeader),
 		"link_tag":    p.list("link_tag", "link_tag <paths...>, or link_tag off", 1, func(args []string) { h.LinkTag = pagesOf(args) }),
 		"json_ld":     p.list("json_ld", "json_ld [<paths...>]", 0, func(args []string) { h.JSONLD = pagesOf(args) }),
 		"agentmap": {Parse: func() error {
@@ -207,19 +175,6 @@ func (p *parser) options(h *Handler) directive.Options {
 func pagesOf(args []string) *Pages {
 	paths := slices.DeleteFunc(slices.Clone(args), func(arg string) bool { return arg == "off" })
 	return &Pages{Paths: paths, Off: len(paths) < len(args)}
-}
-
-func (p *parser) refresh(h *Handler) error {
-	var text string
-	if err := directive.Line(p.d, "refresh <duration>", &text); err != nil {
-		return err
-	}
-	refresh, err := caddy.ParseDuration(text)
-	if err != nil || refresh <= 0 {
-		return directive.Errorf(p.d, "refresh %q is not a positive duration; write one such as 30s or 5m", text)
-	}
-	h.Refresh = caddy.Duration(refresh)
-	return nil
 }
 
 func (p *parser) tenant(h *Handler) error {

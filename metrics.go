@@ -1,13 +1,12 @@
 package caddyard
 
 import (
-	"errors"
-	"fmt"
 	"net/http"
 	"strconv"
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/caddyard/caddy-ard/internal/admin"
 	"github.com/caddyard/caddy-ard/internal/inject"
 	"github.com/caddyard/caddy-ard/internal/source"
 )
@@ -29,13 +28,7 @@ func counter(name, help string) prometheus.CounterOpts {
 }
 
 func registerMetrics(registry *prometheus.Registry) error {
-	for _, collector := range []prometheus.Collector{manifestAnswers, sourceReads, cacheEvictions, pagesEdited, pagesSkipped} {
-		err := registry.Register(collector)
-		if _, byAnotherBlock := errors.AsType[prometheus.AlreadyRegisteredError](err); err != nil && !byAnotherBlock {
-			return fmt.Errorf("registering metrics: %w", err)
-		}
-	}
-	return nil
+	return admin.RegisterMetrics(registry, manifestAnswers, sourceReads, cacheEvictions, pagesEdited, pagesSkipped)
 }
 
 func countAnswer(status int) {

@@ -68,7 +68,7 @@ func TestCheckExitCodes(t *testing.T) {
 		{"check --fast " + clean, 2, "unknown flag"},
 		{"check --publisher localhost " + clean, 2, "--publisher"},
 		{"dns https://shop.example", 2, "not a domain name"},
-		{"lint", 2, "use preview, check or dns"},
+		{"lint", 2, "use preview, check, search, submit or dns"},
 		{"check --help", 0, "Examples:\n  caddy ard check example.com"},
 		{"dns --help", 0, "Examples:\n  caddy ard dns example.com"},
 	} {

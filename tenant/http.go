@@ -165,17 +165,7 @@ func (h *HTTP) UnmarshalCaddyfile(d *caddyfile.Dispenser) error {
 			return err
 		}
 	}
-	return directive.Block(d, "tenant http", directive.Options{
-		"header": {Repeats: true, Parse: func() error {
-			var name, value string
-			err := directive.Line(d, "header <name> <value>", &name, &value)
-			if h.Headers == nil {
-				h.Headers = http.Header{}
-			}
-			h.Headers.Add(name, value)
-			return err
-		}},
-	})
+	return directive.Block(d, "tenant http", directive.Options{"header": directive.Header(d, &h.Headers)})
 }
 
 var (

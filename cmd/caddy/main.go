@@ -5,7 +5,7 @@ import (
 	caddycmd "github.com/caddyserver/caddy/v2/cmd"
 	_ "github.com/caddyserver/caddy/v2/modules/standard"
 
-	_ "github.com/caddyard/caddy-ard"
+	_ "github.com/caddyard/caddy-ard/registry" // with the ard directive
 )
 
 func main() {

@@ -1,17 +1,12 @@
 package audit
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"net/http"
 	"net/url"
-	"slices"
-	"strings"
 
 	"github.com/tidwall/gjson"
-	"golang.org/x/net/html"
-	"golang.org/x/net/html/atom"
 
 	"github.com/caddyard/caddy-ard/internal/fetch"
 	"github.com/caddyard/caddy-ard/internal/field"
@@ -71,33 +66,11 @@ func (c *siteCheck) inPage() (tag *pointer, hasLinkedData bool) {
 	if !c.home.isPage() {
 		return nil, false
 	}
-	page, err := html.Parse(bytes.NewReader(c.home.body))
-	if err != nil {
-		return nil, false
+	page := fetch.ReadPage(c.home.body, c.home.url)
+	if page.HasLink {
+		tag = &pointer{page.Base, page.Link}
 	}
-	base := c.home.url
-	for n := range page.Descendants() {
-		attribute := func(name string) string {
-			if i := slices.IndexFunc(n.Attr, func(a html.Attribute) bool { return a.Key == name }); i >= 0 {
-				return strings.TrimSpace(n.Attr[i].Val)
-			}
-			return ""
-		}
-		switch {
-		case n.DataAtom == atom.Base && base == c.home.url && attribute("href") != "":
-			if u, err := base.Parse(attribute("href")); err == nil {
-				base = u
-			}
-		case n.DataAtom == atom.Link && tag == nil && field.HasRel(attribute("rel"), manifest.Rel):
-			tag = &pointer{ref: attribute("href")}
-		case n.DataAtom == atom.Script && attribute("type") == "application/ld+json" && n.FirstChild != nil:
-			hasLinkedData = hasLinkedData || strings.Contains(n.FirstChild.Data, `"urn:air:`)
-		}
-	}
-	if tag != nil {
-		tag.base = base
-	}
-	return tag, hasLinkedData
+	return tag, len(page.LinkedData) > 0
 }
 
 // follow fetches a signal's target. If that is no manifest, it says why.

@@ -59,7 +59,7 @@ func Site(ctx context.Context, target *url.URL, opts Options) (Report, error) {
 	c.legacy = c.manifestAt(ctx, at(manifest.LegacyPath))
 	c.client.settled.Store(true)
 	var fetches sync.WaitGroup
-	fetches.Go(func() { c.home = c.client.get(ctx, at("/"), "text/html, */*;q=0.8", 2<<20) })
+	fetches.Go(func() { c.home = c.client.get(ctx, at("/"), "text/html, */*;q=0.8", fetch.MaxPage) })
 	fetches.Go(func() { c.robots = c.client.get(ctx, at(robots.Path), "text/plain, */*;q=0.8", robots.MaxBytes) })
 	wellKnown := c.current
 	if c.direct {

@@ -23,7 +23,7 @@ const (
 func init() {
 	caddycmd.RegisterCommand(caddycmd.Command{
 		Name:  "ard",
-		Usage: "preview | check | dns",
+		Usage: "preview | check | search | submit | dns",
 		Short: "Checks whether AI agents can find a site",
 		Long: `
 Tools for publishers of Agentic Resource Discovery (ARD) manifests. All but
@@ -34,9 +34,9 @@ preview work on any site, whether Caddy serves it or not.`,
 				if len(args) == 0 {
 					return cmd.Help()
 				}
-				return cannot(cmd, fmt.Errorf("unknown command %q; use preview, check or dns", args[0]))
+				return cannot(cmd, fmt.Errorf("unknown command %q; use preview, check, search, submit or dns", args[0]))
 			}
-			cmd.AddCommand(previewCommand(), checkCommand(), dnsCommand())
+			cmd.AddCommand(previewCommand(), checkCommand(), searchCommand(), submitCommand(), dnsCommand())
 			cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 				return cannot(cmd, fmt.Errorf("%w; see %s --help", err, cmd.CommandPath()))
 			})

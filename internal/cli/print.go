@@ -107,7 +107,7 @@ func (s style) paint(rendition, text string) string {
 
 // finding returns the lines for a finding, whose message follows place.
 func (s style) finding(f manifest.Finding, place string) string {
-	return fmt.Sprintf("  %s %s %s\n          fix: %s\n", s.paint(colours[f.Severity], fmt.Sprintf("%-7s", f.Severity)),
+	return fmt.Sprintf("  %s %s %s\n          fix: %s\n", s.paint(colours[f.Severity], printable(fmt.Sprintf("%-7s", f.Severity))),
 		printable(place+f.Message), s.paint(faint, "["+printable(string(f.Code))+"]"), printableLines(f.Fix, "               "))
 }
 

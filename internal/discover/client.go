@@ -49,7 +49,10 @@ type AnonymousClient struct {
 	IsPublic func(*url.URL) bool
 	// Public, if set, is the origin that a proxy tells the app in place of the listener's.
 	Public *url.URL
-	// Excludes reports whether a path must not be asked for.
+	// SeesManifest makes the ard handler answer as it does to any visitor. A search
+	// of the app needs it to stand aside.
+	SeesManifest bool
+	// Excludes, if set, reports whether a path must not be asked for.
 	Excludes func(path string) bool
 	// Abandoned counts the handlers that still run after their request has ended.
 	Abandoned *atomic.Int32
@@ -59,8 +62,8 @@ type AnonymousClient struct {
 
 type anonymousKey struct{}
 
-// IsAnonymous reports whether a request comes from an AnonymousClient.
-func IsAnonymous(r *http.Request) bool { return r.Context().Value(anonymousKey{}) != nil }
+// IsSearch reports whether a request comes from an AnonymousClient that searches the app.
+func IsSearch(r *http.Request) bool { return r.Context().Value(anonymousKey{}) != nil }
 
 // PublicOrigin returns the Public of the AnonymousClient that a request comes from, or nil.
 func PublicOrigin(r *http.Request) *url.URL {
@@ -71,7 +74,9 @@ func PublicOrigin(r *http.Request) *url.URL {
 // Request returns the GET for target, as the server receives it. ctx must not
 // stem from a client's request.
 func (c AnonymousClient) Request(ctx context.Context, target *url.URL) *http.Request {
-	ctx = context.WithValue(ctx, anonymousKey{}, c.Public)
+	if !c.SeesManifest {
+		ctx = context.WithValue(ctx, anonymousKey{}, c.Public)
+	}
 	r := &http.Request{
 		Method: http.MethodGet, URL: &url.URL{Path: target.Path, RawPath: target.RawPath, RawQuery: target.RawQuery},
 		RequestURI: target.RequestURI(), Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1,
@@ -137,7 +142,7 @@ func (c AnonymousClient) origin() string {
 // the request's deadline whatever they do.
 func (c AnonymousClient) RoundTrip(req *http.Request) (*http.Response, error) {
 	switch {
-	case c.Excludes(req.URL.Path):
+	case c.Excludes != nil && c.Excludes(req.URL.Path):
 		return nil, errExcluded
 	case c.Abandoned.Load() >= maxAbandoned:
 		return nil, errAbandoned

@@ -3,6 +3,7 @@ package robots
 
 import (
 	"bytes"
+	"fmt"
 	"regexp"
 	"slices"
 )
@@ -46,4 +47,17 @@ func WithAgentmap(file []byte, target string) []byte {
 		file = append(file, newline...)
 	}
 	return append(file, "Agentmap: "+target+newline...)
+}
+
+var ruleLine = regexp.MustCompile(lineStart + `(user-agent|allow|disallow)[ \t]*:[ \t]*([^\s#]*)`)
+
+// Rules returns a file's groups of rules, without its other lines and without
+// rules that stand in no group.
+func Rules(file []byte) (rules []byte) {
+	for _, m := range ruleLine.FindAllSubmatch(file, -1) {
+		if rules != nil || bytes.EqualFold(m[1], []byte("user-agent")) {
+			rules = fmt.Appendf(rules, "%s: %s\n", m[1], m[2])
+		}
+	}
+	return rules
 }

@@ -75,6 +75,12 @@ func Answer(w http.ResponseWriter, r Request, v site.Resolution) int {
 	return status
 }
 
+// Fixed answers on either path with a manifest that is already encoded.
+func Fixed(w http.ResponseWriter, r *http.Request, body []byte) {
+	request := Request{Request: r, MediaType: manifest.MediaType, Redirect: r.URL.Path == manifest.LegacyPath}
+	Answer(w, request, site.Resolution{HasEntries: true, Rendered: site.NewRendered(body)})
+}
+
 func send(w http.ResponseWriter, h *header, r Request, e *site.Rendered) int {
 	// Each representation has a strong ETag of its own (RFC 9110 section 8.8.3). The
 	// suffix is not "-gzip", which Caddy's encode handler would strip from requests.

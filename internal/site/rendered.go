@@ -42,21 +42,28 @@ type Rendered struct {
 	https                     bool
 }
 
+// NewRendered prepares an encoded manifest for sending.
+func NewRendered(body []byte) *Rendered {
+	sum := sha256.Sum256(body)
+	r := &Rendered{ETag: `"` + base64.RawURLEncoding.EncodeToString(sum[:15]) + `"`}
+	if len(body) < maxPlain {
+		r.plain = bytes.Clone(body)
+	} else {
+		r.gzip = new(source.Compress(body))
+	}
+	return r
+}
+
 func render(a assembly, in *inputs) *Rendered {
-	r := &Rendered{sum: in.sum(), port: in.origin.Port, https: in.origin.HTTPS}
+	r := new(Rendered)
+	if len(a.entries) > 0 {
+		r = NewRendered(a.body)
+		r.LinkedData = bytes.Clone(a.linkedData)
+	}
+	r.sum, r.port, r.https = in.sum(), in.origin.Port, in.origin.HTTPS
 	findings := slices.Concat(a.ofOperator, a.ofTenant, a.ofApp)
 	count := func(n int) uint16 { return uint16(min(n, math.MaxUint16)) } //nolint:gosec // it is in range
 	r.entries, r.errors, r.warnings = count(len(a.entries)), count(len(findings.Only(manifest.Error))), count(len(findings.Only(manifest.Warning)))
-	if len(a.entries) == 0 {
-		return r
-	}
-	sum := sha256.Sum256(a.body)
-	r.ETag, r.LinkedData = `"`+base64.RawURLEncoding.EncodeToString(sum[:15])+`"`, bytes.Clone(a.linkedData)
-	if len(a.body) < maxPlain {
-		r.plain = bytes.Clone(a.body)
-	} else {
-		r.gzip = new(source.Compress(a.body))
-	}
 	return r
 }
 

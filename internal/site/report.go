@@ -91,7 +91,7 @@ func (b *Block) Report(r *http.Request, requested Origin) Report {
 	l := b.newLookup(r, requested, true)
 	l.readSources()
 	res := l.resolve(true)
-	identity := b.cfg.Identity.site(requested.Host, l.origin)
+	identity := b.Site(requested)
 	report := Report{
 		Host: requested.Host, Origin: identity.Origin, Publisher: identity.Publisher, State: res.state(),
 		Sources: l.sources(), Findings: append(manifest.Findings{}, l.sourceFindings()...),

@@ -95,6 +95,11 @@ func (b *Block) RequestedHosts() iter.Seq[string] {
 	}
 }
 
+// Site returns the origin and publisher under which the block serves a request.
+func (b *Block) Site(requested Origin) manifest.Site {
+	return b.cfg.Identity.site(requested.Host, b.cfg.Identity.originFor(requested))
+}
+
 // Cache returns what identical blocks have in common.
 func (b *Block) Cache() *Cache { return b.env.Cache }
 

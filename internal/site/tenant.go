@@ -96,7 +96,7 @@ func (b *Block) TenantSite(requested Origin) manifest.Site {
 	if b.tenants == nil {
 		return manifest.Site{}
 	}
-	return b.cfg.Identity.site(requested.Host, b.cfg.Identity.originFor(requested))
+	return b.Site(requested)
 }
 
 // Expire makes a change to a host's document count at once, in memory and on disk.

@@ -76,28 +76,37 @@ func (t Tenants) Delete(ctx context.Context, host string) error {
 
 // Hosts returns the hosts that have a document, in order.
 func (t Tenants) Hosts(ctx context.Context) ([]string, error) {
-	keys, err := t.keys(ctx)
-	if errors.Is(err, fs.ErrNotExist) || err == nil && len(keys) == 0 {
+	names, err := Names(ctx, t.storage, folder)
+	if errors.Is(err, fs.ErrNotExist) || err == nil && len(names) == 0 {
 		err = t.confirmAbsence(ctx)
 	}
 	hosts := []string{}
-	for _, key := range keys {
-		parent, file := path.Split(key)
-		name, isDocument := strings.CutSuffix(file, extension)
-		if host, ok := hostname.Normalize(name); ok && isDocument && host == name && (parent == "" || strings.HasSuffix(parent, folder+"/")) {
+	for _, name := range names {
+		if host, ok := hostname.Normalize(name); ok && host == name {
 			hosts = append(hosts, host)
 		}
 	}
-	slices.Sort(hosts)
-	return slices.Compact(hosts), err
+	return hosts, err
 }
 
-func (t Tenants) keys(ctx context.Context) ([]string, error) {
-	// The file system module looks at each file, which is slow, and fails if one
-	// goes meanwhile, as the temporary file of a Put does.
-	if local, ok := t.storage.(*certmagic.FileStorage); ok {
-		return disk.Names(local.Filename(folder))
+// Names returns, in order and without their extension, the names of the JSON
+// documents in a folder of a storage.
+func Names(ctx context.Context, storage certmagic.Storage, folder string) (names []string, err error) {
+	var keys []string
+	if local, ok := storage.(*certmagic.FileStorage); ok {
+		// The file system module looks at each file, which is slow, and fails if one
+		// goes meanwhile, as the temporary file of a Put does.
+		keys, err = disk.Names(local.Filename(folder))
+	} else {
+		// Asked for one level, a module for S3 lists only the folder itself.
+		keys, err = storage.List(ctx, folder, true)
 	}
-	// Asked for one level, a module for S3 lists only the folder itself.
-	return t.storage.List(ctx, folder, true)
+	for _, key := range keys {
+		parent, file := path.Split(key)
+		if name, isDocument := strings.CutSuffix(file, extension); isDocument && (parent == "" || strings.HasSuffix(parent, folder+"/")) {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names), err
 }

@@ -1,6 +1,7 @@
 package testbed
 
 import (
+	"bytes"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -13,6 +14,10 @@ func Example(t testing.TB, root, caddyfile string) map[string]Client {
 	t.Helper()
 	text, err := os.ReadFile(filepath.Join(root, caddyfile))
 	Must(t, err)
+	// The copy is in another folder, where relative imports would lead nowhere.
+	folder, err := filepath.Abs(filepath.Dir(filepath.Join(root, caddyfile)))
+	Must(t, err)
+	text = bytes.ReplaceAll(text, []byte("\timport "), []byte("\timport "+folder+"/"))
 	clients := map[string]Client{}
 	var ports []string
 	text = regexp.MustCompile(`\b84\d\d\b`).ReplaceAllFunc(text, func(named []byte) []byte {
@@ -23,7 +28,7 @@ func Example(t testing.TB, root, caddyfile string) map[string]Client {
 		return []byte(clients[string(named)].port)
 	})
 	cmd := Command(t.Context(), "run", "--config", WriteFile(t, t.TempDir(), "Caddyfile", string(text)))
-	cmd.Dir = root
+	cmd.Dir, cmd.Env = root, append(cmd.Env, "XDG_DATA_HOME="+t.TempDir())
 	Run(t, cmd, ports...)
 	return clients
 }

@@ -28,7 +28,7 @@ import (
 	caddycmd "github.com/caddyserver/caddy/v2/cmd"
 	_ "github.com/caddyserver/caddy/v2/modules/standard" // as in cmd/caddy
 
-	_ "github.com/caddyard/caddy-ard" // the module under test
+	_ "github.com/caddyard/caddy-ard/registry" // the modules under test
 )
 
 const asCaddy = "CADDY_ARD_TESTBED_COMMAND"
@@ -239,7 +239,7 @@ func Validate(config []byte) error {
 func (c *Caddy) Logs(parts ...string) []string {
 	log, err := os.ReadFile(filepath.Join(c.dir, "log"))
 	Must(c.t, err)
-	parts = append(parts, `"http.handlers.ard"`)
+	parts = append(parts, `"http.handlers.ard`)
 	return slices.DeleteFunc(strings.Split(string(log), "\n"), func(line string) bool {
 		return slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(line, part) })
 	})

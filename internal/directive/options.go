@@ -1,0 +1,80 @@
+package directive
+
+import (
+	"net/http"
+	"strings"
+
+	"github.com/caddyserver/caddy/v2"
+	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
+	"github.com/caddyserver/caddy/v2/caddyconfig/httpcaddyfile"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+)
+
+// Module is a handler that has a directive.
+type Module interface {
+	caddyhttp.MiddlewareHandler
+	caddyfile.Unmarshaler
+}
+
+// Handler returns the parser of a handler's directive. It differs from Caddy's own
+// in one thing: that would take "ard /etc/ard.json" for a path matcher, and
+// silently do nothing.
+func Handler(newModule func() Module) httpcaddyfile.UnmarshalFunc {
+	return func(h httpcaddyfile.Helper) ([]httpcaddyfile.ConfigValue, error) {
+		h.Next()
+		var matchers caddy.ModuleMap
+		if h.NextArg() && !strings.HasPrefix(h.Val(), "/") {
+			h.Prev()
+			var err error
+			if matchers, err = h.ExtractMatcherSet(); err != nil {
+				return nil, At(h.Token(), err)
+			}
+		}
+		h.Reset()
+		handler := newModule()
+		if err := handler.UnmarshalCaddyfile(h.Dispenser); err != nil {
+			return nil, err
+		}
+		return h.NewRoute(matchers, handler), nil
+	}
+}
+
+// Off is an option that only switches something off.
+func Off(d *caddyfile.Dispenser, name, byDefault string, into **bool) Option {
+	return Option{Parse: func() error {
+		var value string
+		if err := Line(d, name+" off", &value); err != nil || value == "off" {
+			*into = new(false)
+			return err
+		}
+		return Errorf(d, "%s %q is unknown; write %[1]s off, or remove the line to %[3]s", name, value, byDefault)
+	}}
+}
+
+// Header is an option that adds a header field, and may repeat.
+func Header(d *caddyfile.Dispenser, into *http.Header) Option {
+	return Option{Repeats: true, Parse: func() error {
+		var name, value string
+		err := Line(d, "header <name> <value>", &name, &value)
+		if *into == nil {
+			*into = http.Header{}
+		}
+		into.Add(name, value)
+		return err
+	}}
+}
+
+// Duration reads the line of an option that takes a positive duration.
+func Duration(d *caddyfile.Dispenser, into *caddy.Duration) error {
+	name := d.Val()
+	var text string
+	if err := Line(d, name+" <duration>", &text); err != nil {
+		return err
+	}
+	duration, err := caddy.ParseDuration(text)
+	if err != nil || duration <= 0 {
+		return Errorf(d, "%s %q is not a positive duration; write one such as 30s or 5m", name, text)
+	}
+	*into = caddy.Duration(duration)
+	return nil
+}

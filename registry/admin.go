@@ -1,0 +1,133 @@
+package registry
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/caddyserver/caddy/v2"
+
+	"github.com/caddyard/caddy-ard/internal/admin"
+	"github.com/caddyard/caddy-ard/internal/hostname"
+	"github.com/caddyard/caddy-ard/registry/internal/catalog"
+)
+
+func init() { caddy.RegisterModule(adminAPI{}) }
+
+const sourcesPath = "/ard/registry/sources"
+
+// adminAPI shows a registry's sources, crawls one on request, and forgets a submission.
+type adminAPI struct{}
+
+// CaddyModule returns the Caddy module information.
+func (adminAPI) CaddyModule() caddy.ModuleInfo {
+	return caddy.ModuleInfo{ID: "admin.api.ard_registry", New: func() caddy.Module { return new(adminAPI) }}
+}
+
+// Routes returns the routes under /ard/registry/.
+func (adminAPI) Routes() []caddy.AdminRoute {
+	return []caddy.AdminRoute{
+		{Pattern: sourcesPath, Handler: caddy.AdminHandlerFunc(handleSources)},
+		{Pattern: sourcesPath + "/", Handler: caddy.AdminHandlerFunc(handleSource)},
+	}
+}
+
+// chosen returns the registries with an id. Without one, it takes the only id in
+// use, or else the default.
+func chosen(r *http.Request, id string) ([]*catalog.Run, error) {
+	var ids []string
+	for _, h := range running() {
+		ids = append(ids, h.config.Store.ID)
+	}
+	slices.Sort(ids)
+	if ids = slices.Compact(ids); id == "" && len(ids) == 1 {
+		id = ids[0]
+	}
+	var runs []*catalog.Run
+	for _, h := range running() {
+		if run := h.run.Load(); run.Store.ID == cmp.Or(id, defaultID) {
+			if err := run.Ready(r.Context()); err != nil {
+				return nil, caddy.APIError{HTTPStatus: http.StatusServiceUnavailable, Err: err}
+			}
+			runs = append(runs, run)
+		}
+	}
+	if len(runs) == 0 {
+		return nil, admin.NotFound("no registry has the id %q; the ids are: %s", cmp.Or(id, defaultID), cmp.Or(strings.Join(ids, ", "), "none"))
+	}
+	return runs, nil
+}
+
+func handleSources(w http.ResponseWriter, r *http.Request) error {
+	if r.Method != http.MethodGet {
+		return admin.NotAllowed(w, "GET")
+	}
+	query, err := admin.Parameters(r, "id", "limit", "after")
+	if err != nil {
+		return err
+	}
+	limit, err := admin.Limit(query)
+	if err != nil {
+		return err
+	}
+	runs, err := chosen(r, query.Get("id"))
+	if err != nil {
+		return err
+	}
+	page, err := catalog.Sources(r.Context(), runs, query.Get("after"), limit)
+	if err != nil {
+		return fmt.Errorf("reading the record: %w", err)
+	}
+	return admin.Reply(w, http.StatusOK, page)
+}
+
+func handleSource(w http.ResponseWriter, r *http.Request) error {
+	if r.Method != http.MethodPost && r.Method != http.MethodDelete {
+		return admin.NotAllowed(w, "POST, DELETE")
+	}
+	written := strings.TrimPrefix(r.URL.Path, sourcesPath+"/")
+	host, port, ok := hostname.Split(written)
+	if !ok {
+		return admin.NotAHost(written)
+	}
+	query, err := admin.Parameters(r, "id")
+	if err != nil {
+		return err
+	}
+	runs, err := chosen(r, query.Get("id"))
+	if err != nil {
+		return err
+	}
+
+	crawled, forgotten := catalog.SourcePage{}, false
+	for _, run := range runs {
+		var runErr error
+		if r.Method == http.MethodPost {
+			var page catalog.SourcePage
+			page, runErr = run.CrawlNow(r.Context(), host, port)
+			crawled.Sources = append(crawled.Sources, page.Sources...)
+		} else {
+			var found bool
+			found, runErr = run.Forget(r.Context(), host, port)
+			forgotten = forgotten || found
+		}
+		err = errors.Join(err, runErr)
+	}
+	switch {
+	case err != nil:
+		return err
+	case forgotten:
+		w.WriteHeader(http.StatusNoContent)
+		return nil
+	case r.Method == http.MethodDelete:
+		return admin.NotFound("%s has not been submitted; to keep out any source, add it to block", written)
+	case len(crawled.Sources) == 0:
+		return admin.NotFound("no source is on %s; add it to crawl, or submit it", written)
+	}
+	return admin.Reply(w, http.StatusOK, crawled)
+}
+
+var _ caddy.AdminRouter = adminAPI{}

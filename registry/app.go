@@ -1,0 +1,99 @@
+package registry
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/caddyserver/caddy/v2"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+
+	"github.com/caddyard/caddy-ard/internal/routes"
+	"github.com/caddyard/caddy-ard/internal/store"
+	"github.com/caddyard/caddy-ard/registry/internal/catalog"
+	"github.com/caddyard/caddy-ard/registry/internal/index"
+)
+
+const appID = "ard_registry"
+
+func init() { caddy.RegisterModule(app{}) }
+
+// app starts and stops the crawling of a configuration's registries, which a
+// handler has no means for. It has no options, and the first handler loads it.
+type app struct {
+	handlers []*Handler
+	stops    []func()
+}
+
+// CaddyModule returns the Caddy module information.
+func (app) CaddyModule() caddy.ModuleInfo {
+	return caddy.ModuleInfo{ID: appID, New: func() caddy.Module { return new(app) }}
+}
+
+// catalogs carries each index over a reload.
+var catalogs = caddy.NewUsagePool()
+
+type pooledCatalog struct{ *catalog.Catalog }
+
+// Destruct has nothing to do, since a catalog without a run holds only memory.
+func (pooledCatalog) Destruct() error { return nil }
+
+// Start gives each registry the index that it had before a reload, or a new one.
+func (a *app) Start() error {
+	taken := map[string]int{}
+	for _, h := range a.handlers {
+		// A registry keeps its index as long as it has the same audience.
+		key := h.place()
+		taken[key]++
+		key = fmt.Sprint(key, " ", taken[key])
+		pooled, _, err := catalogs.LoadOrNew(key, func() (caddy.Destructor, error) { return pooledCatalog{catalog.New(new(index.Memory))}, nil })
+		if err != nil {
+			return err
+		}
+		if h.Local != nil {
+			h.config.Local = newLocalSites(h).list
+		}
+		run := pooled.(pooledCatalog).Start(h.config)
+		h.run.Store(run)
+		close(h.started)
+		a.stops = append(a.stops, func() {
+			run.Stop()
+			_, _ = catalogs.Delete(key) // which fails only if Destruct does
+		})
+	}
+	return nil
+}
+
+// Stop ends the crawls under way.
+func (a *app) Stop() error {
+	for _, stop := range a.stops {
+		stop()
+	}
+	return nil
+}
+
+func (h *Handler) server() *caddyhttp.Server {
+	return h.ctx.Value(caddyhttp.ServerCtxKey).(*caddyhttp.Server)
+}
+
+// place names a registry by its storage, its id and where it is served.
+func (h *Handler) place() string {
+	var hosts []string
+	named, _ := routes.SiteBlocks(h.server())
+	for _, block := range named {
+		if slices.Contains(slices.Collect(routes.AllHandlers(&caddyhttp.Server{Routes: block})), caddyhttp.MiddlewareHandler(h)) {
+			hosts = routes.HostPatterns(block)
+		}
+	}
+	return fmt.Sprintf("%q %q %q %q %q", store.Identity(h.config.Store.Storage), h.config.Store.ID, h.server().Listen, hosts, h.basePath)
+}
+
+// running returns the registries of the configuration in force.
+func running() []*Handler {
+	loaded, err := caddy.ActiveContext().AppIfConfigured(appID)
+	if err != nil {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(loaded.(*app).handlers), func(h *Handler) bool { return h.run.Load() == nil })
+}
+
+var _ caddy.App = (*app)(nil)

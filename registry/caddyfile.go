@@ -1,0 +1,130 @@
+package registry
+
+import (
+	"strings"
+
+	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
+	"github.com/caddyserver/caddy/v2/caddyconfig/httpcaddyfile"
+
+	"github.com/caddyard/caddy-ard/internal/directive"
+	"github.com/caddyard/caddy-ard/internal/expand"
+	"github.com/caddyard/caddy-ard/registry/internal/crawl"
+)
+
+func init() {
+	httpcaddyfile.RegisterDirective("ard_registry", directive.Handler(func() directive.Module { return new(Handler) }))
+	// After basic_auth and forward_auth, so that those make a registry private.
+	httpcaddyfile.RegisterDirectiveOrder("ard_registry", httpcaddyfile.Before, "handle")
+}
+
+// UnmarshalCaddyfile sets up the handler from Caddyfile tokens. Syntax:
+//
+//	ard_registry [@matcher] {
+//		name      <text>
+//		base_path </path>
+//		id        <name>
+//
+//		crawl <domain or URL...> {
+//			publishers <domain...> | *
+//			header     <name> <value>
+//		}
+//		crawl_file <path>
+//		local      [<host patterns...>]
+//		submit {
+//			allow <CIDR...>
+//		}
+//		block   <domain...>
+//		recrawl <duration>
+//
+//		page off
+//	}
+//
+// crawl, header, crawl_file, allow and block may repeat.
+func (h *Handler) UnmarshalCaddyfile(d *caddyfile.Dispenser) error {
+	d.Next()
+	start := d.Token()
+	if d.NextArg() {
+		if strings.HasPrefix(d.Val(), "/") {
+			return directive.Errorf(d, "ard_registry takes no path; to put it under one, write in its block: base_path %s", strings.TrimRight(d.Val(), "/*"))
+		}
+		return directive.Errorf(d, "ard_registry takes only a named matcher, not %q; put options in a block", d.Val())
+	}
+	err := directive.Block(d, "ard_registry", directive.Options{
+		"name":      {Parse: func() error { return directive.Line(d, "name <text>", &h.Name) }},
+		"base_path": {Parse: func() error { return one(d, "base_path </path>", &h.BasePath, parseBasePath) }},
+		"id":        {Parse: func() error { return one(d, "id <name>", &h.ID, parseID) }},
+		"crawl":     {Repeats: true, Parse: func() error { return h.unmarshalCrawl(d) }},
+		"crawl_file": {Repeats: true, Parse: func() error {
+			h.CrawlFiles = append(h.CrawlFiles, "")
+			return one(d, "crawl_file <path>", &h.CrawlFiles[len(h.CrawlFiles)-1], parseText)
+		}},
+		"local": {Parse: func() error {
+			h.Local = new(Local)
+			return list(d, "local [<host patterns...>]", 0, &h.Local.Hosts, parseHostPattern)
+		}},
+		"submit":  {Parse: func() error { return h.unmarshalSubmit(d) }},
+		"block":   {Repeats: true, Parse: func() error { return list(d, "block <domain...>", 1, &h.Block, parseBlocked) }},
+		"recrawl": {Parse: func() error { return directive.Duration(d, &h.Recrawl) }},
+		"page":    directive.Off(d, "page", "keep the page", &h.Page),
+	})
+	if err == nil && len(h.Crawls)+len(h.CrawlFiles) == 0 && h.Local == nil && h.Submit == nil {
+		return directive.At(start, errNoSource)
+	}
+	return err
+}
+
+func (h *Handler) unmarshalCrawl(d *caddyfile.Dispenser) error {
+	c := Crawl{Targets: d.RemainingArgs()}
+	if len(c.Targets) == 0 {
+		return directive.Errorf(d, "crawl needs a target; write crawl <domain or URL...>")
+	}
+	if err := check(d, c.Targets, crawl.ParseTarget); err != nil {
+		return err
+	}
+	err := directive.Block(d, "crawl", directive.Options{
+		"publishers": {Parse: func() error {
+			return list(d, "publishers <domain...>, or publishers *", 1, &c.Publishers, parsePublisher)
+		}},
+		"header": directive.Header(d, &c.Headers),
+	})
+	h.Crawls = append(h.Crawls, c)
+	return err
+}
+
+func (h *Handler) unmarshalSubmit(d *caddyfile.Dispenser) error {
+	h.Submit = new(Submit)
+	if err := directive.Args(d, "submit alone, or with a block"); err != nil {
+		return err
+	}
+	return directive.Block(d, "submit", directive.Options{
+		"allow": {Repeats: true, Parse: func() error { return list(d, "allow <CIDR...>", 1, &h.Submit.Allow, parseNetwork) }},
+	})
+}
+
+// check reports a bad value while its line is known. What depends on the
+// environment is left to Provision, which may run in another.
+func check[T any](d *caddyfile.Dispenser, values []string, parse func(string) (T, error)) error {
+	for _, value := range values {
+		if _, err := parseOne(value, parse); err != nil && !expand.HasEnv(value) {
+			return directive.At(d.Token(), err)
+		}
+	}
+	return nil
+}
+
+func one[T any](d *caddyfile.Dispenser, usage string, into *string, parse func(string) (T, error)) error {
+	if err := directive.Line(d, usage, into); err != nil {
+		return err
+	}
+	return check(d, []string{*into}, parse)
+}
+
+func list[T any](d *caddyfile.Dispenser, usage string, atLeast int, into *[]string, parse func(string) (T, error)) error {
+	values, err := directive.List(d, usage, atLeast)
+	if *into = append(*into, values...); err != nil {
+		return err
+	}
+	return check(d, values, parse)
+}
+
+var _ caddyfile.Unmarshaler = (*Handler)(nil)

@@ -1,0 +1,156 @@
+package registry
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/netip"
+	"path"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/caddyserver/caddy/v2"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+
+	"github.com/caddyard/caddy-ard/internal/expand"
+	"github.com/caddyard/caddy-ard/internal/fetch"
+	"github.com/caddyard/caddy-ard/internal/hostname"
+	"github.com/caddyard/caddy-ard/manifest"
+	"github.com/caddyard/caddy-ard/registry/internal/catalog"
+	"github.com/caddyard/caddy-ard/registry/internal/crawl"
+)
+
+const defaultID = "default"
+
+var errNoSource = errors.New("ard_registry has no source; add crawl, crawl_file, local or submit")
+
+// compiled is a Handler's options with their placeholders resolved.
+type compiled struct {
+	config         catalog.Config
+	name, basePath string
+	hasPage        bool
+	localHosts     caddyhttp.MatchHost
+}
+
+func (c *compiled) nameFor(host string) string { return expand.For(c.name, host) }
+
+// parseAll resolves and parses each value of an option, and adds what is wrong to errs.
+func parseAll[T any](errs *[]error, option string, written []string, parse func(string) (T, error)) (values []T) {
+	for _, text := range written {
+		value, err := parseOne(text, parse)
+		if values = append(values, value); err != nil {
+			*errs = append(*errs, fmt.Errorf("%s: %w", option, err))
+		}
+	}
+	return values
+}
+
+func parseOne[T any](written string, parse func(string) (T, error)) (value T, err error) {
+	text, err := expand.Text(written)
+	if err == nil && expand.HasHost(text) {
+		err = errors.New("{host} is not available here; write the value out")
+	}
+	if err != nil {
+		return value, err
+	}
+	return parse(text)
+}
+
+// compile does no I/O.
+func (h *Handler) compile() (c compiled, err error) {
+	var errs []error
+	if len(h.Crawls)+len(h.CrawlFiles) == 0 && h.Local == nil && h.Submit == nil {
+		errs = append(errs, errNoSource)
+	}
+	if h.Recrawl < 0 {
+		errs = append(errs, errors.New("recrawl is negative; write a duration such as 6h"))
+	}
+	c.name, err = expand.Text(cmp.Or(strings.TrimSpace(h.Name), "{host} registry"))
+	errs = append(errs, err)
+	c.hasPage = h.Page == nil || *h.Page
+	c.basePath = parseAll(&errs, "base_path", []string{h.BasePath}, parseBasePath)[0]
+	c.config = catalog.Config{
+		Files:   parseAll(&errs, "crawl_file", h.CrawlFiles, parseText),
+		Block:   parseAll(&errs, "block", h.Block, parseBlocked),
+		Recrawl: cmp.Or(time.Duration(h.Recrawl), 24*time.Hour),
+		Submit:  h.Submit != nil,
+	}
+	c.config.Store.ID = parseAll(&errs, "id", []string{cmp.Or(h.ID, defaultID)}, parseID)[0]
+	if h.Submit != nil {
+		c.config.Allow = parseAll(&errs, "allow", h.Submit.Allow, parseNetwork)
+	}
+	if h.Local != nil {
+		c.localHosts = parseAll(&errs, "local", h.Local.Hosts, parseHostPattern)
+		errs = append(errs, c.localHosts.Provision(caddy.Context{}))
+	}
+	for _, listed := range h.Crawls {
+		c.config.Crawls = append(c.config.Crawls, listed.compile(&errs)...)
+	}
+	return c, errors.Join(errs...)
+}
+
+func (c Crawl) compile(errs *[]error) (targets []crawl.Target) {
+	if len(c.Targets) == 0 {
+		*errs = append(*errs, errors.New("a crawl has no target; add a domain or a URL"))
+	}
+	header := http.Header{}
+	for name, values := range c.Headers {
+		header[http.CanonicalHeaderKey(name)] = parseAll(errs, "header", values, func(value string) (string, error) { return value, fetch.CheckHeader(name, value) })
+	}
+	publishers := parseAll(errs, "publishers", c.Publishers, parsePublisher)
+	for _, u := range parseAll(errs, "crawl", c.Targets, crawl.ParseTarget) {
+		targets = append(targets, crawl.Target{URL: u, Listed: true, Publishers: publishers, Header: header, MaxEntries: manifest.MaxEntries})
+	}
+	return targets
+}
+
+func parseText(text string) (string, error) { return text, nil }
+
+func parseBasePath(text string) (string, error) {
+	base := strings.TrimSuffix(text, "/")
+	if base != "" && (base[0] != '/' || path.Clean(base) != base || strings.ContainsAny(base, "*?#%")) {
+		return "", fmt.Errorf("%q is not a plain path; write one such as /registry", text)
+	}
+	return base, nil
+}
+
+// Storage keys are made of it, and some file systems ignore case.
+var validID = regexp.MustCompile(`^[a-z0-9][a-z0-9_-]{0,63}$`)
+
+func parseID(text string) (string, error) {
+	if !validID.MatchString(text) {
+		return "", fmt.Errorf("%q is not a valid name; use up to 64 small letters, digits, - and _", text)
+	}
+	return text, nil
+}
+
+func parseBlocked(text string) (string, error) {
+	if name, ok := hostname.Normalize(strings.TrimPrefix(text, "*.")); ok {
+		return name, nil
+	}
+	return "", fmt.Errorf("%q is not a domain; write one such as example.com, without a scheme or a port", text)
+}
+
+func parsePublisher(text string) (string, error) {
+	if name, ok := hostname.Normalize(text); ok || text == "*" {
+		return cmp.Or(name, text), nil
+	}
+	return "", fmt.Errorf("%q is not a domain; write one such as example.com, or * for any", text)
+}
+
+func parseHostPattern(text string) (string, error) {
+	if _, ok := hostname.Normalize(strings.ReplaceAll(text, "*", "x")); !ok {
+		return "", fmt.Errorf("%q is not a host pattern; write one such as *.example.com, without a scheme or a port", text)
+	}
+	return strings.ToLower(text), nil
+}
+
+func parseNetwork(text string) (netip.Prefix, error) {
+	prefix, err := caddyhttp.CIDRExpressionToPrefix(text)
+	if err != nil {
+		return prefix, fmt.Errorf("%q is not a network; write one such as 10.0.0.0/8", text)
+	}
+	return prefix.Masked(), nil
+}

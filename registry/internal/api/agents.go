@@ -1,0 +1,144 @@
+package api
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"net/http"
+	"net/url"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/caddyard/caddy-ard/registry/internal/index"
+)
+
+func (reg Registry) serveAgents(w http.ResponseWriter, r *http.Request) error {
+	if identifier := strings.TrimPrefix(strings.TrimPrefix(r.URL.Path, "/agents"), "/"); identifier != "" {
+		hit, err := reg.Entry(r.Context(), identifier)
+		if err == nil {
+			reply(w, http.StatusOK, hit.JSON)
+		}
+		return err
+	}
+	if len(r.URL.RawQuery) > maxBody {
+		return invalid("the request is past the limit of %d KiB", maxBody>>10)
+	}
+	// A plus stands for a space, as in a form, and a semicolon for itself.
+	parameters, err := url.ParseQuery(strings.ReplaceAll(r.URL.RawQuery, ";", "%3B"))
+	if err != nil {
+		return invalid("the query string is malformed: %v", err)
+	}
+	q, paging, err := parseListing(parameters)
+	if err != nil {
+		return err
+	}
+	page, next, err := reg.Find(r.Context(), q, paging, parameters.Get("pageToken"))
+	if err != nil {
+		return err
+	}
+	items := []json.RawMessage{}
+	for _, hit := range page.Hits {
+		items = append(items, hit.JSON)
+	}
+	reply(w, http.StatusOK, struct {
+		Items     []json.RawMessage `json:"items"`
+		Total     int               `json:"total"`
+		PageToken string            `json:"pageToken,omitempty"`
+	}{items, page.Total, next})
+	return nil
+}
+
+// plainName lets a name be written in camelCase or in snake_case.
+func plainName(name string) string { return strings.ToLower(strings.ReplaceAll(name, "_", "")) }
+
+var orders = map[string]index.Order{
+	"identifier": index.ByIdentifier, "name": index.ByName, "displayname": index.ByName, "createdat": index.ByFirstSeen, "updatedat": index.ByUpdatedAt,
+}
+
+func parseListing(parameters url.Values) (index.Query, index.Paging, error) {
+	const defaultSize = 20
+	paging := index.Paging{Order: index.ByIdentifier, Count: true}
+	size, err := strconv.ParseUint(cmp.Or(parameters.Get("pageSize"), "0"), 10, 31)
+	if err != nil && !errors.Is(err, strconv.ErrRange) {
+		return index.Query{}, paging, invalid("pageSize must be a whole number that is not negative")
+	}
+	paging.Size = min(cmp.Or(int(size), defaultSize), maxPageSize)
+
+	// Ties go by identifier, so only the first of several keys counts.
+	first, _, _ := strings.Cut(parameters.Get("orderBy"), ",")
+	if words := strings.Fields(plainName(first)); len(words) > 0 {
+		order, known := orders[words[0]]
+		direction := strings.Join(words[1:], " ")
+		if !known || direction != "" && direction != "asc" && direction != "desc" {
+			return index.Query{}, paging, invalid("orderBy %.100q is unknown; use name, displayName, created_at, updatedAt or identifier, with ASC or DESC", first)
+		}
+		paging.Order, paging.Descending = order, direction == "desc"
+	}
+	q, err := parseFilter(parameters.Get("filter"))
+	return q, paging, err
+}
+
+// clause matches the first condition of a filter, and the AND after it.
+var clause = regexp.MustCompile(`(?is)^\s*(\w+)\s*(=|>=?|:)\s*(?:'([^']*)'\s*|"([^"]*)"\s*|([^'"\s].*?)(?:\s+|$))(?:\bAND\b|$)`)
+
+// parseFilter reads conditions such as: type = 'a,b' AND createdAfter > '2026-01-01'.
+func parseFilter(filter string) (q index.Query, _ error) {
+	for conditions := 0; strings.TrimSpace(filter) != ""; conditions++ {
+		m := clause.FindStringSubmatch(filter)
+		switch {
+		case m == nil:
+			return q, invalid("the filter is malformed at %.100q; write one such as: type = 'a,b' AND createdAfter > '2026-01-01'", filter)
+		case conditions == maxFilters:
+			return q, invalid("the filter is past the limit of %d keys", maxFilters)
+		}
+		filter = filter[len(m[0]):]
+		if err := addCondition(&q, m[1], m[2], m[3]+m[4]+m[5]); err != nil {
+			return q, err
+		}
+	}
+	return q, nil
+}
+
+func addCondition(q *index.Query, field, operator, value string) error {
+	name := plainName(field)
+	if after := map[string]*time.Time{"createdafter": &q.SeenAfter, "updatedafter": &q.UpdatedAfter}[name]; after != nil {
+		for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", time.DateOnly} {
+			// The plus of a time zone is often left unencoded, and so arrives as a space.
+			if t, err := time.Parse(layout, strings.ReplaceAll(value, " ", "+")); err == nil {
+				if t.After(*after) {
+					*after = t
+				}
+				return nil
+			}
+		}
+		return invalid("%s %.100q is not a date; write one such as 2026-01-31 or 2026-01-31T09:30:00Z", field, value)
+	}
+
+	var values []string
+	for item := range strings.SplitSeq(value, ",") {
+		values = append(values, strings.TrimSpace(item))
+	}
+	switch {
+	case operator[0] == '>':
+		return invalid("%.100s takes =, and only createdAfter and updatedAfter take >", field)
+	case name == "displayname" && q.Names == nil:
+		q.Names = values
+	case name == "displayname":
+		return invalid("the filter has displayName twice; keep one of the two")
+	case name == "type":
+		// The plus of a type's suffix is often left unencoded too.
+		for i := range values {
+			if base, parameters, _ := strings.Cut(values[i], ";"); parameters == "" {
+				values[i] = strings.ReplaceAll(base, " ", "+")
+			}
+		}
+		q.Filters = append(q.Filters, index.Filter{Key: index.Key{Path: index.TypeKey}, Values: values})
+	case name == "publisherid", name == "publisher":
+		q.Filters = append(q.Filters, index.Filter{Key: index.Key{Path: index.PublisherKey}, Values: values})
+	default:
+		return invalid("the filter's field %.100q is unknown; use displayName, type, publisherId, createdAfter or updatedAfter", field)
+	}
+	return nil
+}

@@ -1,0 +1,68 @@
+package api
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"io"
+	"net/http"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+)
+
+const searchDescription = "Find MCP servers, A2A agents, APIs and skills for a task that is described in plain words."
+
+var searchTool = &mcp.Tool{
+	Name: "search", Title: "Search the registry",
+	Description: searchDescription + " Each result has a score from 0 to 100, and either the url of its card or description, or that document as data.",
+	Annotations: &mcp.ToolAnnotations{ReadOnlyHint: true, IdempotentHint: true},
+	InputSchema: json.RawMessage(`{
+		"type": "object",
+		"required": ["query"],
+		"properties": {
+			"query": {
+				"type": "object",
+				"required": ["text"],
+				"properties": {
+					"text": {"type": "string", "maxLength": 2000, "description": "What you need, such as \"book a train to Lyon\". An empty text lists everything."},
+					"filter": {"type": "object", "description": "Members and the values that they must have, such as {\"type\": [\"application/mcp-server-card+json\"], \"publisher\": \"example.com\"}."},
+					"@context": {"description": "A JSON-LD context that defines the prefixes of the filter's keys."}
+				}
+			},
+			"federation": {"type": "string", "enum": ["auto", "referrals", "none"]},
+			"pageSize": {"type": "integer", "description": "How many results to return: 10 by default, and 100 at most."},
+			"pageToken": {"type": "string", "description": "The pageToken of the previous result, to get the next page."}
+		}
+	}`),
+	OutputSchema: json.RawMessage(`{
+		"type": "object",
+		"required": ["results"],
+		"properties": {
+			"results": {"type": "array", "items": {"type": "object", "required": ["identifier", "displayName", "type", "score", "source"]}},
+			"referrals": {"type": "array", "items": {"type": "object"}},
+			"pageToken": {"type": "string"}
+		}
+	}`),
+}
+
+// serveMCP makes a server for each request, since it keeps no session.
+func (reg Registry) serveMCP(w http.ResponseWriter, r *http.Request) error {
+	body, err := readBody(r)
+	if err != nil {
+		return err
+	}
+	r.Body = io.NopCloser(bytes.NewReader(body))
+	server := mcp.NewServer(&mcp.Implementation{Name: "ard-registry", Title: reg.Name, Version: "1.0.0"},
+		&mcp.ServerOptions{Instructions: searchDescription, Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{}}})
+	server.AddTool(searchTool, func(ctx context.Context, call *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+		found, err := reg.search(ctx, call.Params.Arguments)
+		if err != nil { // which a model can read, and mend its call by
+			return &mcp.CallToolResult{IsError: true, Content: []mcp.Content{&mcp.TextContent{Text: reg.Explain(err).Message}}}, nil
+		}
+		return &mcp.CallToolResult{StructuredContent: json.RawMessage(found), Content: []mcp.Content{&mcp.TextContent{Text: string(found)}}}, nil
+	})
+	// Caddy has chosen the site by its Host, so the SDK need not judge that.
+	options := &mcp.StreamableHTTPOptions{Stateless: true, JSONResponse: true, DisableLocalhostProtection: true}
+	mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, options).ServeHTTP(w, r)
+	return nil
+}

@@ -1,0 +1,218 @@
+package api
+
+import (
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"unicode/utf8"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/caddyard/caddy-ard/internal/jsondoc"
+	"github.com/caddyard/caddy-ard/registry/internal/index"
+)
+
+const (
+	maxPageSize = 100
+	maxBuckets  = 1000
+)
+
+// object holds the members of a JSON object. One that is null counts as absent.
+type object map[string]gjson.Result
+
+// objectAt takes a missing value for an empty object.
+func objectAt(name string, value gjson.Result) (object, error) {
+	if value.Type != gjson.Null && !value.IsObject() {
+		return nil, invalid("%s must be an object", name)
+	}
+	members := value.Map()
+	maps.DeleteFunc(members, func(_ string, member gjson.Result) bool { return member.Type == gjson.Null })
+	return members, nil
+}
+
+func parseBody(body []byte) (object, error) {
+	const maxDepth = 32
+	root, err := jsondoc.Parse(jsondoc.Text(body), maxDepth)
+	if err != nil {
+		return nil, invalid("%v", err)
+	}
+	return objectAt("the request", root)
+}
+
+func (o object) text(name string) (string, error) {
+	if value, present := o[name]; present && value.Type != gjson.String {
+		return "", invalid("%s must be a string", name)
+	}
+	return o[name].Str, nil
+}
+
+// count returns a whole number that is not negative, and no greater than most.
+// Zero stands for the default.
+func (o object) count(name string, byDefault, most int) (int, error) {
+	switch value, present := o[name]; {
+	case present && (value.Type != gjson.Number || value.Num < 0 || value.Num != math.Trunc(value.Num)):
+		return 0, invalid("%s must be a whole number that is not negative", name)
+	case value.Num == 0:
+		return byDefault, nil
+	default:
+		return int(min(value.Num, float64(most))), nil
+	}
+}
+
+// query is the query member of a request.
+type query struct {
+	index.Query
+	context index.Context
+	hasText bool
+}
+
+func parseQuery(value gjson.Result) (q query, err error) {
+	members, err := objectAt("query", value)
+	if err != nil {
+		return q, err
+	}
+	if q.Text, err = members.text("text"); err != nil {
+		return q, err
+	}
+	if err := CheckText(q.Text); err != nil {
+		return q, err
+	}
+	_, q.hasText = members["text"]
+	q.context = index.ParseContext(members["@context"])
+	filter, err := objectAt("filter", members["filter"])
+	if len(filter) > maxFilters {
+		return q, invalid("the filter is past the limit of %d keys", maxFilters)
+	}
+	for _, key := range slices.Sorted(maps.Keys(filter)) {
+		f := index.Filter{Key: index.Key{Path: key, Context: q.context}}
+		for _, item := range filter[key].Array() {
+			switch item.Type {
+			case gjson.JSON, gjson.Null:
+				return q, invalid("the filter on %.100q must be a string or a list of strings; reach into an object with a dot path", key)
+			case gjson.String:
+				f.Values = append(f.Values, item.Str)
+			default:
+				f.Values = append(f.Values, item.Raw)
+			}
+		}
+		if len(f.Values) > 0 { // clients send an empty list for no filter
+			q.Filters = append(q.Filters, f)
+		}
+	}
+	return q, err
+}
+
+// CheckText refuses a request's text that is too long.
+func CheckText(text string) error {
+	if utf8.RuneCountInString(text) > maxText {
+		return invalid("the text is past the limit of %d characters", maxText)
+	}
+	return nil
+}
+
+// searchRequest is the body of POST /search.
+type searchRequest struct {
+	index.Query
+	pageSize  int
+	pageToken string
+}
+
+func parseSearch(body []byte) (req searchRequest, err error) {
+	members, err := parseBody(body)
+	if err != nil {
+		return req, err
+	}
+	q, err := parseQuery(members["query"])
+	if err != nil {
+		return req, err
+	}
+	if req.Query = q.Query; !q.hasText {
+		return req, invalid(`query.text is missing; write {"query": {"text": "what you need"}}, or an empty text to list everything`)
+	}
+	federation, err := members.text("federation")
+	if err != nil || !slices.Contains([]string{"", "auto", "referrals", "none"}, federation) {
+		return req, invalid("federation must be auto, referrals or none")
+	}
+	if req.pageSize, err = members.count("pageSize", 10, maxPageSize); err != nil {
+		return req, err
+	}
+	req.pageToken, err = members.text("pageToken")
+	return req, err
+}
+
+func parseExplore(body []byte) (index.Query, []index.Facet, error) {
+	members, err := parseBody(body)
+	if err != nil {
+		return index.Query{}, nil, err
+	}
+	q, err := parseQuery(members["query"])
+	if err != nil {
+		return q.Query, nil, err
+	}
+	asked := members["resultType"].Get("facets")
+	switch n := len(asked.Array()); {
+	case !asked.IsArray() || n == 0:
+		return q.Query, nil, invalid(`resultType.facets is missing; write {"resultType": {"facets": [{"field": "type"}]}}`)
+	case n > maxFacets:
+		return q.Query, nil, invalid("the request is past the limit of %d facets", maxFacets)
+	}
+	var facets []index.Facet
+	for _, item := range asked.Array() {
+		facet, err := parseFacet(item, q.context)
+		if err != nil {
+			return q.Query, nil, err
+		}
+		facets = append(facets, facet)
+	}
+	return q.Query, facets, nil
+}
+
+func parseFacet(value gjson.Result, context index.Context) (facet index.Facet, err error) {
+	members, err := objectAt("a facet", value)
+	if err != nil {
+		return facet, err
+	}
+	if facet.Key = (index.Key{Path: members["field"].Str, Context: context}); facet.Key.Path == "" {
+		return facet, invalid("a facet needs a field, such as type or tags")
+	}
+	if facet.Limit, err = members.count("limit", 20, maxBuckets); err != nil {
+		return facet, err
+	}
+	facet.MinCount, err = members.count("minCount", 1, math.MaxInt32)
+	return facet, err
+}
+
+// token is what a pageToken holds.
+type token struct {
+	// Query is a hash of the query and the order that the token belongs to.
+	Query string       `json:"q"`
+	After index.Cursor `json:"a"`
+}
+
+func hashOf(q index.Query, p index.Paging) string {
+	return fmt.Sprintf("%.6x", sha256.Sum256(fmt.Appendf(nil, "%q %q %q %d %d %d %t",
+		q.Text, q.Filters, q.Names, q.SeenAfter.UnixMilli(), q.UpdatedAfter.UnixMilli(), p.Order, p.Descending)))
+}
+
+func encodeToken(q index.Query, p index.Paging, next *index.Cursor) string {
+	if next == nil {
+		return ""
+	}
+	encoded, _ := json.Marshal(token{hashOf(q, p), *next}) // which has only strings and a finite number to write
+	return base64.RawURLEncoding.EncodeToString(encoded)
+}
+
+func decodeToken(q index.Query, p index.Paging, encoded string) (*index.Cursor, error) {
+	if encoded == "" {
+		return nil, nil
+	}
+	var t token
+	if decoded, err := base64.RawURLEncoding.DecodeString(encoded); err != nil || json.Unmarshal(decoded, &t) != nil || t.Query != hashOf(q, p) {
+		return nil, invalid("the pageToken is not one for this query; send the query that it came with, or leave it out")
+	}
+	return &t.After, nil
+}

@@ -1,0 +1,78 @@
+package catalog
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/caddyard/caddy-ard/internal/disk"
+	"github.com/caddyard/caddy-ard/internal/jsondoc"
+	"github.com/caddyard/caddy-ard/manifest"
+	"github.com/caddyard/caddy-ard/registry/internal/crawl"
+)
+
+const maxListBytes = 64 << 20
+
+// listFile is a crawl_file, and the targets of its last good copy.
+type listFile struct {
+	path, version string
+	content       []byte // while it has no version
+	lastErr       string
+	targets       []crawl.Target
+}
+
+// CheckFile refuses a crawl_file that cannot be read, or has a line that is no target.
+func CheckFile(ctx context.Context, path string) error {
+	_, err := (&listFile{path: path}).read(ctx)
+	return err
+}
+
+// read returns each error only once.
+func (f *listFile) read(ctx context.Context) (changed bool, err error) {
+	if disk.Unchanged(f.path, f.version) {
+		return false, nil
+	}
+	content, version, err := disk.Read(ctx, os.OpenFile, f.path, maxListBytes)
+	if err == nil && (f.content == nil || !bytes.Equal(content, f.content)) {
+		var targets []crawl.Target
+		if targets, err = parseList(f.path, content); err == nil {
+			f.targets, changed = targets, true
+		}
+	}
+	if f.version, f.content = version, content; version != "" {
+		f.content = nil
+	}
+	if err != nil && err.Error() == f.lastErr {
+		return false, nil
+	}
+	if err != nil || changed {
+		f.lastErr = fmt.Sprint(err)
+	}
+	return changed, err
+}
+
+// parseList takes a domain or URL on each line, and comments that start with #.
+func parseList(path string, content []byte) (targets []crawl.Target, _ error) {
+	const maxErrors = 10
+	var errs []error
+	for i, line := range strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(jsondoc.Text(content))), "\n") {
+		line, _, _ = strings.Cut(line, "#")
+		// A spreadsheet may have put quotes around it, and empty cells after it.
+		if line = strings.Trim(strings.TrimSpace(line), "\"',; \t"); line == "" {
+			continue
+		}
+		u, err := crawl.ParseTarget(line)
+		if err == nil && !strings.Contains(line, "://") && !strings.ContainsAny(u.Host, ".:") && u.Host != "localhost" {
+			err = fmt.Errorf("%.200q is not a domain; remove a heading, and write a private name as a URL", line)
+		}
+		if err == nil {
+			targets = append(targets, crawl.Target{URL: u, Listed: true, MaxEntries: manifest.MaxEntries})
+		} else if len(errs) < maxErrors {
+			errs = append(errs, fmt.Errorf("%s:%d: %w", path, i+1, err))
+		}
+	}
+	return targets, errors.Join(errs...)
+}

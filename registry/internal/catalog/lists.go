@@ -1,0 +1,265 @@
+package catalog
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"go.uber.org/zap"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/caddyard/caddy-ard/registry/internal/crawl"
+	"github.com/caddyard/caddy-ard/registry/internal/record"
+)
+
+// lists keeps the set of sources in step with the configuration, its files, the
+// local sites and what other servers have stored. One goroutine uses it.
+type lists struct {
+	*Run
+	files        []listFile
+	announcement string
+	sweptAt      time.Time
+}
+
+func (l *lists) loadAll(ctx context.Context) error {
+	l.files, l.announcement = nil, l.Store.Announcement(ctx)
+	for _, path := range l.Files {
+		l.files = append(l.files, listFile{path: path})
+	}
+	l.readFiles(ctx)
+	if err := errors.Join(l.syncListed(ctx), l.syncSubmitted(ctx)); err != nil {
+		return err
+	}
+	if err := l.syncLocal(ctx); err != nil {
+		l.Log.Error("the local sites cannot all be listed", zap.Error(err))
+	}
+	return ctx.Err()
+}
+
+// follow notices changes that come without a reload.
+func (l *lists) follow(ctx context.Context) {
+	var lastErr string
+	for pause := time.Second; sleep(ctx, pause); {
+		began := time.Now()
+		var errs []error
+		if l.readFiles(ctx) {
+			errs = append(errs, l.syncListed(ctx))
+		}
+		if announcement := l.Store.Announcement(ctx); announcement != l.announcement && announcement != "" {
+			err := errors.Join(l.syncSubmitted(ctx), l.reloadModified(ctx))
+			if errs = append(errs, err); err == nil {
+				l.announcement = announcement
+			}
+		}
+		errs = append(errs, l.syncLocal(ctx))
+		pause = max(time.Second, 20*time.Since(began))
+		l.sweep(ctx)
+		if err := errors.Join(errs...); fmt.Sprint(err) != lastErr && ctx.Err() == nil {
+			if lastErr = fmt.Sprint(err); err != nil {
+				l.Log.Error("the list of sources cannot be brought up to date", zap.Error(err))
+			}
+		}
+	}
+}
+
+// readFiles reports whether a list has changed.
+func (l *lists) readFiles(ctx context.Context) (changed bool) {
+	for i := range l.files {
+		fileChanged, err := l.files[i].read(ctx)
+		if changed = changed || fileChanged; err != nil {
+			l.Log.Error("a crawl_file is broken; its last good copy stays in service", zap.Error(err))
+		}
+	}
+	return changed
+}
+
+// each works on many sources side by side, each in its turn.
+func (r *Run) each(ctx context.Context, sources []*source, work func(*source) error) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(8)
+	for _, s := range sources {
+		group.Go(func() error {
+			if err := r.inTurn(ctx, s, func() error { return work(s) }); !errors.Is(err, errRemoved) {
+				return err
+			}
+			return nil
+		})
+	}
+	return group.Wait()
+}
+
+// retain removes the sources of a kind that are not wanted.
+func (r *Run) retain(ctx context.Context, kind record.Kind, wanted map[record.Key]bool, remove func(context.Context, *source) error) error {
+	return r.each(ctx, r.matching(func(s *source) bool {
+		// A submission that is under way is not stored yet.
+		return s.key.Kind == kind && !wanted[s.key] && (kind != record.Submitted || s.State != record.Pending)
+	}), func(s *source) error { return remove(ctx, s) })
+}
+
+// reload indexes what the storage has for a source. Its turn must be held.
+func (r *Run) reload(ctx context.Context, s *source) error {
+	rec, err := r.load(ctx, s.key)
+	if err != nil {
+		return err
+	}
+	return r.publish(ctx, s, rec)
+}
+
+// loadNew indexes the sources of a kind that are new, or were indexed under another block option.
+func (r *Run) loadNew(ctx context.Context, kind record.Kind) error {
+	block := r.blockKey()
+	return r.each(ctx, r.matching(func(s *source) bool {
+		if s.loadedAt.IsZero() {
+			return s.key.Kind == kind && kind == record.Listed
+		}
+		return s.key.Kind == kind && s.block != block && !s.skipped
+	}), func(s *source) error { return r.reload(ctx, s) })
+}
+
+func (l *lists) syncListed(ctx context.Context) error {
+	targets := slices.Clone(l.Crawls)
+	for _, file := range l.files {
+		targets = append(targets, file.targets...)
+	}
+	wanted := map[record.Key]bool{}
+	for _, target := range targets {
+		key := keyOf(record.Listed, target)
+		wanted[key] = true
+		l.mu.Lock()
+		l.source(key, target.Host()).target = target
+		l.mu.Unlock()
+	}
+	return errors.Join(l.retain(ctx, record.Listed, wanted, l.remove), l.loadNew(ctx, record.Listed))
+}
+
+func (l *lists) syncSubmitted(ctx context.Context) error {
+	if !l.Submit {
+		return l.retain(ctx, record.Submitted, nil, l.remove)
+	}
+	keys, err := l.Store.Keys(ctx, record.Submitted)
+	if err != nil {
+		return fmt.Errorf("listing the submissions: %w", err)
+	}
+	stored := map[record.Key]bool{}
+	group, groupCtx := errgroup.WithContext(ctx)
+	group.SetLimit(8)
+	for _, key := range keys {
+		stored[key] = true
+		l.mu.Lock()
+		known := l.sources[key] != nil
+		l.mu.Unlock()
+		if !known {
+			group.Go(func() error { return l.adopt(groupCtx, key) })
+		}
+	}
+	return errors.Join(group.Wait(), l.loadNew(ctx, record.Submitted), l.retain(ctx, record.Submitted, stored, func(ctx context.Context, s *source) error {
+		// It may have been submitted here since the listing, and a storage that is down may list nothing.
+		if rec, err := l.load(ctx, s.key); err != nil || rec.State != record.Pending || l.Store.Announcement(ctx) == "" {
+			return err
+		}
+		return l.remove(ctx, s)
+	}))
+}
+
+// adopt indexes a stored submission.
+func (r *Run) adopt(ctx context.Context, key record.Key) error {
+	rec, err := r.load(ctx, key)
+	if err != nil {
+		return err
+	}
+	u, parseErr := crawl.ParseTarget(rec.URL)
+	if parseErr != nil { // the record is damaged, or has gone since the listing
+		return nil //nolint:nilerr // load has logged it
+	}
+	target := submittedTarget(u)
+	r.mu.Lock()
+	s := r.source(key, target.Host())
+	r.mu.Unlock()
+	return r.each(ctx, []*source{s}, func(s *source) error {
+		if !r.snapshot(s).loadedAt.IsZero() { // by a submission that came meanwhile
+			return nil
+		}
+		r.update(s, func(s *source) { s.target = target })
+		return r.publish(ctx, s, rec)
+	})
+}
+
+// reloadModified takes over what other servers have crawled ahead of the schedule.
+func (r *Run) reloadModified(ctx context.Context) error {
+	const clockSkew = 5 * time.Second
+	var modified []*source
+	for _, s := range r.matching(func(s *source) bool { return s.key.Kind != record.Local && !s.loadedAt.IsZero() && len(s.turn) == 0 }) {
+		if r.Store.Modified(ctx, s.key).After(r.snapshot(s).loadedAt.Add(-clockSkew)) {
+			modified = append(modified, s)
+		}
+	}
+	return r.each(ctx, modified, func(s *source) error {
+		rec, err := r.load(ctx, s.key)
+		if err != nil || !rec.CrawledAt.After(r.snapshot(s).CrawledAt) {
+			return err
+		}
+		return r.publish(ctx, s, rec)
+	})
+}
+
+func (r *Run) syncLocal(ctx context.Context) error {
+	var sites []LocalSite
+	var listErr error
+	if r.Local != nil {
+		sites, listErr = r.Local(ctx)
+	}
+	wanted := map[record.Key]bool{}
+	var skipped []*source
+	for _, site := range sites {
+		key := record.NewKey(record.Local, site.Host)
+		wanted[key] = true
+		r.mu.Lock()
+		s := r.source(key, site.Host)
+		confirmed := s.run == r
+		r.mu.Unlock()
+		if !confirmed {
+			target, ok := site.Target()
+			r.update(s, func(s *source) { s.run, s.target, s.skipped, s.polledAt = r, target, !ok, time.Time{} })
+			if !ok {
+				skipped = append(skipped, s)
+			}
+		}
+	}
+	err := errors.Join(r.each(ctx, skipped, func(s *source) error {
+		return r.publish(ctx, s, &record.Record{Schedule: record.Schedule{State: record.Pending}})
+	}), r.loadNew(ctx, record.Local))
+	if listErr != nil { // a site that is missing may still be there, but its routes are an older configuration's
+		for _, s := range r.matching(func(s *source) bool { return s.key.Kind == record.Local && s.run != r }) {
+			r.update(s, func(s *source) { s.skipped = true })
+		}
+		return errors.Join(listErr, err)
+	}
+	return errors.Join(err, r.retain(ctx, record.Local, wanted, r.remove))
+}
+
+// sweep deletes, once a day, the records that no block has crawled for long.
+func (l *lists) sweep(ctx context.Context) {
+	if l.sweptAt.IsZero() {
+		l.sweptAt = time.Now().Add(-23 * time.Hour)
+	}
+	if time.Since(l.sweptAt) < 24*time.Hour {
+		return
+	}
+	l.sweptAt = time.Now()
+	for _, kind := range []record.Kind{record.Listed, record.Local} {
+		keys, _ := l.Store.Keys(ctx, kind) // what fails is tried again tomorrow
+		for _, key := range keys {
+			l.mu.Lock()
+			inUse := l.sources[key] != nil
+			l.mu.Unlock()
+			if inUse {
+				continue
+			}
+			if rec, err := l.Store.Load(ctx, key); err == nil && time.Since(rec.CrawledAt) > 2*max(keepFailing, l.Recrawl) {
+				_ = l.Store.Delete(ctx, key)
+			}
+		}
+	}
+}

@@ -1,0 +1,124 @@
+package catalog
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+	"golang.org/x/time/rate"
+
+	"github.com/caddyard/caddy-ard/registry/internal/record"
+)
+
+// tick is how often the sources are looked through for those that are due.
+const tick = 250 * time.Millisecond
+
+// keepUp loads the record, and then crawls and follows changes until ctx ends.
+func (r *Run) keepUp(ctx context.Context, work *sync.WaitGroup) {
+	lists := &lists{Run: r}
+	for wait := time.Second; ; wait = min(2*wait, 30*time.Second) {
+		err := lists.loadAll(ctx)
+		if err == nil {
+			break
+		}
+		if ctx.Err() == nil {
+			r.Log.Error("the record cannot be loaded, so the registry answers 503", zap.Error(err))
+		}
+		if !sleep(ctx, wait) {
+			return
+		}
+	}
+	// Each kind has workers of its own, so that no stranger can hold up a listed source.
+	work.Go(func() { r.dispatch(ctx, work, record.Listed, 64, rate.Inf) })
+	work.Go(func() { r.dispatch(ctx, work, record.Submitted, 32, rate.Inf) })
+	work.Go(func() { r.dispatch(ctx, work, record.Local, 32, 1000) })
+	work.Go(func() { lists.follow(ctx) })
+	r.awaitLocal(ctx)
+	r.markReady()
+}
+
+// awaitLocal gives the local sites a moment to be read for the first time. Their
+// records are not indexed before that, since a guard may have been added meanwhile.
+func (r *Run) awaitLocal(ctx context.Context) {
+	for end := time.Now().Add(2 * time.Second); r.Local != nil && time.Now().Before(end); {
+		if len(r.matching(func(s *source) bool { return s.key.Kind == record.Local && !s.skipped && s.polledAt.IsZero() })) == 0 || !sleep(ctx, 10*time.Millisecond) {
+			return
+		}
+	}
+}
+
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// matching calls keep with the catalog's mutex held.
+func (c *Catalog) matching(keep func(*source) bool) []*source {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	var found []*source
+	for s := range maps.Values(c.sources) {
+		if keep(s) {
+			found = append(found, s)
+		}
+	}
+	return found
+}
+
+func (r *Run) isDue(s *source, now time.Time) bool {
+	switch {
+	case s.queued, s.skipped, r.blocks(s.host), s.key.Kind == record.Submitted && s.State == record.Pending:
+		return false
+	case s.key.Kind == record.Local:
+		return now.Sub(s.polledAt) >= localPoll-tick
+	}
+	return !now.Before(r.crawlAt(s.key, s.Schedule)) && now.Sub(s.polledAt) >= retryStorage
+}
+
+// retryStorage is how soon a source is tried again after a fault of the storage.
+const retryStorage = 10 * time.Second
+
+// dispatch visits the sources of one kind as they fall due.
+func (r *Run) dispatch(ctx context.Context, work *sync.WaitGroup, kind record.Kind, workers int, perSecond rate.Limit) {
+	slots, pace := make(chan struct{}, workers), rate.NewLimiter(perSecond, 1000)
+	failures := rate.Sometimes{Interval: time.Minute}
+	for ctx.Err() == nil {
+		began := time.Now()
+		due := r.matching(func(s *source) bool { return s.key.Kind == kind && r.isDue(s, began) })
+		// Looking through 100,000 sources must not take a core.
+		pause := max(tick, 100*time.Since(began))
+		for s := range slices.Values(due) {
+			select {
+			case slots <- struct{}{}:
+			case <-ctx.Done():
+				return
+			}
+			if pace.Wait(ctx) != nil {
+				return
+			}
+			r.update(s, func(s *source) { s.queued = true })
+			work.Go(func() {
+				err := r.inTurn(ctx, s, func() error { return r.visit(ctx, s, false) })
+				failed := err != nil && ctx.Err() == nil && !errors.Is(err, errRemoved)
+				if failed {
+					failures.Do(func() { r.Log.Error("a crawl cannot be recorded", zap.String("host", s.host), zap.Error(err)) })
+				}
+				r.update(s, func(s *source) {
+					if s.queued = false; failed {
+						s.polledAt = time.Now()
+					}
+				})
+				<-slots
+			})
+		}
+		sleep(ctx, pause-time.Since(began))
+	}
+}

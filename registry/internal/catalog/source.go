@@ -1,0 +1,208 @@
+package catalog
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"hash/fnv"
+	"io/fs"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/net/publicsuffix"
+
+	"github.com/caddyard/caddy-ard/internal/hostname"
+	"github.com/caddyard/caddy-ard/manifest"
+	"github.com/caddyard/caddy-ard/registry/internal/crawl"
+	"github.com/caddyard/caddy-ard/registry/internal/index"
+	"github.com/caddyard/caddy-ard/registry/internal/record"
+)
+
+const (
+	// keepFailing is how long a source that fails keeps its entries.
+	keepFailing = 14 * 24 * time.Hour
+	// localPoll is how often a local site is asked whether its manifest has changed.
+	localPoll = 2 * time.Second
+)
+
+// source is what is kept in memory of a record. Its fields are guarded by the
+// catalog's mutex, and change only while its turn is held.
+type source struct {
+	key    record.Key
+	host   string
+	turn   chan struct{} // holds a token while the source is being worked on
+	target crawl.Target
+	// run is the one that has last confirmed that it lists the source.
+	run *Run
+
+	record.Schedule
+	// root is the first document, without its entries. It spares a local site's
+	// record from being loaded every few seconds.
+	root      *record.Document
+	polledAt  time.Time
+	loadedAt  time.Time
+	block     string // the Config.Block that it was indexed under
+	hasErrors bool
+	entries   int
+	queued    bool
+	skipped   bool // it is a local site that is not to be read
+	removed   bool
+}
+
+// keyOf names a target's record. Two blocks share one only if they would get the same entries.
+func keyOf(kind record.Kind, t crawl.Target) record.Key {
+	if kind == record.Submitted {
+		return record.NewKey(kind, t.URL.Host)
+	}
+	identity := fmt.Sprintf("%s %q", t.URL, slices.Sorted(slices.Values(t.Publishers)))
+	for _, name := range slices.Sorted(maps.Keys(t.Header)) {
+		identity += fmt.Sprintf(" %s %q", name, t.Header[name])
+	}
+	return record.NewKey(kind, identity)
+}
+
+func registeredDomain(host string) string {
+	if domain, err := publicsuffix.EffectiveTLDPlusOne(host); err == nil && hostname.IsDomain(host) {
+		return domain
+	}
+	return host
+}
+
+// source returns the source with a key, and adds it if it is new. c.mu must be held.
+func (c *Catalog) source(key record.Key, host string) *source {
+	if s := c.sources[key]; s != nil {
+		return s
+	}
+	s := &source{key: key, host: host, turn: make(chan struct{}, 1), Schedule: record.Schedule{State: record.Pending}}
+	c.sources[key], c.byHost[host] = s, append(c.byHost[host], s)
+	c.countSubmission(s, 1)
+	return s
+}
+
+func (c *Catalog) countSubmission(s *source, delta int) {
+	if s.key.Kind != record.Submitted {
+		return
+	}
+	for _, under := range []string{"", registeredDomain(s.host)} {
+		if c.submissions[under] += delta; c.submissions[under] == 0 {
+			delete(c.submissions, under)
+		}
+	}
+}
+
+var errRemoved = errors.New("the source has been removed")
+
+// inTurn calls work while nothing else in this process works on the source.
+func (c *Catalog) inTurn(ctx context.Context, s *source, work func() error) (err error) {
+	select {
+	case s.turn <- struct{}{}:
+		defer func() { <-s.turn }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	// No server is here to recover, so a panic would end the process.
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("working on the source panicked: %v", cause)
+		}
+	}()
+	if c.snapshot(s).removed {
+		return errRemoved
+	}
+	return work()
+}
+
+func (c *Catalog) snapshot(s *source) source {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return *s
+}
+
+func (c *Catalog) update(s *source, change func(*source)) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	change(s)
+}
+
+// remove takes a source out of the index. Its turn must be held.
+func (c *Catalog) remove(ctx context.Context, s *source) error {
+	if err := c.Index.Replace(ctx, s.key.String(), nil); err != nil {
+		return err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	s.removed = true
+	delete(c.sources, s.key)
+	if c.byHost[s.host] = slices.DeleteFunc(slices.Clone(c.byHost[s.host]), func(other *source) bool { return other == s }); len(c.byHost[s.host]) == 0 {
+		delete(c.byHost, s.host)
+	}
+	c.countSubmission(s, -1)
+	return nil
+}
+
+// load returns an empty record if there is none that can be read.
+func (r *Run) load(ctx context.Context, key record.Key) (*record.Record, error) {
+	rec, err := r.Store.Load(ctx, key)
+	if errors.Is(err, record.ErrUnreadable) {
+		r.Log.Warn(err.Error())
+	} else if !errors.Is(err, fs.ErrNotExist) {
+		return rec, err
+	}
+	return &record.Record{Schedule: record.Schedule{State: record.Pending}}, nil
+}
+
+func (r *Run) blockKey() string { return strings.Join(r.Block, " ") }
+
+func (r *Run) blocks(domain string) bool {
+	return slices.ContainsFunc(r.Block, func(blocked string) bool { return hostname.Within(domain, blocked) })
+}
+
+// publish makes the index agree with a record. The source's turn must be held.
+func (r *Run) publish(ctx context.Context, s *source, rec *record.Record) error {
+	var entries []index.Entry
+	own := manifest.PublisherFor(s.host)
+	for _, e := range rec.Entries() {
+		publisher := manifest.Entry{Identifier: e.Identifier}.Publisher()
+		if r.blocks(publisher) || r.blocks(s.host) {
+			continue
+		}
+		entry := index.Entry{JSON: e.JSON, FirstSeen: rec.FirstSeen[e.Identifier]}
+		if publisher == own {
+			entry.Authority = 2
+		} else if hostname.Same(publisher, own) {
+			entry.Authority = 1
+		}
+		entries = append(entries, entry)
+	}
+	if err := r.Index.Replace(ctx, s.key.String(), entries); err != nil {
+		return err
+	}
+	var root *record.Document
+	if s.key.Kind == record.Local && len(rec.Documents) > 0 {
+		root = &record.Document{URL: rec.Documents[0].URL, Final: rec.Documents[0].Final, Condition: rec.Documents[0].Condition}
+	}
+	hasErrors := rec.AllFindings().Err() != nil
+	r.update(s, func(s *source) {
+		s.Schedule, s.entries, s.hasErrors, s.root = rec.Schedule, len(entries), hasErrors, root
+		s.loadedAt, s.block = time.Now(), r.blockKey()
+	})
+	return nil
+}
+
+// crawlAt returns when a source is to be crawled again. The jitter is the same on
+// every server, and spreads out the sources that were added together.
+func (r *Run) crawlAt(key record.Key, last record.Schedule) time.Time {
+	wait := r.Recrawl
+	if last.Failures > 0 {
+		wait = min(wait, time.Second<<(2*min(last.Failures-1, 7))) // from 1 s to 4.5 h
+	}
+	hash := fnv.New32a()
+	_, _ = hash.Write([]byte(key.Name)) // a hash does not fail
+	at := last.CrawledAt.Add(wait - wait/10_000*time.Duration(hash.Sum32()%1000))
+	if last.NotBefore.After(at) {
+		return last.NotBefore
+	}
+	return at
+}

@@ -1,0 +1,78 @@
+package crawl
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"strings"
+	"time"
+
+	"github.com/miekg/dns"
+
+	"github.com/caddyard/caddy-ard/manifest"
+)
+
+// DNS reads the records that point at a domain's manifest.
+type DNS interface {
+	// Manifests returns the URLs that they give, if any.
+	Manifests(ctx context.Context, domain string) []string
+}
+
+// systemDNS asks the first of the system's name servers. Go's own resolver cannot ask for SVCB.
+type systemDNS struct{}
+
+func (systemDNS) Manifests(ctx context.Context, domain string) []string {
+	config, err := dns.ClientConfigFromFile("/etc/resolv.conf")
+	if err != nil || len(config.Servers) == 0 {
+		return nil
+	}
+	return NameServer(net.JoinHostPort(config.Servers[0], config.Port)).Manifests(ctx, domain)
+}
+
+// NameServer is the host and port of a recursive resolver.
+type NameServer string
+
+// Manifests implements DNS.
+func (server NameServer) Manifests(ctx context.Context, domain string) (urls []string) {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	for _, q := range []struct {
+		label string
+		kind  uint16
+	}{{"_catalog", dns.TypeTXT}, {"_index", dns.TypeSVCB}, {"_entries", dns.TypeSVCB}} {
+		question := new(dns.Msg).SetQuestion(q.label+"._agents."+domain+".", q.kind).SetEdns0(dns.DefaultMsgSize, false)
+		reply, err := dns.ExchangeContext(ctx, question, string(server))
+		if err != nil {
+			break
+		}
+		for _, rr := range reply.Answer {
+			if address := manifestOf(rr); address != "" {
+				urls = append(urls, address)
+			}
+		}
+	}
+	return urls
+}
+
+func manifestOf(rr dns.RR) string {
+	switch rr := rr.(type) {
+	case *dns.TXT:
+		for part := range strings.FieldsFuncSeq(strings.Join(rr.Txt, ""), func(r rune) bool { return r == ' ' || r == ';' }) {
+			if address, ok := strings.CutPrefix(part, "url="); ok {
+				return address
+			}
+		}
+	case *dns.SVCB:
+		host := strings.TrimSuffix(rr.Target, ".")
+		if host == "" { // the owner itself, which is no host name
+			return ""
+		}
+		for _, parameter := range rr.Value {
+			if port, ok := parameter.(*dns.SVCBPort); ok && port.Port != 443 {
+				host = fmt.Sprint(host, ":", port.Port)
+			}
+		}
+		return "https://" + host + manifest.Path
+	}
+	return ""
+}

@@ -1,0 +1,129 @@
+// Package index finds entries by their words, and filters and counts them by
+// their members.
+package index
+
+import (
+	"context"
+	"encoding/json"
+	"time"
+)
+
+// Index holds the entries of many sources. A query sees each source whole or not
+// at all. Of the sources that have one identifier, it sees only the one with the
+// highest Authority, and of that one's versions only the latest that passes the filter.
+type Index interface {
+	// Replace makes entries the whole content of a source. With none, it removes the source.
+	Replace(ctx context.Context, source string, entries []Entry) error
+	// Search returns one page of the entries that match.
+	Search(ctx context.Context, q Query, page Paging) (Page, error)
+	// Facets counts the values of members over all entries that match.
+	Facets(ctx context.Context, q Query, facets []Facet) ([]Counts, error)
+	// Len returns the number of identifiers.
+	Len() int
+}
+
+// Entry is a valid entry of a manifest.
+type Entry struct {
+	// JSON is the entry as published, on one line.
+	JSON      json.RawMessage
+	FirstSeen time.Time
+	// Authority is highest for the publisher's own copy.
+	Authority int
+}
+
+// Query says which entries match. The zero Query matches all.
+type Query struct {
+	// Text is a request in plain words. An entry must share a word with it.
+	Text string
+	// An entry must pass every filter.
+	Filters []Filter
+	// Names holds texts of which the display name must contain one, in any case.
+	Names []string
+	// SeenAfter and UpdatedAfter apply unless they are zero. An entry without
+	// updatedAt counts as updated when it was first seen.
+	SeenAfter, UpdatedAfter time.Time
+}
+
+// Filter passes an entry that has one of the values at the key.
+type Filter struct {
+	Key    Key
+	Values []string
+}
+
+// Order is what a page is sorted by. Ties go by identifier.
+type Order int
+
+// The orders. ByRelevance is ByIdentifier for a query without text.
+const (
+	ByRelevance Order = iota
+	ByIdentifier
+	ByName
+	ByFirstSeen
+	ByUpdatedAt
+)
+
+// Paging chooses a page.
+type Paging struct {
+	Size       int
+	Order      Order
+	Descending bool
+	// After is the Next of the page before, or nil.
+	After *Cursor
+	// Count asks for Page.Total.
+	Count bool
+}
+
+// Cursor is the place of an entry in an order. Entries that come and go before
+// that place do not shift the pages after it.
+type Cursor struct {
+	Number     float64 `json:"n,omitempty"`
+	Text       string  `json:"t,omitempty"`
+	Identifier string  `json:"i"`
+}
+
+// Page is a part of the entries that match.
+type Page struct {
+	Hits []Hit
+	// Total is the number of all that match, if Paging.Count asked for it.
+	Total int
+	// Next is nil on the last page.
+	Next *Cursor
+}
+
+// Hit is an entry that matches.
+type Hit struct {
+	JSON      json.RawMessage
+	FirstSeen time.Time
+	// Score runs from 0 to 100, and says how much of the request the entry covers.
+	// It is 0 for a query without text.
+	Score int
+}
+
+// Facet asks for the commonest values at a key.
+type Facet struct {
+	Key             Key
+	Limit, MinCount int
+}
+
+// Counts is the answer to a Facet.
+type Counts struct {
+	// Buckets is sorted by falling count, and then by value.
+	Buckets []Bucket `json:"buckets"`
+	// OtherCount is the sum of the counts that are left out.
+	OtherCount int `json:"otherCount"`
+}
+
+// Bucket is a value, and the number of entries that have it.
+type Bucket struct {
+	Value string `json:"value"`
+	Count int    `json:"count"`
+}
+
+// Get returns the latest version of an identifier.
+func Get(ctx context.Context, ix Index, identifier string) (Hit, bool, error) {
+	page, err := ix.Search(ctx, Query{Filters: []Filter{{Key{Path: IdentifierKey}, []string{identifier}}}}, Paging{Size: 1})
+	if len(page.Hits) == 0 {
+		return Hit{}, false, err
+	}
+	return page.Hits[0], true, nil
+}

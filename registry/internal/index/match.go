@@ -1,0 +1,228 @@
+package index
+
+import (
+	"context"
+	"math"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/tidwall/gjson"
+)
+
+// The usual parameters of BM25.
+const (
+	k1 = 1.2
+	b  = 0.75
+)
+
+// matcher applies one query to a Memory, whose read lock it holds until close.
+type matcher struct {
+	*Memory
+	*scratch
+	ctx   context.Context
+	query Query
+
+	// ranked is set if there is text. candidates then holds the docs with a relevance.
+	ranked bool
+	// listed is the number of filters whose lists are marked in passed.
+	listed   uint8
+	lookedUp []valueSet
+	// best remembers the latest version that passes, for identifiers with several.
+	best  map[string]docID
+	steps int
+}
+
+type valueSet struct {
+	key    Key
+	values map[string]bool
+}
+
+// scratch has an item for each doc, and is all zero between queries.
+type scratch struct {
+	relevance  []float32
+	passed     []uint8
+	candidates []docID
+}
+
+var scratches = sync.Pool{New: func() any { return new(scratch) }}
+
+func (m *Memory) match(ctx context.Context, q Query) *matcher {
+	terms := requestTerms(q.Text)
+	mt := &matcher{Memory: m, scratch: scratches.Get().(*scratch), ctx: ctx, query: q, ranked: strings.TrimSpace(q.Text) != ""}
+	mt.query.Names = nil
+	for _, name := range q.Names {
+		mt.query.Names = append(mt.query.Names, Fold(name))
+	}
+	m.mu.RLock()
+	if n := len(m.docs); len(mt.relevance) < n {
+		mt.relevance, mt.passed = make([]float32, n+n/8), make([]uint8, n+n/8)
+	}
+	for _, f := range q.Filters {
+		mt.addFilter(f)
+	}
+	mt.rank(terms)
+	return mt
+}
+
+func (mt *matcher) close() {
+	mt.mu.RUnlock()
+	for _, id := range mt.candidates {
+		mt.relevance[id] = 0
+	}
+	if mt.candidates = mt.candidates[:0]; mt.listed > 0 {
+		clear(mt.passed)
+	}
+	scratches.Put(mt.scratch)
+}
+
+func (mt *matcher) addFilter(f Filter) {
+	mark := func(id docID) {
+		if mt.passed[id] == mt.listed {
+			mt.passed[id]++
+		}
+	}
+	values := map[string]bool{}
+	for _, value := range f.Values {
+		values[f.Key.normalize(value)] = true
+	}
+	switch {
+	case f.Key.Path == IdentifierKey && f.Key.plain() && mt.listed < math.MaxUint8:
+		for value := range values {
+			for _, id := range mt.copies[value] {
+				mark(id)
+			}
+		}
+	case f.Key.isListed() && mt.listed < math.MaxUint8:
+		for value := range values {
+			for _, p := range mt.values[f.Key.Path][value] {
+				mark(p.doc)
+			}
+		}
+	default:
+		mt.lookedUp = append(mt.lookedUp, valueSet{f.Key, values})
+		return
+	}
+	mt.listed++
+}
+
+// rank gives each doc that has one of the terms a relevance between 0 and 1. That
+// is its BM25F score as a share of the highest score that the request allows, so
+// it means the same for every request. A term that no entry has counts as missed.
+func (mt *matcher) rank(terms []string) {
+	idf := func(term string) float64 {
+		n := float64(len(mt.terms[term]))
+		return math.Log(1 + (float64(mt.count)-n+0.5)/(n+0.5))
+	}
+	var total float64
+	for _, term := range terms {
+		total += idf(term)
+	}
+	if mt.totalLength == 0 || total == 0 {
+		return
+	}
+	perLength := float32(k1 * b * float64(mt.count) / mt.totalLength)
+	relevance, lengths, candidates := mt.relevance, mt.lengths, mt.candidates
+	for _, term := range terms {
+		weight := float32(idf(term) / total)
+		for _, p := range mt.terms[term] {
+			if relevance[p.doc] == 0 {
+				candidates = append(candidates, p.doc)
+			}
+			count := float32(p.count)
+			relevance[p.doc] += max(weight*count/(count+k1*(1-b)+perLength*lengths[p.doc]), math.SmallestNonzeroFloat32)
+		}
+	}
+	// An entry that lists the very request gets most of what it lacks.
+	for _, p := range mt.terms[wholeRequest(terms)] {
+		if relevance[p.doc] > 0 {
+			relevance[p.doc] += (1 - relevance[p.doc]) * 0.75
+		}
+	}
+	mt.candidates = candidates
+}
+
+// score turns a relevance into a number for people. An entry that has each word
+// of the request once, and is of the usual length, gets about 55.
+func score(relevance float32) int {
+	const full = 0.85
+	return min(int(math.Ceil(float64(relevance)*100/full)), 100)
+}
+
+// each calls visit for each doc that may match. It is for visit to call matches,
+// which may cost more than ruling the doc out in another way.
+func (mt *matcher) each(visit func(docID)) error {
+	if mt.ranked {
+		for _, id := range mt.candidates {
+			if mt.passed[id] == mt.listed {
+				visit(id)
+			}
+		}
+	} else {
+		for id, passed := range mt.passed[:len(mt.docs)] {
+			if passed == mt.listed && mt.standings[id] != hidden {
+				visit(docID(id)) //nolint:gosec // it is the ID of a doc
+			}
+		}
+	}
+	return mt.ctx.Err()
+}
+
+// cancelled is cheap enough to ask before each look into a doc's JSON.
+func (mt *matcher) cancelled() bool {
+	const every = 256
+	if mt.steps >= 0 {
+		if mt.steps++; mt.steps%every == 0 && mt.ctx.Err() != nil {
+			mt.steps = -1
+		}
+	}
+	return mt.steps < 0
+}
+
+func (mt *matcher) matches(id docID) bool {
+	switch mt.standings[id] {
+	case latest:
+		return mt.passes(id)
+	case older:
+		return mt.latestThatPasses(mt.docs[id].identifier) == id
+	}
+	return false
+}
+
+func (mt *matcher) latestThatPasses(identifier string) docID {
+	if _, known := mt.best[identifier]; !known {
+		if mt.best == nil {
+			mt.best = map[string]docID{}
+		}
+		mt.best[identifier] = math.MaxUint32
+		if at := slices.IndexFunc(mt.copies[identifier], mt.passes); at >= 0 {
+			mt.best[identifier] = mt.copies[identifier][at]
+		}
+	}
+	return mt.best[identifier]
+}
+
+func (mt *matcher) passes(id docID) bool {
+	q := &mt.query
+	if mt.passed[id] != mt.listed ||
+		!q.SeenAfter.IsZero() && mt.docs[id].firstSeen <= q.SeenAfter.UnixMilli() ||
+		!q.UpdatedAfter.IsZero() && mt.docs[id].updatedAt <= q.UpdatedAfter.UnixMilli() {
+		return false
+	}
+	if len(q.Names) > 0 {
+		name := Fold(mt.docs[id].name)
+		if !slices.ContainsFunc(q.Names, func(part string) bool { return strings.Contains(name, part) }) {
+			return false
+		}
+	}
+	for _, f := range mt.lookedUp {
+		found := false
+		if !mt.cancelled() {
+			f.key.each(gjson.Parse(mt.docs[id].json), func(value string) { found = found || f.values[value] })
+		}
+		if !found {
+			return false
+		}
+	}
+	return true
+}

@@ -1,0 +1,166 @@
+package index
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tidwall/gjson"
+)
+
+// placed is a doc and its place in an order.
+type placed struct {
+	id docID
+	Cursor
+}
+
+func compareCursors(a, b Cursor) int {
+	return cmp.Or(cmp.Compare(a.Number, b.Number), strings.Compare(a.Text, b.Text), strings.Compare(a.Identifier, b.Identifier))
+}
+
+// Search implements Index.
+func (m *Memory) Search(ctx context.Context, q Query, paging Paging) (Page, error) {
+	mt := m.match(ctx, q)
+	defer mt.close()
+	byRelevance := mt.ranked && paging.Order == ByRelevance
+	compare := compareCursors
+	if paging.Descending && !byRelevance {
+		compare = func(a, b Cursor) int { return compareCursors(b, a) }
+	}
+	after := paging.After
+	if after != nil && byRelevance {
+		after = new(mt.followCursor(*after))
+	}
+
+	// top holds the best so far, in order, and one more to show that a page follows.
+	var page Page
+	top := make([]placed, 0, paging.Size+2)
+	err := mt.each(func(id docID) {
+		full := len(top) > paging.Size
+		if paging.Count {
+			if !mt.matches(id) {
+				return
+			}
+			page.Total++
+		}
+		if full && byRelevance && -float64(mt.relevance[id]) > top[paging.Size].Number || mt.standings[id] == hidden {
+			return
+		}
+		place := mt.place(id, paging.Order)
+		if full && compare(place, top[paging.Size].Cursor) > 0 || after != nil && compare(place, *after) <= 0 || !paging.Count && !mt.matches(id) {
+			return
+		}
+		at, _ := slices.BinarySearchFunc(top, place, func(p placed, c Cursor) int { return compare(p.Cursor, c) })
+		top = slices.Insert(top, at, placed{id, place})
+		top = top[:min(len(top), paging.Size+1)]
+	})
+	if err != nil {
+		return Page{}, err
+	}
+	if len(top) > paging.Size {
+		top = top[:paging.Size]
+		page.Next = &top[paging.Size-1].Cursor
+	}
+	for _, p := range top {
+		d := m.docs[p.id]
+		page.Hits = append(page.Hits, Hit{JSON: []byte(d.json), FirstSeen: time.UnixMilli(d.firstSeen).UTC(), Score: score(mt.relevance[p.id])})
+	}
+	return page, nil
+}
+
+func (mt *matcher) place(id docID, order Order) Cursor {
+	const maxText = 100 // since a cursor goes into a URL
+	d := mt.docs[id]
+	c := Cursor{Identifier: d.identifier}
+	switch order {
+	case ByRelevance:
+		c.Number = -float64(mt.relevance[id])
+	case ByName:
+		c.Text = strings.ToValidUTF8(Fold(d.name[:min(len(d.name), maxText)]), "")
+	case ByFirstSeen:
+		c.Number = float64(d.firstSeen)
+	case ByUpdatedAt:
+		c.Number = float64(d.updatedAt)
+	}
+	return c
+}
+
+// followCursor moves a cursor to where its entry is now. Every change to the index
+// shifts all relevances a little, and a cursor that stayed would repeat or skip entries.
+func (mt *matcher) followCursor(c Cursor) Cursor {
+	if id := mt.latestThatPasses(c.Identifier); int(id) < len(mt.docs) && mt.relevance[id] > 0 {
+		return mt.place(id, ByRelevance)
+	}
+	return c
+}
+
+// Facets implements Index.
+func (m *Memory) Facets(ctx context.Context, q Query, facets []Facet) ([]Counts, error) {
+	mt := m.match(ctx, q)
+	defer mt.close()
+	matching := make([]bool, len(m.docs))
+	if err := mt.each(func(id docID) { matching[id] = mt.matches(id) }); err != nil {
+		return nil, err
+	}
+	var all []Counts
+	for _, facet := range facets {
+		all = append(all, commonest(mt.buckets(facet.Key, matching), facet))
+	}
+	return all, ctx.Err()
+}
+
+func (mt *matcher) buckets(key Key, matching []bool) (buckets []Bucket) {
+	if key.isListed() {
+		for value, list := range mt.values[key.Path] {
+			count := 0
+			for _, p := range list {
+				if matching[p.doc] {
+					count++
+				}
+			}
+			if count > 0 {
+				buckets = append(buckets, Bucket{value, count})
+			}
+		}
+		return buckets
+	}
+	type tally struct{ bucket, lastDoc int }
+	tallies := map[string]tally{}
+	for id, matches := range matching {
+		if !matches || mt.cancelled() {
+			continue
+		}
+		key.each(gjson.Parse(mt.docs[id].json), func(value string) {
+			t, known := tallies[value]
+			if !known {
+				t.bucket, buckets = len(buckets), append(buckets, Bucket{Value: value})
+			}
+			if !known || t.lastDoc != id {
+				buckets[t.bucket].Count++
+			}
+			tallies[value] = tally{t.bucket, id}
+		})
+	}
+	return buckets
+}
+
+// commonest keeps the best buckets without sorting them all.
+func commonest(buckets []Bucket, facet Facet) Counts {
+	compare := func(a, b Bucket) int { return cmp.Or(b.Count-a.Count, strings.Compare(a.Value, b.Value)) }
+	counts := Counts{Buckets: []Bucket{}}
+	for _, bucket := range buckets {
+		counts.OtherCount += bucket.Count
+		if n := len(counts.Buckets); bucket.Count < facet.MinCount || n > 0 && n == facet.Limit && compare(bucket, counts.Buckets[n-1]) > 0 {
+			continue
+		}
+		at, _ := slices.BinarySearchFunc(counts.Buckets, bucket, compare)
+		counts.Buckets = slices.Insert(counts.Buckets, at, bucket)
+		counts.Buckets = counts.Buckets[:min(len(counts.Buckets), facet.Limit)]
+	}
+	for _, bucket := range counts.Buckets {
+		counts.OtherCount -= bucket.Count
+	}
+	return counts
+}

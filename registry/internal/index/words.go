@@ -1,0 +1,150 @@
+package index
+
+import (
+	"hash/maphash"
+	"strings"
+	"sync/atomic"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/kljensen/snowball/english"
+	"golang.org/x/text/cases"
+	"golang.org/x/text/unicode/norm"
+)
+
+// maxWord is the length in bytes past which a word is taken for a key or a hash.
+const maxWord = 64
+
+// eachTerm calls add for each term of a text, in order.
+//
+// Words lose their case, their accents and their English endings, and stop words
+// are dropped. A word in camelCase gives its parts and itself, so that "GitHub" and
+// "github" find each other. Scripts without spaces give each pair of neighbouring
+// characters. With singles they give each character too, for requests of just one.
+func eachTerm(text string, singles bool, add func(term string)) {
+	text = norm.NFKC.String(text)
+	start, unspaced := -1, false
+	end := func(at int) {
+		switch {
+		case start < 0:
+		case unspaced:
+			eachPair(text[start:at], singles, add)
+		default:
+			eachPart(text[start:at], add)
+		}
+		start = -1
+	}
+	for i, r := range text {
+		switch {
+		case unicode.IsLetter(r) || unicode.IsDigit(r):
+			if start >= 0 && isUnspaced(r) != unspaced {
+				end(i)
+			}
+			if start < 0 {
+				start, unspaced = i, isUnspaced(r)
+			}
+		case start >= 0 && (r == '\'' || r == '’' || r > unicode.MaxASCII && unicode.IsMark(r)):
+		default:
+			end(i)
+		}
+	}
+	end(len(text))
+}
+
+func isUnspaced(r rune) bool {
+	const prolongedSound = 'ー' // which belongs to no script
+	return r >= 0xe00 && (r == prolongedSound || unicode.In(r, unicode.Han, unicode.Hiragana, unicode.Katakana, unicode.Hangul, unicode.Thai, unicode.Lao, unicode.Khmer, unicode.Myanmar))
+}
+
+func eachPair(run string, singles bool, add func(string)) {
+	singles = singles || utf8.RuneCountInString(run) == 1
+	previous := -1
+	for i, r := range run {
+		end := i + utf8.RuneLen(r)
+		if singles {
+			add(run[i:end])
+		}
+		if previous >= 0 {
+			add(run[previous:end])
+		}
+		previous = i
+	}
+}
+
+// eachPart splits a word at its apostrophes, and before a capital that follows a
+// small letter or starts the last word of "HTTPServer".
+func eachPart(word string, add func(string)) {
+	emit := func(part string) {
+		if term := termOf(part); term != "" {
+			add(term)
+		}
+	}
+	if at := strings.IndexAny(word, "'’"); at >= 0 {
+		for part := range strings.FieldsFuncSeq(word, func(r rune) bool { return r == '\'' || r == '’' }) {
+			if len(part) > 2 { // and not the end of "I'm" or the start of "l'eau"
+				eachPart(part, add)
+			}
+		}
+		return
+	}
+	start, previous := 0, ' '
+	for i, r := range word {
+		if i > 0 && unicode.IsUpper(r) {
+			rest := word[i+utf8.RuneLen(r):]
+			next, _ := utf8.DecodeRuneInString(rest)
+			if !unicode.IsUpper(previous) || unicode.IsLower(next) && rest != "s" { // "PDFs" is one word
+				emit(word[start:i])
+				start = i
+			}
+		}
+		previous = r
+	}
+	if emit(word[start:]); start > 0 {
+		emit(word)
+	}
+}
+
+// terms remembers the terms of recent words, since stemming is most of the work of indexing.
+var (
+	terms [1 << 16]atomic.Pointer[[2]string]
+	seed  = maphash.MakeSeed()
+)
+
+// termOf returns nothing for a stop word.
+func termOf(word string) string {
+	if len(word) > maxWord {
+		return ""
+	}
+	slot := &terms[maphash.String(seed, word)%uint64(len(terms))]
+	if known := slot.Load(); known != nil && known[0] == word {
+		return known[1]
+	}
+	term := Fold(word)
+	if english.IsStopWord(term) {
+		term = ""
+	} else {
+		term = english.Stem(term, true)
+	}
+	slot.Store(&[2]string{strings.Clone(word), strings.Clone(term)})
+	return term
+}
+
+// Fold removes case, and the accents of the alphabets in which people leave them out.
+func Fold(text string) string {
+	if !strings.ContainsFunc(text, func(r rune) bool { return r > unicode.MaxASCII }) {
+		return strings.ToLower(text)
+	}
+	optional := false
+	return norm.NFC.String(strings.Map(func(r rune) rune {
+		if !unicode.Is(unicode.Mn, r) {
+			optional = unicode.In(r, unicode.Latin, unicode.Greek, unicode.Cyrillic, unicode.Arabic, unicode.Hebrew)
+		} else if optional {
+			return -1
+		}
+		// These letters have a stroke, which Unicode does not take for an accent.
+		if at := strings.IndexRune("øłđı", r); at >= 0 {
+			return rune("oldi"[at/2])
+		}
+		return r
+	}, norm.NFD.String(cases.Fold().String(text))))
+}

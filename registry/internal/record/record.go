@@ -1,0 +1,111 @@
+// Package record keeps what a registry has crawled in Caddy's storage. The index
+// is derived from it.
+//
+// The stored format is one JSON document for each source, at
+// ard/registry/<id>/<kind>/<name>.json. Every later release must be able to read it.
+package record
+
+import (
+	"encoding/json"
+	"time"
+
+	"github.com/caddyard/caddy-ard/manifest"
+)
+
+// formatVersion is the version member of a stored record.
+const formatVersion = 1
+
+// Kind says how a source came to the registry.
+type Kind string
+
+// The kinds.
+const (
+	Listed    Kind = "listed"
+	Submitted Kind = "submitted"
+	Local     Kind = "local"
+)
+
+// State is the outcome of a source's last crawl.
+type State string
+
+// The states. Pending is never stored.
+const (
+	Pending State = "pending"
+	Indexed State = "indexed"
+	// Failing keeps the entries of the last good crawl, for a time.
+	Failing State = "failing"
+	Absent  State = "absent"
+)
+
+// Record is all that is kept of one source.
+type Record struct {
+	Version int `json:"version"`
+	// URL is the origin or the manifest that is crawled.
+	URL string `json:"url"`
+	Schedule
+	Documents []Document `json:"documents,omitempty"`
+	// FirstSeen holds the time at which each identifier was first crawled.
+	FirstSeen map[string]time.Time `json:"first_seen,omitempty"`
+	// Findings holds those on the crawl as a whole.
+	Findings manifest.Findings `json:"findings,omitempty"`
+}
+
+// Schedule says how the last crawls went, and when the next is due.
+type Schedule struct {
+	State     State     `json:"state"`
+	CrawledAt time.Time `json:"crawled_at,omitzero"`
+	IndexedAt time.Time `json:"indexed_at,omitzero"`
+	// Failures counts the failed crawls since the last that was not.
+	Failures int `json:"failures,omitempty"`
+	// NotBefore is the end of a Retry-After.
+	NotBefore time.Time `json:"not_before,omitzero"`
+}
+
+// Document is one fetched manifest or home page.
+type Document struct {
+	URL string `json:"url"`
+	// Final is where redirects led, and Condition the header that asks there for changes.
+	Final     string `json:"final,omitempty"`
+	Condition string `json:"condition,omitempty"`
+	Size      int    `json:"size,omitempty"`
+	// Entries holds the valid entries, with those of inline catalogs.
+	Entries []Entry `json:"entries,omitempty"`
+	// Links holds the nested catalogs of a manifest, or the manifests that a page points at.
+	Links    []Link            `json:"links,omitempty"`
+	Findings manifest.Findings `json:"findings,omitempty"`
+}
+
+// Entry is a valid entry.
+type Entry struct {
+	Identifier string          `json:"identifier"`
+	JSON       json.RawMessage `json:"entry"`
+}
+
+// Link is the URL of another document, and how many catalogs below this one that is.
+type Link struct {
+	URL   string `json:"url"`
+	Depth int    `json:"depth,omitempty"`
+}
+
+// Entries returns the entries of all documents. The first document to have an
+// identifier keeps it.
+func (r *Record) Entries() (entries []Entry) {
+	owners := map[string]int{}
+	for i, doc := range r.Documents {
+		for _, e := range doc.Entries {
+			if owner, taken := owners[e.Identifier]; !taken || owner == i {
+				owners[e.Identifier], entries = i, append(entries, e)
+			}
+		}
+	}
+	return entries
+}
+
+// AllFindings returns the findings on the crawl and on each document. It is never nil.
+func (r *Record) AllFindings() manifest.Findings {
+	all := append(manifest.Findings{}, r.Findings...)
+	for _, doc := range r.Documents {
+		all = append(all, doc.Findings...)
+	}
+	return all
+}

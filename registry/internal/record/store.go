@@ -1,0 +1,116 @@
+package record
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"time"
+
+	"github.com/caddyserver/certmagic"
+
+	"github.com/caddyard/caddy-ard/internal/store"
+)
+
+// ErrUnreadable means that a record is there, but is damaged or from a newer release.
+var ErrUnreadable = errors.New("the record is damaged, or from a newer release")
+
+// Key names a record.
+type Key struct {
+	Kind Kind
+	Name string
+}
+
+// NewKey makes a key of all that a source's entries depend on. It is a hash, since
+// that may hold a secret, or be too long for a file's name.
+func NewKey(kind Kind, identity string) Key {
+	return Key{kind, fmt.Sprintf("%.16x", sha256.Sum256([]byte(identity)))}
+}
+
+func (k Key) String() string { return string(k.Kind) + "/" + k.Name }
+
+// Store holds the records of one registry id.
+type Store struct {
+	Storage certmagic.Storage
+	ID      string
+}
+
+func (s Store) path(name string) string { return "ard/registry/" + s.ID + "/" + name }
+
+func (s Store) file(key Key) string { return s.path(key.String() + ".json") }
+
+// Load returns a record, or fs.ErrNotExist.
+func (s Store) Load(ctx context.Context, key Key) (*Record, error) {
+	encoded, err := s.Storage.Load(ctx, s.file(key))
+	if err != nil {
+		return nil, err
+	}
+	r := new(Record)
+	if json.Unmarshal(encoded, r) != nil || r.Version != formatVersion {
+		return nil, fmt.Errorf("%s: %w", s.file(key), ErrUnreadable)
+	}
+	return r, nil
+}
+
+// Save replaces a record in one call, which storage modules make atomic.
+func (s Store) Save(ctx context.Context, key Key, r *Record) error {
+	r.Version = formatVersion
+	var encoded bytes.Buffer
+	enc := json.NewEncoder(&encoded)
+	enc.SetEscapeHTML(false) // which would change the entries
+	if err := enc.Encode(r); err != nil {
+		return err
+	}
+	return s.Storage.Store(ctx, s.file(key), encoded.Bytes())
+}
+
+// Delete removes a record, if there is one.
+func (s Store) Delete(ctx context.Context, key Key) error {
+	if err := s.Storage.Delete(ctx, s.file(key)); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}
+
+// Keys returns those of all records of a kind.
+func (s Store) Keys(ctx context.Context, kind Kind) (keys []Key, err error) {
+	names, err := store.Names(ctx, s.Storage, s.path(string(kind)))
+	for _, name := range names {
+		keys = append(keys, Key{kind, name})
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		err = nil
+	}
+	return keys, err
+}
+
+// Modified returns when a record was last saved, or the zero time.
+func (s Store) Modified(ctx context.Context, key Key) time.Time {
+	info, _ := s.Storage.Stat(ctx, s.file(key))
+	return info.Modified
+}
+
+// Lock keeps all servers that share the storage from crawling a source, until unlock is called.
+func (s Store) Lock(ctx context.Context, key Key) (unlock func(), err error) {
+	name := "ard_registry_" + s.ID + "_" + key.Name
+	if err := s.Storage.Lock(ctx, name); err != nil {
+		return nil, err
+	}
+	// A lock that stays expires by itself.
+	return func() { _ = s.Storage.Unlock(context.WithoutCancel(ctx), name) }, nil
+}
+
+// Announce tells the other servers that records have changed ahead of their schedule.
+func (s Store) Announce(ctx context.Context) error {
+	return s.Storage.Store(ctx, s.path("changed"), []byte(rand.Text()))
+}
+
+// Announcement returns a text that differs after each Announce, or nothing.
+func (s Store) Announcement(ctx context.Context) string {
+	text, _ := s.Storage.Load(ctx, s.path("changed"))
+	return string(text)
+}

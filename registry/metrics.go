@@ -1,0 +1,57 @@
+package registry
+
+import (
+	"strconv"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/caddyard/caddy-ard/internal/admin"
+	"github.com/caddyard/caddy-ard/registry/internal/record"
+)
+
+// The metrics last as long as the process, whereas each configuration has a new
+// Prometheus registry. None has a host label: strangers choose the hosts.
+var (
+	requests = prometheus.NewCounterVec(prometheus.CounterOpts{
+		Name: "caddy_ard_registry_requests_total", Help: "Requests to a registry, by route and status code.",
+	}, []string{"id", "route", "code"})
+	searchTimes = prometheus.NewHistogramVec(prometheus.HistogramOpts{
+		Name: "caddy_ard_registry_search_duration_seconds", Help: "How long POST /search takes.", Buckets: prometheus.ExponentialBuckets(0.00025, 4, 8),
+	}, []string{"id"})
+	crawls = prometheus.NewCounterVec(prometheus.CounterOpts{
+		Name: "caddy_ard_registry_crawls_total", Help: "Crawls of a source, by its kind and the outcome.",
+	}, []string{"id", "kind", "outcome"})
+	entriesDesc = prometheus.NewDesc("caddy_ard_registry_entries", "Entries that a search can find.", []string{"id"}, nil)
+)
+
+// entryCounts asks the indexes at each scrape.
+type entryCounts struct{}
+
+func (entryCounts) Describe(descs chan<- *prometheus.Desc) { descs <- entriesDesc }
+
+func (entryCounts) Collect(metrics chan<- prometheus.Metric) {
+	byID := map[string]int{}
+	for _, h := range running() {
+		byID[h.config.Store.ID] += h.run.Load().Index.Len()
+	}
+	for id, n := range byID {
+		metrics <- prometheus.MustNewConstMetric(entriesDesc, prometheus.GaugeValue, float64(n), id)
+	}
+}
+
+func registerMetrics(registry *prometheus.Registry) error {
+	return admin.RegisterMetrics(registry, requests, searchTimes, crawls, entryCounts{})
+}
+
+func countRequest(id, route string, status int, took time.Duration) {
+	if requests.WithLabelValues(id, route, strconv.Itoa(status)).Inc(); route == "search" {
+		searchTimes.WithLabelValues(id).Observe(took.Seconds())
+	}
+}
+
+func crawlCounter(id string) func(record.Kind, record.State) {
+	return func(kind record.Kind, outcome record.State) {
+		crawls.WithLabelValues(id, string(kind), string(outcome)).Inc()
+	}
+}
