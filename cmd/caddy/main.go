@@ -1,4 +1,4 @@
-// Command caddy is standard Caddy with the ard module built in.
+// Command caddy is standard Caddy with the ard and ard_registry directives built in.
 package main
 
 import (
