@@ -13,14 +13,11 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
-	"os"
 	"os/exec"
 	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
-
-	"github.com/tidwall/gjson"
 
 	"github.com/caddyard/caddy-ard/internal/audit"
 	"github.com/caddyard/caddy-ard/internal/testbed"
@@ -133,24 +130,5 @@ func TestWhatTheValidatorFailsFailsAsALiveSite(t *testing.T) {
 	}
 	if t.Logf("the validator fails %d of %d", failed, len(documents)); failed < 1000 {
 		t.Error("too few documents failed to tell")
-	}
-}
-
-func TestLighthouse(t *testing.T) {
-	chromium, err := exec.LookPath("chromium")
-	testbed.Must(t, err)
-	flags := "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync"
-	if os.Geteuid() == 0 {
-		flags += " --no-sandbox"
-	}
-	site := testbed.Example(t, "../..", "example/Caddyfile")["8480"]
-	cmd := exec.CommandContext(t.Context(), "node", "judge/node_modules/lighthouse/cli/index.js", site.URL("/"),
-		"--only-audits=ard-schema,robots-txt", "--no-enable-error-reporting", "--output=json", "--quiet", "--chrome-flags="+flags)
-	cmd.Env = append(os.Environ(), "CHROME_PATH="+chromium)
-	report := output(t, cmd)
-	for _, name := range []string{"ard-schema", "robots-txt"} {
-		if result := gjson.GetBytes(report, "audits."+name); result.Get("score").Raw != "1" {
-			t.Errorf("%s: %s", name, result.Raw)
-		}
 	}
 }

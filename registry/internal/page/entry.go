@@ -1,0 +1,152 @@
+package page
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/caddyard/caddy-ard/manifest"
+	"github.com/caddyard/caddy-ard/registry/internal/api"
+	"github.com/caddyard/caddy-ard/registry/internal/index"
+)
+
+// How much of a publisher's text is shown. The entry's JSON has the rest.
+const (
+	maxLabel   = 120
+	maxSummary = 280
+	maxText    = 4000
+	maxItems   = 100
+	maxJSON    = 16 << 10
+)
+
+// summary is an entry in a list of results.
+type summary struct {
+	Identifier, Name, Publisher, Description string
+	// Kind is the type in words, and Class the name of its colour.
+	Kind, Class string
+	Score       int
+	Connect     connection
+}
+
+// connection says how to use a resource.
+type connection struct {
+	// Label names the Address, and Advice says what to do with it.
+	Label, Advice, Address string
+	// IsLink is set for an http or https URL of a document.
+	IsLink    bool
+	NeedsAuth bool
+}
+
+// kind holds the words for one family of types.
+type kind struct {
+	class, label, advice string
+	// endpoints holds the places where a document that the entry carries has its
+	// address, and endpointAdvice says what to do with that.
+	endpoints      []string
+	endpointAdvice string
+}
+
+var kinds = map[string]kind{
+	manifest.TypeMCP: {
+		"mcp", "Server card", "Add the server to your MCP client. Its address is in this card.",
+		[]string{"remotes.0.url", "transport.endpoint", "url"}, "Add this address to your MCP client as a remote server.",
+	},
+	manifest.TypeA2A: {
+		"a2a", "Agent card", "Give this card to your A2A client.",
+		[]string{"supportedInterfaces.0.url", "url"}, "Send your A2A client's messages to this address.",
+	},
+	manifest.TypeOpenAPI: {
+		"api", "Specification", "Load this OpenAPI file into your agent or API client.",
+		[]string{"servers.0.url"}, "Send requests to this address. The entry's JSON describes them.",
+	},
+	manifest.TypeSkill:    {class: "skill", label: "Download", advice: "Read it, and then put it into your agent's folder of skills."},
+	manifest.TypeCatalog:  {label: "Catalog", advice: "This catalog lists further resources."},
+	manifest.TypeRegistry: {label: "Registry", advice: "Give this URL to an ARD client, to search there."},
+}
+
+func summarize(hit index.Hit) summary {
+	e := gjson.ParseBytes(hit.JSON).Map()
+	k, known := kinds[manifest.TypeFamily(e["type"].Str)]
+	if !known {
+		k = kind{label: "Document", advice: "This document describes the resource."}
+	}
+	return summary{
+		Identifier: e["identifier"].Str, Publisher: manifest.Entry{Identifier: e["identifier"].Str}.Publisher(),
+		Name: shorten(e["displayName"].Str, maxLabel), Description: shorten(e["description"].Str, maxSummary),
+		Kind: shorten(manifest.TypeName(e["type"].Str), maxLabel), Class: k.class, Score: hit.Score,
+		Connect: k.connection(e["url"].Str, e["data"]),
+	}
+}
+
+func (k kind) connection(address string, data gjson.Result) connection {
+	for _, path := range k.endpoints {
+		if endpoint := data.Get(path).Str; endpoint != "" {
+			needsAuth := data.Get("remotes.0.headers.#(isRequired==true)").Exists()
+			return connection{Label: "Connect to", Advice: k.endpointAdvice, Address: shorten(endpoint, maxText), NeedsAuth: needsAuth}
+		}
+	}
+	if address == "" {
+		return connection{Advice: "The entry carries its document itself, as the data member of its JSON."}
+	}
+	u, err := url.Parse(address)
+	isLink := err == nil && (u.Scheme == "http" || u.Scheme == "https") && u.Host != "" && len(address) <= maxText
+	return connection{Label: k.label, Advice: k.advice, Address: shorten(address, maxText), IsLink: isLink}
+}
+
+// details is all that is shown of one entry.
+type details struct {
+	summary
+	Type, Version, Updated, FirstSeen string
+	Queries, Capabilities, Tags       []string
+	// JSON is empty if it is too long to show. JSONPath is below the registry's base.
+	JSON, JSONPath string
+}
+
+func findEntry(ctx context.Context, reg api.Registry, identifier string) (*details, error) {
+	hit, err := reg.Entry(ctx, identifier)
+	if err != nil {
+		return nil, err
+	}
+	const date = "2 January 2006"
+	e := gjson.ParseBytes(hit.JSON).Map()
+	d := &details{
+		summary: summarize(hit), Type: shorten(e["type"].Str, maxLabel), Version: shorten(e["version"].Str, maxLabel), FirstSeen: hit.FirstSeen.Format(date),
+		Queries: items(e["representativeQueries"], maxSummary), Capabilities: items(e["capabilities"], maxLabel), Tags: items(e["tags"], maxLabel),
+		JSONPath: "/agents/" + url.PathEscape(e["identifier"].Str),
+	}
+	d.Description = shorten(e["description"].Str, maxText)
+	if updated, err := time.Parse(time.RFC3339, e["updatedAt"].Str); err == nil {
+		d.Updated = updated.Format(date)
+	}
+	var indented bytes.Buffer
+	if len(hit.JSON) <= maxJSON && json.Indent(&indented, hit.JSON, "", "  ") == nil {
+		d.JSON = indented.String()
+	}
+	return d, nil
+}
+
+func items(list gjson.Result, length int) (texts []string) {
+	list.ForEach(func(_, item gjson.Result) bool {
+		if text := shorten(item.Str, length); text != "" {
+			texts = append(texts, text)
+		}
+		return len(texts) < maxItems
+	})
+	return texts
+}
+
+// shorten keeps at most so many characters.
+func shorten(text string, length int) string {
+	text = strings.TrimSpace(text)
+	for i := range text {
+		if length--; length < 0 {
+			return text[:i] + "…"
+		}
+	}
+	return text
+}

@@ -1,0 +1,183 @@
+package page
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/caddyard/caddy-ard/manifest"
+	"github.com/caddyard/caddy-ard/registry/internal/api"
+	"github.com/caddyard/caddy-ard/registry/internal/index"
+)
+
+const (
+	pageSize = 10
+	// maxPages bounds the work, since a page is cut from the end of all before it.
+	maxPages = 100
+	// shownValues is how many values a filter offers, and maxChosen how many it takes.
+	shownValues = 8
+	maxChosen   = 32
+)
+
+// facet is a filter that the page offers.
+type facet struct {
+	parameter, heading, key string
+	label                   func(value string) string
+}
+
+var facets = []facet{
+	{"type", "Kind", index.TypeKey, manifest.TypeName},
+	{"publisher", "Publisher", index.PublisherKey, strings.Clone},
+	{"tag", "Tag", "tags", strings.Clone},
+}
+
+// search is what the query string asks for.
+type search struct {
+	Text string
+	// Chosen holds the values of the filters, by their parameters.
+	Chosen url.Values
+	page   int
+}
+
+func parseSearch(parameters url.Values) (search, error) {
+	s := search{Text: strings.TrimSpace(parameters.Get("q")), Chosen: url.Values{}}
+	if err := api.CheckText(s.Text); err != nil {
+		return search{}, err
+	}
+	page, _ := strconv.Atoi(parameters.Get("page")) // anything else is the first
+	s.page = min(max(page, 1), maxPages)
+	for _, f := range facets {
+		if len(parameters[f.parameter]) > maxChosen {
+			return search{}, refusal(http.StatusBadRequest, fmt.Sprintf("a filter is past the limit of %d values", maxChosen))
+		}
+		for _, value := range parameters[f.parameter] {
+			if f.key == index.TypeKey {
+				value = manifest.TypeFamily(value)
+			}
+			if value != "" && !slices.Contains(s.Chosen[f.parameter], value) {
+				s.Chosen.Add(f.parameter, value)
+			}
+		}
+	}
+	return s, nil
+}
+
+func (s search) link(page int) string {
+	parameters := url.Values{}
+	if maps.Copy(parameters, s.Chosen); s.Text != "" {
+		parameters.Set("q", s.Text)
+	}
+	if page > 1 {
+		parameters.Set("page", strconv.Itoa(page))
+	}
+	return "?" + parameters.Encode()
+}
+
+// Unfiltered returns the link to the same text without filters.
+func (s search) Unfiltered() string { return search{Text: s.Text}.link(1) }
+
+// with returns the search with other values for one filter.
+func (s search) with(f facet, values []string) search {
+	s.Chosen = maps.Clone(s.Chosen)
+	s.Chosen[f.parameter] = values
+	return s
+}
+
+func (s search) query() index.Query {
+	q := index.Query{Text: s.Text}
+	for _, f := range facets {
+		if values := s.Chosen[f.parameter]; len(values) > 0 {
+			q.Filters = append(q.Filters, index.Filter{Key: index.Key{Path: f.key}, Values: values})
+		}
+	}
+	return q
+}
+
+// results is one page of a search.
+type results struct {
+	Entries           []summary
+	Filters           []filter
+	Total, Page, Last int
+	// Previous and Next are links. IsCut marks the last page of more results than pages.
+	Previous, Next string
+	IsCut          bool
+}
+
+type filter struct {
+	Heading string
+	Choices []choice
+}
+
+// choice is a value of a filter, and the link that turns it on or off.
+type choice struct {
+	Label, Link string
+	Count       int
+	IsChosen    bool
+}
+
+func (s search) run(ctx context.Context, reg api.Registry) (*results, error) {
+	paging := index.Paging{Size: s.page * pageSize, Count: true}
+	if s.Text == "" {
+		paging.Order, paging.Descending = index.ByFirstSeen, true
+	}
+	found, _, err := reg.Find(ctx, s.query(), paging, "")
+	if err != nil {
+		return nil, err
+	}
+	r := &results{Total: found.Total, Last: min(max((found.Total+pageSize-1)/pageSize, 1), maxPages)}
+	r.Page = min(s.page, r.Last)
+	for _, hit := range found.Hits[min((r.Page-1)*pageSize, len(found.Hits)):] {
+		r.Entries = append(r.Entries, summarize(hit))
+	}
+	if r.Page > 1 {
+		r.Previous = s.link(r.Page - 1)
+	}
+	if r.Page < r.Last {
+		r.Next = s.link(r.Page + 1)
+	}
+	r.IsCut = r.Page == maxPages && r.Total > maxPages*pageSize
+	for _, f := range facets {
+		choices, err := s.choices(ctx, reg, f)
+		if err != nil {
+			return nil, err
+		}
+		// A filter is of no use if all results have its only value.
+		if len(choices) > 1 || len(choices) == 1 && (choices[0].IsChosen || choices[0].Count < r.Total) {
+			r.Filters = append(r.Filters, filter{f.heading, choices})
+		}
+	}
+	return r, nil
+}
+
+// choices counts without the facet's own filter, since a second value widens it.
+// The chosen values are always among them, so that each can be turned off.
+func (s search) choices(ctx context.Context, reg api.Registry, f facet) (choices []choice, _ error) {
+	counts, err := reg.Count(ctx, s.with(f, nil).query(), []index.Facet{{Key: index.Key{Path: f.key}, Limit: shownValues, MinCount: 1}})
+	if err != nil {
+		return nil, err
+	}
+	buckets, chosen := counts[0].Buckets, s.Chosen[f.parameter]
+	for _, value := range chosen {
+		if err == nil && !slices.ContainsFunc(buckets, func(b index.Bucket) bool { return b.Value == value }) {
+			var rare index.Page
+			rare, _, err = reg.Find(ctx, s.with(f, []string{value}).query(), index.Paging{Size: 1, Count: true}, "")
+			buckets = append(buckets, index.Bucket{Value: value, Count: rare.Total})
+		}
+	}
+	for _, b := range buckets {
+		toggled := slices.DeleteFunc(slices.Clone(chosen), func(value string) bool { return value == b.Value })
+		isChosen := len(toggled) < len(chosen)
+		if !isChosen {
+			toggled = append(toggled, b.Value)
+		}
+		if isChosen || len(b.Value) <= maxLabel {
+			choices = append(choices, choice{shorten(f.label(b.Value), maxLabel), s.with(f, toggled).link(1), b.Count, isChosen})
+		}
+	}
+	return choices, err
+}
