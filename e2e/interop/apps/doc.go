@@ -1,3 +1,3 @@
-// Package apps tests discovery in front of real apps. Its tests have the build tag
-// outside, and need what ".ci/run apps" installs.
+// Package apps tests discovery in front of real apps, and the registry with real
+// clients. Its tests have the build tag outside, and need what ".ci/run apps" installs.
 package apps
