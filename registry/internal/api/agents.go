@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/url"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -76,19 +77,24 @@ func parseListing(parameters url.Values) (index.Query, index.Paging, error) {
 		}
 		paging.Order, paging.Descending = order, direction == "desc"
 	}
-	q, err := parseFilter(parameters.Get("filter"))
+	filters := slices.DeleteFunc(slices.Clone(parameters["filter"]), func(filter string) bool { return strings.TrimSpace(filter) == "" })
+	q, err := parseFilter(strings.Join(filters, " AND "))
 	return q, paging, err
 }
 
 // clause matches the first condition of a filter, and the AND after it.
 var clause = regexp.MustCompile(`(?is)^\s*(\w+)\s*(=|>=?|:)\s*(?:'([^']*)'\s*|"([^"]*)"\s*|([^'"\s].*?)(?:\s+|$))(?:\bAND\b|$)`)
 
+// otherOperator matches a value without quotes that has swallowed == or an OR, and
+// so would match nothing without a word.
+var otherOperator = regexp.MustCompile(`(?i)^=|\sOR\s+\w+\s*[=>:]`)
+
 // parseFilter reads conditions such as: type = 'a,b' AND createdAfter > '2026-01-01'.
 func parseFilter(filter string) (q index.Query, _ error) {
 	for conditions := 0; strings.TrimSpace(filter) != ""; conditions++ {
 		m := clause.FindStringSubmatch(filter)
 		switch {
-		case m == nil:
+		case m == nil, otherOperator.MatchString(m[5]):
 			return q, invalid("the filter is malformed at %.100q; write one such as: type = 'a,b' AND createdAfter > '2026-01-01'", filter)
 		case conditions == maxFilters:
 			return q, invalid("the filter is past the limit of %d keys", maxFilters)

@@ -10,6 +10,7 @@ import (
 	"math"
 	"net/http"
 	"net/netip"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -29,6 +30,7 @@ const (
 
 // Registry is a registry as one request sees it.
 type Registry struct {
+	// Run is nil until the configuration has started, and Serve then answers 503.
 	*catalog.Run
 	Name string
 	// Base is the URL that the routes are under, with no slash at its end.
@@ -38,16 +40,18 @@ type Registry struct {
 
 // route is one of the API's paths.
 type route struct {
-	name, method string
-	serve        func(Registry, http.ResponseWriter, *http.Request) error
+	name string
+	// methods holds all but OPTIONS, the usual one first.
+	methods []string
+	serve   func(Registry, http.ResponseWriter, *http.Request) error
 }
 
 var routes = []route{
-	{"search", http.MethodPost, Registry.serveSearch},
-	{"explore", http.MethodPost, Registry.serveExplore},
-	{"agents", http.MethodGet, Registry.serveAgents},
-	{"submit", http.MethodPost, Registry.serveSubmit},
-	{"mcp", http.MethodPost, Registry.serveMCP},
+	{"search", []string{http.MethodPost}, Registry.serveSearch},
+	{"explore", []string{http.MethodPost}, Registry.serveExplore},
+	{"agents", []string{http.MethodGet, http.MethodHead}, Registry.serveAgents},
+	{"submit", []string{http.MethodPost}, Registry.serveSubmit},
+	{"mcp", []string{http.MethodPost}, Registry.serveMCP},
 }
 
 // Route returns the name of the route for a path below the base, or nothing. A
@@ -62,14 +66,11 @@ func Route(path string) string {
 	return ""
 }
 
-// Serve answers on a route, and returns the status. r's path must be the one below the base.
+// Serve answers on a route that Route has named, and returns the status. r's path
+// must be the one below the base.
 func (reg Registry) Serve(w http.ResponseWriter, r *http.Request, name string) int {
-	var to route
-	for _, to = range routes {
-		if to.name == name {
-			break
-		}
-	}
+	to := routes[slices.IndexFunc(routes, func(r route) bool { return r.name == name })]
+	sent := &statusWriter{ResponseWriter: w, status: http.StatusOK}
 	h := w.Header()
 	if h.Get("Access-Control-Allow-Origin") == "" {
 		h.Set("Access-Control-Allow-Origin", "*")
@@ -77,7 +78,7 @@ func (reg Registry) Serve(w http.ResponseWriter, r *http.Request, name string) i
 	h.Set("Access-Control-Expose-Headers", "Retry-After")
 	h.Set("X-Content-Type-Options", "nosniff")
 	var err error
-	switch allowed := to.method + ", OPTIONS"; {
+	switch allowed := strings.Join(to.methods, ", ") + ", OPTIONS"; {
 	case r.Method == http.MethodOptions:
 		h.Set("Allow", allowed)
 		h.Set("Access-Control-Allow-Methods", allowed)
@@ -85,16 +86,18 @@ func (reg Registry) Serve(w http.ResponseWriter, r *http.Request, name string) i
 		h.Set("Access-Control-Max-Age", "86400")
 		w.WriteHeader(http.StatusNoContent)
 		return http.StatusNoContent
-	case r.Method != to.method && (r.Method != http.MethodHead || to.method != http.MethodGet):
+	case !slices.Contains(to.methods, r.Method):
 		h.Set("Allow", allowed)
-		err = &Error{Status: http.StatusMethodNotAllowed, Code: invalidArgument, Message: "/" + name + " takes " + to.method}
+		err = &Error{Status: http.StatusMethodNotAllowed, Code: invalidArgument, Message: "/" + name + " takes " + to.methods[0]}
+	case reg.Run == nil:
+		err = catalog.ErrUnavailable
 	default:
 		if err = reg.Ready(r.Context()); err == nil {
-			err = to.serve(reg, w, r)
+			err = to.serve(reg, sent, r)
 		}
 	}
 	if err == nil {
-		return http.StatusOK
+		return sent.status
 	}
 	failure := reg.Explain(err)
 	if failure.RetryAfter > 0 {
@@ -103,6 +106,20 @@ func (reg Registry) Serve(w http.ResponseWriter, r *http.Request, name string) i
 	reply(w, failure.Status, failure)
 	return failure.Status
 }
+
+// statusWriter notes the status, which on /mcp is the SDK's to choose.
+type statusWriter struct {
+	http.ResponseWriter
+	status int
+}
+
+func (w *statusWriter) WriteHeader(status int) {
+	w.status = status
+	w.ResponseWriter.WriteHeader(status)
+}
+
+// Unwrap lets an http.ResponseController flush.
+func (w *statusWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 
 const invalidArgument = "INVALID_ARGUMENT"
 

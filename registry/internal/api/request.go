@@ -36,8 +36,14 @@ func objectAt(name string, value gjson.Result) (object, error) {
 
 func parseBody(body []byte) (object, error) {
 	const maxDepth = 32
+	if len(body) == 0 { // as from an MCP call without arguments
+		return object{}, nil
+	}
 	root, err := jsondoc.Parse(jsondoc.Text(body), maxDepth)
-	if err != nil {
+	switch {
+	case err != nil && err.TooDeep:
+		return nil, invalid("the request is nested past the limit of %d levels", maxDepth)
+	case err != nil:
 		return nil, invalid("%v", err)
 	}
 	return objectAt("the request", root)
