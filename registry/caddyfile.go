@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"net/http"
 	"strings"
 
 	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
@@ -50,7 +51,7 @@ func (h *Handler) UnmarshalCaddyfile(d *caddyfile.Dispenser) error {
 		return directive.Errorf(d, "ard_registry takes only a named matcher, not %q; put options in a block", d.Val())
 	}
 	err := directive.Block(d, "ard_registry", directive.Options{
-		"name":      {Parse: func() error { return directive.Line(d, "name <text>", &h.Name) }},
+		"name":      {Parse: func() error { return h.unmarshalName(d) }},
 		"base_path": {Parse: func() error { return one(d, "base_path </path>", &h.BasePath, parseBasePath) }},
 		"id":        {Parse: func() error { return one(d, "id <name>", &h.ID, parseID) }},
 		"crawl":     {Repeats: true, Parse: func() error { return h.unmarshalCrawl(d) }},
@@ -73,6 +74,31 @@ func (h *Handler) UnmarshalCaddyfile(d *caddyfile.Dispenser) error {
 	return err
 }
 
+func (h *Handler) unmarshalName(d *caddyfile.Dispenser) error {
+	if err := directive.Line(d, "name <text>", &h.Name); err != nil {
+		return err
+	}
+	if _, err := expand.Text(h.Name); err != nil && !expand.HasEnv(h.Name) {
+		return directive.At(d.Token(), err)
+	}
+	return nil
+}
+
+// checkedHeader is the header option, with a bad field reported while its line is known.
+func checkedHeader(d *caddyfile.Dispenser, into *http.Header) directive.Option {
+	return directive.Option{Repeats: true, Parse: func() error {
+		if err := directive.Header(d, into).Parse(); err != nil {
+			return err
+		}
+		for name, values := range *into {
+			if err := check(d, values, headerParser(name)); err != nil {
+				return err
+			}
+		}
+		return nil
+	}}
+}
+
 func (h *Handler) unmarshalCrawl(d *caddyfile.Dispenser) error {
 	c := Crawl{Targets: d.RemainingArgs()}
 	if len(c.Targets) == 0 {
@@ -85,7 +111,7 @@ func (h *Handler) unmarshalCrawl(d *caddyfile.Dispenser) error {
 		"publishers": {Parse: func() error {
 			return list(d, "publishers <domain...>, or publishers *", 1, &c.Publishers, parsePublisher)
 		}},
-		"header": directive.Header(d, &c.Headers),
+		"header": checkedHeader(d, &c.Headers),
 	})
 	h.Crawls = append(h.Crawls, c)
 	return err

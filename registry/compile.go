@@ -97,7 +97,7 @@ func (c Crawl) compile(errs *[]error) (targets []crawl.Target) {
 	}
 	header := http.Header{}
 	for name, values := range c.Headers {
-		header[http.CanonicalHeaderKey(name)] = parseAll(errs, "header", values, func(value string) (string, error) { return value, fetch.CheckHeader(name, value) })
+		header[http.CanonicalHeaderKey(name)] = parseAll(errs, "header", values, headerParser(name))
 	}
 	publishers := parseAll(errs, "publishers", c.Publishers, parsePublisher)
 	for _, u := range parseAll(errs, "crawl", c.Targets, crawl.ParseTarget) {
@@ -108,9 +108,13 @@ func (c Crawl) compile(errs *[]error) (targets []crawl.Target) {
 
 func parseText(text string) (string, error) { return text, nil }
 
+func headerParser(name string) func(string) (string, error) {
+	return func(value string) (string, error) { return value, fetch.CheckHeader(name, value) }
+}
+
 func parseBasePath(text string) (string, error) {
 	base := strings.TrimSuffix(text, "/")
-	if base != "" && (base[0] != '/' || path.Clean(base) != base || strings.ContainsAny(base, "*?#%")) {
+	if base != "" && (base[0] != '/' || base == "/" || path.Clean(base) != base || strings.ContainsAny(base, "*?#%")) {
 		return "", fmt.Errorf("%q is not a plain path; write one such as /registry", text)
 	}
 	return base, nil

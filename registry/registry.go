@@ -154,7 +154,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyht
 		serve.Fixed(w, r, reg.Manifest())
 		return nil
 	}
-	if reg.Run = h.awaitStart(r); reg.Run == nil {
+	if reg.Run = h.awaitStart(r); reg.Run == nil && route == "page" {
 		return caddyhttp.Error(http.StatusServiceUnavailable, catalog.ErrUnavailable)
 	}
 	client, _ := caddyhttp.GetVar(r.Context(), caddyhttp.ClientIPVarKey).(string)
