@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/url"
 	"strings"
@@ -66,10 +67,19 @@ type Registry struct {
 }
 
 // NewRegistry takes a registry's base URL or its /search URL, since deployed
-// registries mix the two up. header is sent to that URL's origin alone.
+// registries mix the two up. header, and a password in the URL, are sent to that
+// URL's origin alone.
 func NewRegistry(address *url.URL, header http.Header, transport http.RoundTripper) *Registry {
 	base := *address
 	base.Path, base.RawPath = strings.TrimSuffix(strings.TrimRight(base.Path, "/"), "/search"), ""
+	if user := address.User; user != nil && header.Get("Authorization") == "" {
+		password, _ := user.Password()
+		basic := http.Request{Header: http.Header{}}
+		maps.Copy(basic.Header, header)
+		basic.SetBasicAuth(user.Username(), password)
+		header = basic.Header
+	}
+	base.User = nil
 	return &Registry{Base: &base, sender: Sender{transport, address, header}}
 }
 
@@ -116,8 +126,8 @@ func (r *Registry) Submit(ctx context.Context, target string) (reply SubmitReply
 		return reply, err
 	}
 	body, err := r.post(ctx, "submit", payload, 2*time.Minute)
-	if json.Unmarshal(body, &reply) != nil && err == nil {
-		err = errors.New("the reply is not the outcome of a submission")
+	if (json.Unmarshal(body, &reply) != nil || reply.Status != "indexed") && err == nil {
+		return SubmitReply{}, errors.New("the reply does not say that the site is indexed")
 	}
 	return reply, err
 }
@@ -163,7 +173,7 @@ func (r *Registry) send(ctx context.Context, target *url.URL, payload []byte, ti
 	req.Header = http.Header{"Content-Type": {"application/json"}, "Accept": {"application/json"}}
 	resp, err := r.sender.RoundTrip(req)
 	if err != nil {
-		return 0, nil, nil, err
+		return 0, nil, nil, fmt.Errorf("cannot reach %s: %w", Show(target), err)
 	}
 	defer resp.Body.Close()
 	body, err := io.ReadAll(io.LimitReader(resp.Body, manifest.MaxBytes+1))
