@@ -188,6 +188,9 @@ func (h *Handler) awaitStart(r *http.Request) *catalog.Run {
 // strippedPrefix returns what a handle_path has taken from the request's path.
 func strippedPrefix(r *http.Request) string {
 	asked := r.Context().Value(caddyhttp.OriginalRequestCtxKey).(http.Request).URL.Path
+	if r.URL.Path == "/" && !strings.HasSuffix(asked, "/") { // Caddy puts a slash in place of an empty path
+		asked += "/"
+	}
 	if prefix, ok := strings.CutSuffix(asked, r.URL.Path); ok && !strings.Contains(prefix, "//") {
 		return prefix
 	}
