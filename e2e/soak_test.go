@@ -29,7 +29,8 @@ import (
 var soakFor = flag.Duration("soak", 5*time.Minute, "how long TestSoak runs")
 
 const (
-	soakTenants = 50
+	soakTenants  = 50
+	soakRegistry = "registry.localhost"
 	// Visitors' own requests fail while the upstream is down, and those do count.
 	healthChecks = "fail_duration 100ms\nmax_fails 20\nunhealthy_status 500"
 )
@@ -76,7 +77,7 @@ type soak struct {
 	dir string
 	app *flaky
 
-	manifests, unavailable, edited, unedited, failed, hungUp atomic.Int64
+	manifests, unavailable, edited, unedited, failed, hungUp, found atomic.Int64
 }
 
 func soakHost(random *rand.Rand) string {
@@ -176,8 +177,35 @@ func (s *soak) getPage(host string, random *rand.Rand) {
 	}
 }
 
+// search wants each result once, from the publisher that the filter names, and with that publisher's text.
+func (s *soak) search(random *rand.Rand) {
+	host := fmt.Sprintf("t%d.file.example", random.IntN(soakTenants))
+	request := fmt.Sprintf(`{"query": {"text": "ask one thing", "filter": {"publisher": %q}}}`, host)
+	switch got, err := s.c.Try("POST", "/search", request, "Host: "+soakRegistry); {
+	case err != nil:
+		s.failed.Add(1)
+	case got.Status == http.StatusServiceUnavailable:
+		s.unavailable.Add(1)
+	case got.Status == http.StatusOK && got.JSON("results") == "[]": // its document is gone, or not yet read
+	case got.Status == http.StatusOK && got.JSON("results.#.[identifier,description]") == fmt.Sprintf(`[["urn:air:%s:own",%[1]q]]`, host):
+		s.found.Add(1)
+	default:
+		s.t.Errorf("a search for %s: status %d: %s", host, got.Status, got.Body)
+	}
+}
+
+// registryGoroutines reports whether any goroutine is in the registry's code.
+func registryGoroutines() bool {
+	stacks := make([]byte, 16<<20)
+	return strings.Contains(string(stacks[:runtime.Stack(stacks, true)]), "caddy-ard/registry")
+}
+
 // load runs the traffic and the faults for a while, and returns what is left afterwards.
-func (s *soak) load(duration time.Duration, seed uint64, reload func(), app, plane *flaky) (goroutines int, heap uint64) {
+func (s *soak) load(duration time.Duration, seed uint64, reload func(withRegistry bool), app, plane *flaky) (goroutines int, heap uint64) {
+	reload(true)
+	testbed.Eventually(s.t, "the registry has most tenants", func() bool {
+		return s.c.Get("/agents?pageSize=100", "Host: "+soakRegistry).JSON(fmt.Sprint("items.", soakTenants/2)) != ""
+	})
 	ctx, stop := context.WithTimeout(s.t.Context(), duration)
 	defer stop()
 	var loops sync.WaitGroup
@@ -196,7 +224,7 @@ func (s *soak) load(duration time.Duration, seed uint64, reload func(), app, pla
 				s.t.Error(err)
 			}
 		}
-		reload()
+		reload(true)
 	})
 	every(5*time.Millisecond, s.rewrite)
 	for i, server := range []*flaky{app, plane} {
@@ -210,11 +238,12 @@ func (s *soak) load(duration time.Duration, seed uint64, reload func(), app, pla
 		every(0, func(random *rand.Rand) { s.getManifest(soakHost(random)) })
 		every(0, func(random *rand.Rand) { s.getPage(soakHost(random), random) })
 	}
+	every(time.Millisecond, s.search)
 	every(10*time.Millisecond, func(random *rand.Rand) { s.getManifest(fmt.Sprintf("made-up%d.http.example", random.IntN(1000))) })
 	loops.Wait()
 
-	reload() // which ends every read
-	testbed.Eventually(s.t, "the module's goroutines have ended", func() bool { return len(ownGoroutines()) == 0 })
+	reload(false) // which ends every read, as a registry would start new ones
+	testbed.Eventually(s.t, "the module's goroutines have ended", func() bool { return len(ownGoroutines()) == 0 && !registryGoroutines() })
 	testbed.Eventually(s.t, "its connections are closed", func() bool { return plane.open.Load() == 0 })
 	// reverse_proxy keeps up to 32 idle connections, which would blur the count.
 	app.toggle(s.t)
@@ -229,7 +258,7 @@ func (s *soak) load(duration time.Duration, seed uint64, reload func(), app, pla
 
 // TestSoak sends mixed traffic while the server is reloaded and restarted, tenants'
 // files are rewritten, the upstream and the control plane come and go, and
-// clients hang up.
+// clients hang up. A registry indexes the tenants meanwhile, and is searched.
 func TestSoak(t *testing.T) {
 	s := &soak{t: t, dir: t.TempDir()}
 	app := &flaky{addr: "127.0.0.1:" + testbed.FreePort(), handler: soakApp}
@@ -249,8 +278,12 @@ func TestSoak(t *testing.T) {
 			kind, hosting(kind+" "+source+"/{host}.json", "discover", "refresh 200ms", "link_tag *"), app.addr, healthChecks)
 	}
 	s.c = testbed.Start(t, cfg)
-	reload := func() {
-		if err := s.c.Load(cfg); err != nil {
+	reload := func(withRegistry bool) {
+		next := cfg
+		if withRegistry {
+			next.Sites += "http://" + soakRegistry + ":$PORT {\nard_registry {\nlocal\n}\n}\n"
+		}
+		if err := s.c.Load(next); err != nil {
 			t.Error(err)
 		}
 	}
@@ -262,9 +295,9 @@ func TestSoak(t *testing.T) {
 		goroutines[i], heap[i] = s.load(*soakFor/rounds, uint64(i)*100, reload, app, plane)
 		t.Logf("after round %d: %d goroutines, %.1f MB of live heap", i+1, goroutines[i], float64(heap[i])/1e6)
 	}
-	t.Logf("%d manifests, %d answers of 503, %d pages edited and %d not, %d hang-ups, %d visible failures",
-		s.manifests.Load(), s.unavailable.Load(), s.edited.Load(), s.unedited.Load(), s.hungUp.Load(), s.failed.Load())
-	if s.manifests.Load() == 0 || s.edited.Load() == 0 || s.hungUp.Load() == 0 || s.failed.Load() == 0 {
+	t.Logf("%d manifests, %d answers of 503, %d pages edited and %d not, %d entries found, %d hang-ups, %d visible failures",
+		s.manifests.Load(), s.unavailable.Load(), s.edited.Load(), s.unedited.Load(), s.found.Load(), s.hungUp.Load(), s.failed.Load())
+	if s.manifests.Load() == 0 || s.edited.Load() == 0 || s.found.Load() == 0 || s.hungUp.Load() == 0 || s.failed.Load() == 0 {
 		t.Error("some kind of traffic or fault never happened")
 	}
 	if goroutines[rounds-1] > goroutines[1]+20 || heap[rounds-1] > heap[1]+heap[1]/2 {
