@@ -15,6 +15,9 @@ import (
 // formatVersion is the version member of a stored record.
 const formatVersion = 1
 
+// KeepFailing is how long a source or a document that fails keeps its entries.
+const KeepFailing = 14 * 24 * time.Hour
+
 // Kind says how a source came to the registry.
 type Kind string
 
@@ -48,6 +51,8 @@ type Record struct {
 	FirstSeen map[string]time.Time `json:"first_seen,omitempty"`
 	// Findings holds those on the crawl as a whole.
 	Findings manifest.Findings `json:"findings,omitempty"`
+	// ReadOnly marks the stand-in for a newer release's record, which must not be replaced.
+	ReadOnly bool `json:"-"`
 }
 
 // Schedule says how the last crawls went, and when the next is due.
@@ -57,6 +62,8 @@ type Schedule struct {
 	IndexedAt time.Time `json:"indexed_at,omitzero"`
 	// Failures counts the failed crawls since the last that was not.
 	Failures int `json:"failures,omitempty"`
+	// FailingSince is the time of the first of the latest crawls that found no manifest.
+	FailingSince time.Time `json:"failing_since,omitzero"`
 	// NotBefore is the end of a Retry-After.
 	NotBefore time.Time `json:"not_before,omitzero"`
 }
@@ -68,6 +75,8 @@ type Document struct {
 	Final     string `json:"final,omitempty"`
 	Condition string `json:"condition,omitempty"`
 	Size      int    `json:"size,omitempty"`
+	// FailingSince is set while this copy stands in for a document that cannot be read.
+	FailingSince time.Time `json:"failing_since,omitzero"`
 	// Entries holds the valid entries, with those of inline catalogs.
 	Entries []Entry `json:"entries,omitempty"`
 	// Links holds the nested catalogs of a manifest, or the manifests that a page points at.

@@ -17,7 +17,10 @@ import (
 )
 
 // ErrUnreadable means that a record is there, but is damaged or from a newer release.
-var ErrUnreadable = errors.New("the record is damaged, or from a newer release")
+var ErrUnreadable = errors.New("the record cannot be read")
+
+// ErrNewer is the ErrUnreadable of a record in a later format.
+var ErrNewer = fmt.Errorf("%w, since a newer release has written it; it is left as it is", ErrUnreadable)
 
 // Key names a record.
 type Key struct {
@@ -50,10 +53,15 @@ func (s Store) Load(ctx context.Context, key Key) (*Record, error) {
 		return nil, err
 	}
 	r := new(Record)
-	if json.Unmarshal(encoded, r) != nil || r.Version != formatVersion {
-		return nil, fmt.Errorf("%s: %w", s.file(key), ErrUnreadable)
+	if json.Unmarshal(encoded, r) == nil && r.Version == formatVersion {
+		return r, nil
 	}
-	return r, nil
+	// The other members may have any shape in a later format.
+	var head struct{ Version int }
+	if json.Unmarshal(encoded, &head) == nil && head.Version > formatVersion {
+		return nil, fmt.Errorf("%s: %w", s.file(key), ErrNewer)
+	}
+	return nil, fmt.Errorf("%s: %w, since it is damaged", s.file(key), ErrUnreadable)
 }
 
 // Save replaces a record in one call, which storage modules make atomic.
