@@ -3,6 +3,7 @@
 package crawl
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +13,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/caddyard/caddy-ard/internal/fetch"
 	"github.com/caddyard/caddy-ard/internal/hostname"
@@ -25,6 +28,8 @@ const (
 	maxFetches   = 100
 	fetchTimeout = 15 * time.Second
 	maxEntrySize = 1 << 20
+	// maxURL bounds what is stored of a response's header, and what each relative URL grows by.
+	maxURL = 4096
 )
 
 // The findings on a crawl. docs/registry.md explains them.
@@ -92,7 +97,8 @@ func ParseTarget(text string) (*url.URL, error) {
 		written = "https://" + written
 	}
 	u, err := fetch.ParseURL(written)
-	if err == nil {
+	// Two targets on a line, or a line in another encoding, would pass for one odd URL.
+	if err == nil && utf8.ValidString(written) && !strings.ContainsFunc(written, unicode.IsSpace) {
 		_, _, ok := hostname.Split(u.Host)
 		if u.Fragment = ""; u.Path == "/" && u.RawQuery == "" {
 			u.Path = ""
@@ -129,13 +135,14 @@ type crawl struct {
 	last                   []record.Document
 	robots                 map[string]robotsFile // by origin
 	seen                   map[string]bool
+	paused                 map[string]bool // the hosts that have sent Retry-After
 	fetches, size, entries int
 	changed                bool
 }
 
 // Crawl reads a source. last holds its documents from the crawl before, if any.
 func (c *Crawler) Crawl(ctx context.Context, target Target, last []record.Document) Result {
-	cr := &crawl{Crawler: c, Target: target, last: last, robots: map[string]robotsFile{}, seen: map[string]bool{}}
+	cr := &crawl{Crawler: c, Target: target, last: last, robots: map[string]robotsFile{}, seen: map[string]bool{}, paused: map[string]bool{}}
 	root, home, err := cr.find(ctx)
 	if err == nil && root != nil {
 		err = cr.add(*root)
@@ -148,8 +155,10 @@ func (c *Crawler) Crawl(ctx context.Context, target Target, last []record.Docume
 	case root != nil:
 		cr.follow(ctx, *root)
 	}
-	if home != nil && cr.add(*home) != nil {
-		cr.changed = true
+	if home != nil {
+		if f, failed := errors.AsType[*fault](cr.add(*home)); failed {
+			cr.changed, cr.Findings = true, append(cr.Findings, f.Finding)
+		}
 	}
 	cr.State, cr.Unchanged = record.Indexed, !cr.changed && len(cr.Documents) == len(last)
 	return cr.Result
@@ -176,16 +185,18 @@ func (cr *crawl) follow(ctx context.Context, root record.Document) {
 		if cr.seen[link.URL] {
 			continue
 		}
-		cr.seen[link.URL] = true
 		doc, err := record.Document{}, limitError(link.URL, fmt.Sprintf("%d catalogs within each other", maxDepth))
-		if link.Depth <= maxDepth {
+		if link.Depth <= maxDepth { // or else a shorter way may still lead there
+			cr.seen[link.URL] = true
 			doc, err = cr.manifest(ctx, link.URL, link.Depth)
 		}
-		if f, ok := errors.AsType[*fault](err); ok && !f.gone && f.Code != codeLimit && cr.previous(link.URL) != nil {
-			doc = *cr.previous(link.URL)
+		if f, ok := errors.AsType[*fault](err); ok && !f.gone && f.Code != codeLimit {
+			doc, _ = cr.standIn(link.URL)
 		}
 		if doc.URL != "" {
-			err = errors.Join(err, cr.add(doc))
+			if full := cr.add(doc); full != nil {
+				doc, err = record.Document{}, full
+			}
 		}
 		if f, ok := errors.AsType[*fault](err); ok && len(cr.Findings) < maxFindings {
 			if f.Code == codeFailed || f.gone && f.Code != codeRobots && f.Code != codeNotAllowed {
@@ -204,6 +215,19 @@ func (cr *crawl) previous(address string) *record.Document {
 		return &cr.last[i]
 	}
 	return nil
+}
+
+// standIn returns the last copy of a document that has a passing fault, unless it has had that for too long.
+func (cr *crawl) standIn(address string) (record.Document, bool) {
+	last := cr.previous(address)
+	if last == nil {
+		return record.Document{}, false
+	}
+	doc := *last
+	if doc.FailingSince = cmp.Or(doc.FailingSince, time.Now().UTC()); time.Since(doc.FailingSince) >= record.KeepFailing {
+		return record.Document{}, false
+	}
+	return doc, true
 }
 
 func (cr *crawl) failed(err error) Result {

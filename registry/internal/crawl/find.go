@@ -1,6 +1,7 @@
 package crawl
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/url"
@@ -19,7 +20,9 @@ type search struct {
 	// worst is the fault that says most, and final ends the search.
 	worst *fault
 	final bool
-	tried map[string]bool
+	// withdrawn is the fault of a manifest that was there at the last crawl, and has gone.
+	withdrawn *fault
+	tried     map[string]bool
 }
 
 // find returns the source's manifest and its home page. There may be just one of them.
@@ -40,11 +43,7 @@ func (cr *crawl) find(ctx context.Context) (root, home *record.Document, err err
 			}
 		}
 		if s.root == nil && !s.final {
-			for _, ref := range robots.Agentmaps(cr.robotsOf(ctx, cr.URL).text) {
-				if target, err := at(robots.Path).Parse(ref); err == nil {
-					s.try(ctx, target.String(), false)
-				}
-			}
+			s.tryAgentmaps(ctx, at(robots.Path))
 		}
 	}
 	if host := cr.Host(); s.root == nil && !s.final && hostname.IsDomain(host) && !hostname.Within(host, "localhost") {
@@ -53,6 +52,8 @@ func (cr *crawl) find(ctx context.Context) (root, home *record.Document, err err
 		}
 	}
 
+	// A passing fault in another place does not keep the entries of a manifest that has gone.
+	s.worst = cmp.Or(s.withdrawn, s.worst)
 	if s.root != nil || home != nil && len(home.Entries) > 0 && s.worst.gone {
 		return s.root, home, nil
 	}
@@ -82,10 +83,26 @@ func (s *search) try(ctx context.Context, address string, isGuess bool) {
 	if f.Code == "served-as-html" && !known { // as is every path of many apps
 		f.Code, f.gone = "manifest-missing", true
 	}
+	if known && f.gone {
+		s.withdrawn = f
+	}
 	// No other place may stand in for a manifest that has a passing fault.
 	s.final = known && !f.gone || s.RetryAfter > 0 || f.Code == codeLimit
 	if s.worst == nil || s.final || s.worst.gone && !f.gone || s.worst.Code == "manifest-missing" {
 		s.worst = f
+	}
+}
+
+func (s *search) tryAgentmaps(ctx context.Context, address *url.URL) {
+	file := s.robotsOf(ctx, address)
+	// The manifest of the last crawl has not been asked for, so this file may be what points at it.
+	if file.fault != nil && len(s.last) > 0 && !s.tried[s.last[0].URL] && s.last[0].URL != address.ResolveReference(&url.URL{Path: "/"}).String() {
+		s.worst = file.fault
+	}
+	for _, ref := range robots.Agentmaps(file.text) {
+		if target, err := address.Parse(ref); err == nil {
+			s.try(ctx, target.String(), false)
+		}
 	}
 }
 
@@ -104,5 +121,8 @@ func (s *search) homePage(ctx context.Context, address string) *record.Document 
 	case s.root == nil:
 		s.worst = f
 	}
-	return s.previous(address)
+	if last, ok := s.standIn(address); ok {
+		return &last
+	}
+	return nil
 }

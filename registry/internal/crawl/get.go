@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"strings"
 	"sync"
 
 	"github.com/temoto/robotstxt"
@@ -51,9 +52,9 @@ func (cr *crawl) get(ctx context.Context, req request) (answer, error) {
 	target, err := fetch.ParseURL(req.address)
 	for hops := 0; ; hops++ {
 		switch {
-		case err != nil || target.User != nil:
+		case err != nil || target.User != nil || len(target.String()) > maxURL:
 			return answer{}, cr.notAllowed(req.address)
-		case cr.RetryAfter > 0:
+		case cr.paused[target.Host]:
 			return answer{}, newFault(codeFailed, req.address, "the server has asked for a pause", "try again later")
 		case hops > maxRedirects:
 			f := newFault(codeFailed, req.address, fmt.Sprintf("it redirects more than %d times", maxRedirects), "redirect straight to the document")
@@ -70,7 +71,7 @@ func (cr *crawl) get(ctx context.Context, req request) (answer, error) {
 		a, sendErr := cr.send(ctx, target, req)
 		location := a.header.Get("Location")
 		// A local site that redirects is an alias, or is behind a login.
-		if sendErr != nil || a.status/100 != 3 || location == "" || a.status == http.StatusNotModified || cr.InMemory != nil && cr.isListed(target) && req.address == cr.URL.String() {
+		if sendErr != nil || a.status/100 != 3 || location == "" || a.status == http.StatusNotModified || cr.isLocalRoot(req.address) {
 			return a, cr.judge(req, a, sendErr)
 		}
 		if target, err = target.Parse(location); err == nil {
@@ -83,6 +84,11 @@ func (cr *crawl) get(ctx context.Context, req request) (answer, error) {
 // on that host with TLS.
 func (cr *crawl) isListed(u *url.URL) bool {
 	return cr.Listed && (fetch.SameOrigin(u, cr.URL) || fetch.SameOrigin(u, &url.URL{Scheme: "https", Host: cr.Host()}))
+}
+
+// isLocalRoot reports whether an address is that of the manifest of one of this server's sites.
+func (cr *crawl) isLocalRoot(address string) bool {
+	return cr.InMemory != nil && address == cr.URL.String()
 }
 
 // transport chooses which addresses a URL may lead to.
@@ -103,7 +109,7 @@ func (cr *crawl) transport(u *url.URL) http.RoundTripper {
 
 func (cr *crawl) send(ctx context.Context, target *url.URL, req request) (answer, error) {
 	a := answer{url: target}
-	unlock, err := cr.hosts.lock(ctx, target.Host)
+	unlock, err := cr.hosts.lock(ctx, strings.TrimSuffix(strings.TrimSuffix(target.Host, ":443"), ":80"))
 	if err != nil {
 		return a, err
 	}
@@ -157,9 +163,12 @@ func (cr *crawl) judge(req request, a answer, err error) error {
 	case a.status == http.StatusUnauthorized, a.status == http.StatusForbidden:
 		// With a key, the key may just be out of date.
 		f.Code, f.gone = "login-required", len(cr.Header) == 0
+	case cr.isLocalRoot(req.address):
+		// A guard may answer with any status.
+		f.gone = a.status < http.StatusInternalServerError && a.status != http.StatusTooManyRequests
 	default:
-		if busy, ok := errors.AsType[source.BusyError](source.Busy(a.status, a.header)); ok && cr.InMemory == nil {
-			cr.RetryAfter = busy.RetryAfter
+		if busy, ok := errors.AsType[source.BusyError](source.Busy(a.status, a.header)); ok && busy.RetryAfter > 0 && cr.InMemory == nil {
+			cr.RetryAfter, cr.paused[a.url.Host] = max(cr.RetryAfter, busy.RetryAfter), true
 		}
 	}
 	return f

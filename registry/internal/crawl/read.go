@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/tidwall/gjson"
 	"golang.org/x/sync/semaphore"
@@ -37,7 +38,9 @@ func (cr *crawl) document(ctx context.Context, req request, parse func(answer, *
 		cr.changed = cr.changed || req.last != nil
 		return record.Document{}, err
 	case a.status == http.StatusNotModified:
-		return *req.last, nil
+		doc := *req.last
+		doc.FailingSince = time.Time{}
+		return doc, nil
 	case len(a.body) >= source.Large:
 		if err := largeParses.Acquire(ctx, 1); err != nil {
 			return record.Document{}, cr.judge(req, a, err)
@@ -45,6 +48,9 @@ func (cr *crawl) document(ctx context.Context, req request, parse func(answer, *
 		defer largeParses.Release(1)
 	}
 	doc := record.Document{URL: req.address, Final: a.url.String(), Condition: field.Condition(a.header)}
+	if len(doc.Condition) > maxURL {
+		doc.Condition = ""
+	}
 	if err := parse(a, &doc); err != nil {
 		return record.Document{}, err
 	}
@@ -76,7 +82,8 @@ var wellKnown = []string{manifest.Path, manifest.LegacyPath}
 
 func (cr *crawl) noManifest(address string, body []byte, why manifest.Finding) error {
 	f := newFault(why.Code, address, "the document is not a manifest", "run caddy ard check on it")
-	switch f.answered = true; {
+	// A local site that serves something else has put a guard's page there.
+	switch f.answered, f.gone = true, cr.isLocalRoot(address); {
 	case !bytes.HasPrefix(bytes.TrimSpace(jsondoc.Text(body[:min(len(body), 4<<10)])), []byte("{")):
 		f.Code, f.Message, f.Fix = "served-as-html", "the answer is a web page or other text, and not a manifest", "serve the manifest at this path, ahead of the app's fallback page"
 	case cr.Listed, why.Code == "too-many-entries":
@@ -89,7 +96,7 @@ func (cr *crawl) noManifest(address string, body []byte, why manifest.Finding) e
 func (cr *crawl) page(ctx context.Context, address string) (record.Document, error) {
 	return cr.document(ctx, request{address: address, accept: "text/html, */*;q=0.8", limit: fetch.MaxPage, truncate: true}, func(a answer, doc *record.Document) error {
 		link := func(base *url.URL, ref string) {
-			if u, err := base.Parse(ref); err == nil && len(ref) < 2000 {
+			if u, err := base.Parse(ref); err == nil && len(u.String()) <= maxURL {
 				doc.Links = append(doc.Links, record.Link{URL: u.String()})
 			}
 		}
@@ -100,13 +107,17 @@ func (cr *crawl) page(ctx context.Context, address string) (record.Document, err
 			return nil
 		}
 		page := fetch.ReadPage(a.body, a.url)
+		if len(page.Base.String()) > maxURL {
+			page.Base = a.url
+		}
 		if page.InHead {
 			link(page.Base, page.Link)
 		}
-		if m, repairs := manifest.Parse(address, linkedEntries(page.LinkedData)); m != nil {
+		linked := linkedEntries(page.LinkedData)
+		if m, repairs := manifest.Parse(address, linked); m != nil && len(m.Entries) > 0 {
 			links := doc.Links
 			cr.take(doc, map[string]*manifest.Manifest{}, m, repairs, page.Base, 0, 0)
-			doc.Links = links
+			doc.Links, doc.Size = links, len(linked)
 		}
 		return nil
 	})
@@ -159,7 +170,7 @@ func (cr *crawl) take(doc *record.Document, owners map[string]*manifest.Manifest
 		}
 	}
 	for _, e := range inline {
-		nested, findings := manifest.Parse(m.File+", in "+e.Identifier, e.Data)
+		nested, findings := manifest.Parse(fmt.Sprintf("%s, in %.200s", m.File, e.Identifier), e.Data)
 		if nested == nil || len(doc.Entries) > cr.MaxEntries {
 			doc.Findings = append(doc.Findings, findings...)
 			continue
