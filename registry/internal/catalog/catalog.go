@@ -26,6 +26,9 @@ type Config struct {
 	Files []string
 	// Local, if set, returns the sites that this server publishes.
 	Local func(context.Context) ([]LocalSite, error)
+	// LocalHost, if set, says whether a host that Local has once returned is still
+	// published. It is asked while Local fails.
+	LocalHost func(ctx context.Context, host string) (LocalSite, bool)
 	// Submit takes submissions, which may name the private networks in Allow.
 	Submit bool
 	Allow  []netip.Prefix

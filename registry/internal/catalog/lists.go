@@ -41,11 +41,13 @@ func (l *lists) loadAll(ctx context.Context) error {
 // follow notices changes that come without a reload.
 func (l *lists) follow(ctx context.Context) {
 	var lastErr string
+	var listedErr error
 	for pause := time.Second; sleep(ctx, pause); {
 		began := time.Now()
 		var errs []error
-		if l.readFiles(ctx) {
-			errs = append(errs, l.syncListed(ctx))
+		if l.readFiles(ctx) || listedErr != nil {
+			listedErr = l.syncListed(ctx)
+			errs = append(errs, listedErr)
 		}
 		if announcement := l.Store.Announcement(ctx); announcement != l.announcement && announcement != "" {
 			err := errors.Join(l.syncSubmitted(ctx), l.reloadModified(ctx))
@@ -54,7 +56,7 @@ func (l *lists) follow(ctx context.Context) {
 			}
 		}
 		errs = append(errs, l.syncLocal(ctx))
-		pause = max(time.Second, 20*time.Since(began))
+		pause = min(max(time.Second, 20*time.Since(began)), time.Minute)
 		l.sweep(ctx)
 		if err := errors.Join(errs...); fmt.Sprint(err) != lastErr && ctx.Err() == nil {
 			if lastErr = fmt.Sprint(err); err != nil {
@@ -90,9 +92,25 @@ func (r *Run) each(ctx context.Context, sources []*source, work func(*source) er
 	return group.Wait()
 }
 
+// evict is each for work that removes a source. It does not wait for a slow crawl, but ends it.
+func (r *Run) evict(ctx context.Context, sources []*source, work func(*source) error) error {
+	for _, s := range sources {
+		r.update(s, func(s *source) {
+			if s.leaving++; s.interrupt != nil {
+				s.interrupt()
+			}
+		})
+	}
+	err := r.each(ctx, sources, work)
+	for _, s := range sources {
+		r.update(s, func(s *source) { s.leaving-- })
+	}
+	return err
+}
+
 // retain removes the sources of a kind that are not wanted.
 func (r *Run) retain(ctx context.Context, kind record.Kind, wanted map[record.Key]bool, remove func(context.Context, *source) error) error {
-	return r.each(ctx, r.matching(func(s *source) bool {
+	return r.evict(ctx, r.matching(func(s *source) bool {
 		// A submission that is under way is not stored yet.
 		return s.key.Kind == kind && !wanted[s.key] && (kind != record.Submitted || s.State != record.Pending)
 	}), func(s *source) error { return remove(ctx, s) })
@@ -197,7 +215,8 @@ func (r *Run) reloadModified(ctx context.Context) error {
 	}
 	return r.each(ctx, modified, func(s *source) error {
 		rec, err := r.load(ctx, s.key)
-		if err != nil || !rec.CrawledAt.After(r.snapshot(s).CrawledAt) {
+		// The servers' clocks may differ, so an earlier time does not mean an older record.
+		if err != nil || rec.State == record.Pending || rec.CrawledAt.Equal(r.snapshot(s).CrawledAt) {
 			return err
 		}
 		return r.publish(ctx, s, rec)
@@ -211,6 +230,20 @@ func (r *Run) syncLocal(ctx context.Context) error {
 		sites, listErr = r.Local(ctx)
 	}
 	wanted := map[record.Key]bool{}
+	if listErr != nil { // a site that is missing may still be there, unless a reload has left it out
+		for _, s := range r.matching(func(s *source) bool { return s.key.Kind == record.Local }) {
+			if r.snapshot(s).run == r {
+				wanted[s.key] = true
+			} else if r.LocalHost != nil {
+				if site, ok := r.LocalHost(ctx, s.host); ok {
+					sites = append(sites, site)
+				}
+			}
+		}
+	}
+	if err := ctx.Err(); err != nil {
+		return err
+	}
 	var skipped []*source
 	for _, site := range sites {
 		key := record.NewKey(record.Local, site.Host)
@@ -230,13 +263,7 @@ func (r *Run) syncLocal(ctx context.Context) error {
 	err := errors.Join(r.each(ctx, skipped, func(s *source) error {
 		return r.publish(ctx, s, &record.Record{Schedule: record.Schedule{State: record.Pending}})
 	}), r.loadNew(ctx, record.Local))
-	if listErr != nil { // a site that is missing may still be there, but its routes are an older configuration's
-		for _, s := range r.matching(func(s *source) bool { return s.key.Kind == record.Local && s.run != r }) {
-			r.update(s, func(s *source) { s.skipped = true })
-		}
-		return errors.Join(listErr, err)
-	}
-	return errors.Join(err, r.retain(ctx, record.Local, wanted, r.remove))
+	return errors.Join(listErr, err, r.retain(ctx, record.Local, wanted, r.remove))
 }
 
 // sweep deletes, once a day, the records that no block has crawled for long.
@@ -257,7 +284,7 @@ func (l *lists) sweep(ctx context.Context) {
 			if inUse {
 				continue
 			}
-			if rec, err := l.Store.Load(ctx, key); err == nil && time.Since(rec.CrawledAt) > 2*max(keepFailing, l.Recrawl) {
+			if rec, err := l.Store.Load(ctx, key); err == nil && time.Since(rec.CrawledAt) > 2*max(record.KeepFailing, l.Recrawl) {
 				_ = l.Store.Delete(ctx, key)
 			}
 		}

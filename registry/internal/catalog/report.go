@@ -122,7 +122,7 @@ func (r *Run) Forget(ctx context.Context, host string, port uint16) (bool, error
 	if len(sources) == 0 {
 		return false, nil
 	}
-	return true, errors.Join(r.each(ctx, sources, func(s *source) error {
+	return true, errors.Join(r.evict(ctx, sources, func(s *source) error {
 		// Another server that is crawling it would store it again.
 		unlock, err := r.Store.Lock(ctx, s.key)
 		if err != nil {

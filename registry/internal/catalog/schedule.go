@@ -78,7 +78,9 @@ func (r *Run) isDue(s *source, now time.Time) bool {
 	case s.queued, s.skipped, r.blocks(s.host), s.key.Kind == record.Submitted && s.State == record.Pending:
 		return false
 	case s.key.Kind == record.Local:
-		return now.Sub(s.polledAt) >= localPoll-tick
+		return s.run == r && now.Sub(s.polledAt) >= localPoll-tick
+	case s.loadedAt.IsZero(): // a crawl would hold up the loading, and with it the other lists
+		return false
 	}
 	return !now.Before(r.crawlAt(s.key, s.Schedule)) && now.Sub(s.polledAt) >= retryStorage
 }

@@ -20,12 +20,8 @@ import (
 	"github.com/caddyard/caddy-ard/registry/internal/record"
 )
 
-const (
-	// keepFailing is how long a source that fails keeps its entries.
-	keepFailing = 14 * 24 * time.Hour
-	// localPoll is how often a local site is asked whether its manifest has changed.
-	localPoll = 2 * time.Second
-)
+// localPoll is how often a local site is asked whether its manifest has changed.
+const localPoll = 2 * time.Second
 
 // source is what is kept in memory of a record. Its fields are guarded by the
 // catalog's mutex, and change only while its turn is held.
@@ -49,6 +45,9 @@ type source struct {
 	queued    bool
 	skipped   bool // it is a local site that is not to be read
 	removed   bool
+	// leaving counts those who wait to remove it. interrupt ends a visit that is under way.
+	leaving   int
+	interrupt context.CancelFunc
 }
 
 // keyOf names a target's record. Two blocks share one only if they would get the same entries.
@@ -150,7 +149,7 @@ func (r *Run) load(ctx context.Context, key record.Key) (*record.Record, error) 
 	} else if !errors.Is(err, fs.ErrNotExist) {
 		return rec, err
 	}
-	return &record.Record{Schedule: record.Schedule{State: record.Pending}}, nil
+	return &record.Record{Schedule: record.Schedule{State: record.Pending}, ReadOnly: errors.Is(err, record.ErrNewer)}, nil
 }
 
 func (r *Run) blockKey() string { return strings.Join(r.Block, " ") }

@@ -57,7 +57,7 @@ func (r *Run) Add(ctx context.Context, client netip.Addr, written string) (Submi
 		return Submission{}, InvalidError{err}
 	}
 	// Neither an uploaded file nor an open redirect may speak for a host.
-	if u.RawQuery != "" || u.Path != "" && u.Path != manifest.Path && u.Path != manifest.LegacyPath {
+	if path := u.EscapedPath(); u.RawQuery != "" || path != "" && path != manifest.Path && path != manifest.LegacyPath {
 		return Submission{}, InvalidError{fmt.Errorf("a submitted URL must be an origin, or end in %s; submit the domain alone", manifest.Path)}
 	}
 	done, err := r.clients.admit(client)
@@ -112,6 +112,22 @@ func (r *Run) submit(ctx context.Context, s *source, target crawl.Target, outcom
 	last, err := r.load(ctx, s.key)
 	if err != nil {
 		return fmt.Errorf("loading the record: %w", err)
+	}
+	if last.ReadOnly {
+		return fmt.Errorf("%s: %w", s.host, record.ErrNewer)
+	}
+	if stored, err := crawl.ParseTarget(last.URL); err == nil {
+		// Nobody may narrow a submitted origin to one path, which may have an outdated manifest.
+		if stored.Path == "" {
+			target.URL = &url.URL{Scheme: target.URL.Scheme, Host: target.URL.Host}
+		}
+		// Another server has stored it. A refusal here must not take it out of this index.
+		if r.snapshot(s).State == record.Pending {
+			r.update(s, func(s *source) { s.target = submittedTarget(stored) })
+			if err := r.publish(ctx, s, last); err != nil {
+				return err
+			}
+		}
 	}
 	if time.Now().Before(last.NotBefore) {
 		outcome.Findings = refused("the server has asked for a pause", "submit it again after "+last.NotBefore.Format(time.RFC3339))

@@ -23,9 +23,26 @@ const (
 // visit crawls a source, unless another server has just done so and force is not
 // set. The source's turn must be held.
 func (r *Run) visit(ctx context.Context, s *source, force bool) error {
+	interruptible, cancel := context.WithCancel(ctx)
+	defer cancel()
+	r.update(s, func(s *source) {
+		if s.interrupt = cancel; s.leaving > 0 {
+			cancel()
+		}
+	})
+	defer r.update(s, func(s *source) { s.interrupt = nil })
+	visit := r.visitRemote
 	if s.key.Kind == record.Local {
-		return r.visitLocal(ctx, s, force)
+		visit = r.visitLocal
 	}
+	err := visit(interruptible, s, force)
+	if err != nil && interruptible.Err() != nil && ctx.Err() == nil {
+		return errRemoved
+	}
+	return err
+}
+
+func (r *Run) visitRemote(ctx context.Context, s *source, force bool) error {
 	unlock, err := r.Store.Lock(ctx, s.key)
 	if err != nil {
 		return fmt.Errorf("locking the record: %w", err)
@@ -51,6 +68,9 @@ func (r *Run) visit(ctx context.Context, s *source, force bool) error {
 // visitLocal reads a local site, and touches the storage only for a change.
 func (r *Run) visitLocal(ctx context.Context, s *source, force bool) error {
 	known := r.snapshot(s)
+	if known.skipped {
+		return nil
+	}
 	defer r.update(s, func(s *source) { s.polledAt = time.Now() })
 	if !force && known.State != record.Pending && time.Since(known.CrawledAt) < r.Recrawl && known.block == r.blockKey() {
 		quick, documents := known.target, []record.Document{}
@@ -93,11 +113,15 @@ func next(last *record.Record, target crawl.Target, result crawl.Result) *record
 	if result.RetryAfter > 0 {
 		rec.NotBefore = now.Add(min(result.RetryAfter, maxRetryAfter))
 	}
+	if result.State != record.Indexed {
+		// Counting from the last success would leave no time after a long recrawl or a long stop.
+		rec.FailingSince = cmp.Or(last.FailingSince, now)
+	}
 	switch result.State {
 	case record.Indexed:
 		rec.Documents, rec.IndexedAt = result.Documents, now
 	case record.Failing:
-		if rec.Failures = last.Failures + 1; now.Sub(last.IndexedAt) < keepFailing {
+		if rec.Failures = last.Failures + 1; now.Sub(rec.FailingSince) < record.KeepFailing {
 			rec.Documents = last.Documents
 		}
 	}
@@ -114,11 +138,13 @@ func (r *Run) keep(ctx context.Context, s *source, last, rec *record.Record) err
 	if err := ctx.Err(); err != nil { // which says nothing of the source
 		return err
 	}
-	if s.key.Kind == record.Submitted && time.Since(rec.IndexedAt) >= keepFailing {
+	if s.key.Kind == record.Submitted && rec.State != record.Indexed && time.Since(rec.FailingSince) >= record.KeepFailing {
 		return r.forget(ctx, s)
 	}
-	if err := r.Store.Save(ctx, s.key, rec); err != nil {
-		return fmt.Errorf("storing the record: %w", err)
+	if !last.ReadOnly {
+		if err := r.Store.Save(ctx, s.key, rec); err != nil {
+			return fmt.Errorf("storing the record: %w", err)
+		}
 	}
 	if errs := rec.AllFindings().Only(manifest.Error); s.key.Kind != record.Submitted && len(errs) > 0 && len(errs) != len(last.AllFindings().Only(manifest.Error)) {
 		r.Log.Warn("a source is not indexed in full", zap.String("source", rec.URL), zap.String("state", string(rec.State)),

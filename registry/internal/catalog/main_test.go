@@ -1,0 +1,153 @@
+package catalog
+
+import (
+	"errors"
+	"net/netip"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/caddyserver/certmagic"
+	"github.com/tidwall/gjson"
+	"go.uber.org/zap"
+
+	"github.com/caddyard/caddy-ard/manifest"
+	"github.com/caddyard/caddy-ard/registry/internal/crawl"
+	"github.com/caddyard/caddy-ard/registry/internal/crawl/crawltest"
+	"github.com/caddyard/caddy-ard/registry/internal/index"
+	"github.com/caddyard/caddy-ard/registry/internal/record"
+)
+
+const day = 24 * time.Hour
+
+var (
+	entry, serve, status = crawltest.Entry, crawltest.Manifest, crawltest.Status
+	someone              = netip.MustParseAddr("192.0.2.1")
+)
+
+// fixture is a catalog with a web and a storage of its own. Its Config is that of the next start.
+type fixture struct {
+	*testing.T
+	*crawltest.Web
+	Config
+	run *Run
+}
+
+// run calls test under a clock that moves only while everything waits.
+func run(t *testing.T, test func(*fixture)) {
+	t.Helper()
+	synctest.Test(t, func(t *testing.T) {
+		web := crawltest.New(t)
+		f := &fixture{T: t, Web: web, Config: Config{
+			Store: record.Store{Storage: &certmagic.FileStorage{Path: t.TempDir()}, ID: "default"},
+			// The web has no TLS, and plain HTTP is only for these networks.
+			Allow:  []netip.Prefix{netip.MustParsePrefix("203.0.113.0/24")},
+			Submit: true, Recrawl: day, Network: web, DNS: web,
+			Log: zap.NewNop(), OnCrawl: func(record.Kind, record.State) {},
+		}}
+		defer settle(time.Minute) // for the goroutines that keep the storage's locks fresh
+		defer f.stop()
+		test(f)
+	})
+}
+
+func runCase(t *testing.T, name string, test func(*fixture)) {
+	t.Helper()
+	t.Run(name, func(t *testing.T) { run(t, test) })
+}
+
+func settle(d time.Duration) {
+	time.Sleep(d)
+	synctest.Wait()
+}
+
+func (f *fixture) must(err error) {
+	f.Helper()
+	if err != nil {
+		f.Fatal(err)
+	}
+}
+
+func (f *fixture) stop() {
+	if f.run != nil {
+		f.run.Stop()
+		f.run = nil
+	}
+}
+
+// start starts with an empty index, as a new process does.
+func (f *fixture) start() { f.restartAfter(0) }
+
+func (f *fixture) restartAfter(pause time.Duration) {
+	f.stop()
+	time.Sleep(pause)
+	f.run = New(new(index.Memory)).Start(f.Config)
+	settle(tick / 2)
+}
+
+// reload starts the new configuration before it stops the old one, as Caddy does.
+func (f *fixture) reload() {
+	next := f.run.Start(f.Config)
+	f.stop()
+	f.run = next
+	settle(tick / 2)
+}
+
+// another starts a second server on the same storage.
+func (f *fixture) another() *fixture {
+	other := &fixture{T: f.T, Web: f.Web, Config: f.Config}
+	other.start()
+	return other
+}
+
+// publish gives each host a manifest with one entry, named a.
+func (f *fixture) publish(hosts ...string) {
+	for _, host := range hosts {
+		f.Set(host+manifest.Path, serve(entry(host+":a")))
+	}
+}
+
+func (f *fixture) list(host string, publishers ...string) *crawl.Target {
+	u, err := crawl.ParseTarget("http://" + host)
+	f.must(err)
+	f.Crawls = append(f.Crawls, crawl.Target{URL: u, Listed: true, Publishers: publishers, MaxEntries: manifest.MaxEntries})
+	return &f.Crawls[len(f.Crawls)-1]
+}
+
+func (f *fixture) submit(host string) Submission {
+	f.Helper()
+	outcome, err := f.run.Add(f.Context(), someone, "http://"+host)
+	f.must(err)
+	return outcome
+}
+
+func (f *fixture) indexed(member string) string {
+	page, err := f.run.Index.Search(f.Context(), index.Query{}, index.Paging{Size: 100})
+	f.must(errors.Join(err, f.run.Ready(f.Context())))
+	var values []string
+	for _, hit := range page.Hits {
+		values = append(values, strings.TrimPrefix(gjson.GetBytes(hit.JSON, member).Str, "urn:air:"))
+	}
+	return strings.Join(values, " ")
+}
+
+func (f *fixture) want(identifiers string) {
+	f.Helper()
+	if got := f.indexed("identifier"); got != identifiers {
+		f.Errorf("the index has %q, want %q", got, identifiers)
+	}
+}
+
+func (f *fixture) wantNoRequests() {
+	f.Helper()
+	if asked := f.Requests(); len(asked) > 0 {
+		f.Errorf("there are requests for %v", asked)
+	}
+}
+
+func (f *fixture) stored(kind record.Kind) []record.Key {
+	keys, err := f.Store.Keys(f.Context(), kind)
+	f.must(err)
+	return keys
+}

@@ -1,0 +1,195 @@
+package catalog
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"net/netip"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/caddyard/caddy-ard/manifest"
+	"github.com/caddyard/caddy-ard/registry/internal/crawl/crawltest"
+	"github.com/caddyard/caddy-ard/registry/internal/record"
+)
+
+func (f *fixture) wantRefusal(host, reason string) {
+	f.Helper()
+	if outcome := f.submit(host); outcome.Entries != 0 || !strings.Contains(fmt.Sprint(outcome.Findings.Err()), reason) {
+		f.Errorf("submitting %s gives %+v, want %q", host, outcome, reason)
+	}
+}
+
+func TestASubmittedURLIsAnOriginOrAWellKnownPath(t *testing.T) {
+	run(t, func(f *fixture) {
+		f.start()
+		for _, path := range []string{
+			"/uploads/ard.json", "/go?to=http://other.test", "/?to=a", manifest.Path + "?file=a", manifest.Path + "/",
+			"/ann" + manifest.Path, manifest.Path + "/../../upload", "/.well-known%2Fard.json", "/" + manifest.Path,
+		} {
+			if _, err := f.run.Add(f.Context(), someone, "http://shop.test"+path); !errors.As(err, new(InvalidError)) {
+				f.Errorf("%s gives %v", path, err)
+			}
+		}
+		f.wantNoRequests()
+
+		f.publish("shop.test")
+		f.Set("shop.test"+manifest.LegacyPath, serve(entry("shop.test:a")))
+		for _, path := range []string{"", "/", manifest.Path, manifest.LegacyPath} {
+			if outcome := f.submit("shop.test" + path); outcome.Entries != 1 || len(f.stored(record.Submitted)) != 1 {
+				f.Errorf("%q gives %+v, and the records %v", path, outcome, f.stored(record.Submitted))
+			}
+		}
+	})
+}
+
+func TestAStrangerCannotSwitchASubmittedOriginToItsOldManifest(t *testing.T) {
+	run(t, func(f *fixture) {
+		f.start()
+		f.publish("shop.test")
+		f.Set("shop.test"+manifest.LegacyPath, serve(entry("shop.test:old")))
+		f.submit("shop.test")
+		f.submit("shop.test" + manifest.LegacyPath)
+		f.want("shop.test:a")
+	})
+}
+
+func TestARefusedSubmissionChangesNothing(t *testing.T) {
+	run(t, func(f *fixture) {
+		f.start()
+		f.publish("shop.test")
+		f.submit("shop.test")
+		f.Set(shop, status(http.StatusInternalServerError))
+		f.Set("thief.test"+manifest.Path, serve(entry("shop.test:a")))
+		f.Set("empty.test"+manifest.Path, serve())
+		f.wantRefusal("shop.test", "status 500")
+		f.wantRefusal("thief.test", "but the publisher is thief.test")
+		f.wantRefusal("empty.test", "no entry")
+		f.wantRefusal("nothing.test", "no manifest")
+		f.wantRefusal("app.internal", "may not fetch")
+		if f.indexed("url") != "http://shop.test/doc" || len(f.stored(record.Submitted)) != 1 || len(f.run.matching(func(*source) bool { return true })) != 1 {
+			f.Errorf("the index has %s, and the storage %v", f.indexed("url"), f.stored(record.Submitted))
+		}
+	})
+}
+
+func TestAClientHasSixtySubmissionsAnHour(t *testing.T) {
+	for first, c := range map[string]struct{ same, other string }{
+		"192.0.2.1":   {"::ffff:192.0.2.1", "192.0.2.2"},
+		"2001:db8::1": {"2001:db8::2", "2001:db8:0:1::1"},
+	} {
+		runCase(t, first, func(f *fixture) {
+			f.start()
+			f.run.stop() // so that an hour is quick
+			add := func(client string) error {
+				_, err := f.run.Add(f.Context(), netip.MustParseAddr(client), "http://nothing.test")
+				return err
+			}
+			for range 60 {
+				f.must(add(first))
+			}
+			time.Sleep(59 * time.Minute)
+			if limit, _ := errors.AsType[LimitError](add(c.same)); limit.RetryAfter != time.Minute {
+				f.Errorf("the next gives %+v", limit)
+			}
+			f.must(add(c.other))
+			time.Sleep(time.Minute)
+			f.must(add(first))
+		})
+	}
+}
+
+func TestOneClientCannotTakeAllPlacesForSubmissionsUnderWay(t *testing.T) {
+	run(t, func(f *fixture) {
+		f.start()
+		var slow sync.WaitGroup
+		defer slow.Wait()
+		for i := range perClientAtOnce {
+			host := fmt.Sprintf("slow%d.test", i)
+			f.Set(host+manifest.Path, crawltest.Endless)
+			slow.Go(func() { f.wantRefusal(host, "within 15s") })
+		}
+		settle(time.Second)
+		f.publish("shop.test")
+		if _, err := f.run.Add(f.Context(), someone, "http://shop.test"); !errors.As(err, new(LimitError)) {
+			f.Errorf("one more gives %v", err)
+		}
+		_, err := f.run.Add(f.Context(), someone.Next(), "http://shop.test")
+		f.must(err)
+		f.want("shop.test:a")
+	})
+}
+
+func TestASubmissionHasAThousandEntries(t *testing.T) {
+	run(t, func(f *fixture) {
+		f.start()
+		f.Set(shop, serve(crawltest.Entries("shop.test", 1001)))
+		f.wantRefusal("shop.test", "limit of 1000 entries")
+		f.Set(shop, serve(crawltest.Entries("shop.test", 1000)))
+		if outcome := f.submit("shop.test"); outcome.Entries != 1000 {
+			f.Errorf("%d entries are listed", outcome.Entries)
+		}
+	})
+}
+
+func TestARegisteredDomainHasAHundredSubmittedHosts(t *testing.T) {
+	run(t, func(f *fixture) {
+		f.start()
+		client := someone
+		for i := range 100 {
+			host := fmt.Sprintf("n%d.shop.test", i)
+			f.publish(host)
+			client = client.Next()
+			_, err := f.run.Add(f.Context(), client, "http://"+host)
+			f.must(err)
+		}
+		f.restartAfter(0)
+		f.publish("deep.last.shop.test", "other.test")
+		f.wantRefusal("deep.last.shop.test", "limit of 100 submitted hosts")
+		_, err := f.run.Forget(f.Context(), "n0.shop.test", 0)
+		f.must(err)
+		for _, host := range []string{"deep.last.shop.test", "n1.shop.test", "other.test"} {
+			if outcome := f.submit(host); outcome.Entries != 1 {
+				f.Errorf("%s gives %+v", host, outcome)
+			}
+		}
+	})
+}
+
+func TestARegistryHasAHundredThousandSubmissions(t *testing.T) {
+	run(t, func(f *fixture) {
+		f.start()
+		f.run.update(nil, func(*source) { f.run.submissions[""] = 99_999 })
+		f.publish("last.test", "late.test")
+		f.submit("last.test")
+		f.wantRefusal("late.test", "limit of 100000 submissions")
+		f.want("last.test:a")
+	})
+}
+
+func TestServersThatShareAStorageFollowEachOther(t *testing.T) {
+	run(t, func(f *fixture) {
+		f.start()
+		other := f.another()
+		defer other.stop()
+		f.publish("shop.test")
+		f.submit("shop.test")
+		// The other server has not seen it yet, and fails to read it.
+		f.Set(shop, status(http.StatusBadGateway))
+		other.wantRefusal("shop.test", "status 502")
+		other.want("shop.test:a")
+
+		settle(2 * time.Second)
+		f.Set(shop, serve(entry("shop.test:b")))
+		other.submit("shop.test")
+		settle(2 * time.Second)
+		f.want("shop.test:b")
+
+		_, err := f.run.Forget(f.Context(), "shop.test", 0)
+		f.must(err)
+		settle(2 * time.Second)
+		other.want("")
+	})
+}

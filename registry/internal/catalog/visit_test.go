@@ -1,0 +1,254 @@
+package catalog
+
+import (
+	"fmt"
+	"net/http"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/caddyard/caddy-ard/manifest"
+	"github.com/caddyard/caddy-ard/registry/internal/crawl/crawltest"
+	"github.com/caddyard/caddy-ard/registry/internal/record"
+)
+
+const shop = "shop.test" + manifest.Path
+
+func TestAFailingSourceKeepsItsEntriesForFourteenDays(t *testing.T) {
+	for _, kind := range []record.Kind{record.Listed, record.Submitted} {
+		// The days count from the first failure, however long ago the last crawl was.
+		for _, pause := range []time.Duration{day, 30 * day} {
+			runCase(t, fmt.Sprint(kind, " after ", pause), func(f *fixture) {
+				if f.publish("shop.test"); kind == record.Listed {
+					f.list("shop.test")
+				}
+				if f.start(); kind == record.Submitted {
+					f.submit("shop.test")
+				}
+				f.Set(shop, status(http.StatusBadGateway))
+				f.restartAfter(pause)
+				f.want("shop.test:a")
+				f.restartAfter(14*day - time.Hour)
+				f.want("shop.test:a")
+				f.restartAfter(time.Hour)
+				f.want("")
+				if forgotten := len(f.stored(kind)) == 0; forgotten != (kind == record.Submitted) {
+					f.Errorf("forgotten is %t", forgotten)
+				}
+			})
+		}
+	}
+}
+
+func TestSomeStatusesDropTheEntriesAtOnce(t *testing.T) {
+	for _, c := range []struct {
+		status          int
+		hasHeader, kept bool
+	}{
+		{404, false, false}, {410, false, false}, {404, true, false},
+		{401, false, false}, {403, false, false}, {401, true, true}, {403, true, true},
+		{400, false, true}, {429, false, true}, {500, false, true},
+	} {
+		runCase(t, fmt.Sprintf("%+v", c), func(f *fixture) {
+			f.publish("shop.test")
+			if target := f.list("shop.test"); c.hasHeader {
+				target.Header = http.Header{"X-Key": {"secret"}}
+			}
+			f.start()
+			f.Set(shop, status(c.status))
+			f.restartAfter(day)
+			f.want(map[bool]string{true: "shop.test:a"}[c.kept])
+			f.publish("shop.test")
+			f.restartAfter(day)
+			f.want("shop.test:a")
+		})
+	}
+}
+
+func TestASourceIsCrawledAgainOnlyWhenItIsDue(t *testing.T) {
+	run(t, func(f *fixture) {
+		f.Recrawl = time.Minute
+		f.publish("shop.test")
+		f.list("shop.test")
+		f.start()
+		f.Requests()
+		f.Set(shop, serve(entry("shop.test:b")))
+		f.reload()
+		f.restartAfter(time.Second)
+		settle(50 * time.Second)
+		f.want("shop.test:a")
+		f.wantNoRequests()
+		settle(10 * time.Second)
+		f.want("shop.test:b")
+	})
+}
+
+func TestRetryAfterHoldsOverARestartForADayAtMost(t *testing.T) {
+	for seconds, pause := range map[string]time.Duration{"7200": 2 * time.Hour, "99999999999": day} {
+		runCase(t, seconds, func(f *fixture) {
+			f.Set(shop, status(http.StatusServiceUnavailable, "Retry-After: "+seconds))
+			f.list("shop.test")
+			f.start()
+			f.Requests()
+			f.publish("shop.test")
+			f.restartAfter(pause - 10*time.Second)
+			settle(5 * time.Second)
+			f.wantNoRequests()
+			settle(10 * time.Second)
+			f.want("shop.test:a")
+		})
+	}
+}
+
+func TestAPublishersOwnCopyBeatsAnyOther(t *testing.T) {
+	run(t, func(f *fixture) {
+		for _, host := range []string{"shop.test", "www.shop.test", "mirror.test"} {
+			f.Set(host+manifest.Path, serve(entry("shop.test:a")))
+		}
+		wantCopyOf := func(host string) {
+			f.Helper()
+			if got := f.indexed("url"); got != "http://"+host+"/doc" {
+				f.Errorf("the index has %q, want the copy of %s", got, host)
+			}
+		}
+		f.list("mirror.test", "*")
+		f.start()
+		wantCopyOf("mirror.test")
+		f.submit("www.shop.test")
+		wantCopyOf("www.shop.test")
+		f.submit("shop.test")
+		wantCopyOf("shop.test")
+		f.restartAfter(day)
+		wantCopyOf("shop.test")
+		_, err := f.run.Forget(f.Context(), "shop.test", 0)
+		f.must(err)
+		wantCopyOf("www.shop.test")
+	})
+}
+
+func TestBlockLeavesOutADomainFromEverySource(t *testing.T) {
+	run(t, func(f *fixture) {
+		f.publish("shop.test", "api.shop.test", "workshop.test")
+		f.Set("mirror.test"+manifest.Path, serve(entry("shop.test:copy"), entry("mirror.test:a")))
+		f.list("mirror.test", "*")
+		f.list("shop.test")
+		f.list("workshop.test")
+		f.start()
+		f.submit("api.shop.test")
+
+		f.Block = []string{"shop.test"}
+		f.reload()
+		f.want("mirror.test:a workshop.test:a")
+		f.Requests()
+		if outcome := f.submit("api.shop.test"); outcome.Entries != 0 || outcome.Findings[0].Code != codeRefused {
+			f.Errorf("a blocked host is submitted with %+v", outcome)
+		}
+		f.restartAfter(day)
+		f.want("mirror.test:a workshop.test:a")
+		if asked := f.Requests(); slices.Contains(asked, shop) || slices.Contains(asked, "api."+shop) {
+			f.Errorf("a blocked host is crawled: %v", asked)
+		}
+
+		f.Block = nil
+		f.reload()
+		f.want("api.shop.test:a mirror.test:a shop.test:a shop.test:copy workshop.test:a")
+	})
+}
+
+func TestSourcesThatNeverEndTheirBodiesHoldUpNoOther(t *testing.T) {
+	run(t, func(f *fixture) {
+		f.start()
+		for i := range 40 {
+			host := fmt.Sprintf("slow%d.test", i)
+			f.publish(host)
+			f.submit(host)
+			f.Set(host+manifest.Path, crawltest.Endless)
+		}
+		f.Set("listed.test"+manifest.Path, crawltest.Endless)
+		f.list("listed.test")
+		f.list("shop.test")
+		f.publish("shop.test", "new.test")
+		f.restartAfter(day)
+		if f.submit("new.test"); f.run.Index.Len() != 42 {
+			f.Errorf("the index has %s", f.indexed("identifier"))
+		}
+
+		began := time.Now()
+		if _, err := f.run.Forget(f.Context(), "slow0.test", 0); err != nil || time.Since(began) > time.Second {
+			f.Errorf("forgetting one takes %s on the test's clock (%v)", time.Since(began), err)
+		}
+	})
+}
+
+func TestAFailedReloadLeavesTheConfigurationBeforeInForce(t *testing.T) {
+	run(t, func(f *fixture) {
+		f.publish("shop.test", "new.test")
+		f.list("shop.test")
+		f.start()
+		f.Crawls = nil
+		f.list("new.test")
+		failed := f.run.Start(f.Config)
+		settle(time.Second)
+		failed.Stop()
+		settle(time.Second)
+		f.want("shop.test:a")
+	})
+}
+
+func TestARecordOfANewerReleaseIsLeftUntouched(t *testing.T) {
+	const newer = `{"version":2,"documents":"elsewhere"}`
+	run(t, func(f *fixture) {
+		f.publish("shop.test", "guest.test")
+		f.list("shop.test")
+		f.start()
+		f.submit("guest.test")
+		f.stop()
+		var paths []string
+		for _, key := range append(f.stored(record.Listed), f.stored(record.Submitted)...) {
+			paths = append(paths, "ard/registry/default/"+key.String()+".json")
+			f.must(f.Store.Storage.Store(f.Context(), paths[len(paths)-1], []byte(newer)))
+		}
+
+		f.restartAfter(40 * day)
+		if _, err := f.run.Add(f.Context(), someone, "http://guest.test"); err == nil {
+			f.Error("a submission that cannot be stored is accepted")
+		}
+		f.Requests()
+		settle(time.Minute)
+		f.want("shop.test:a")
+		f.wantNoRequests()
+		for _, path := range paths {
+			if stored, err := f.Store.Storage.Load(f.Context(), path); string(stored) != newer {
+				f.Errorf("%s has become %s (%v)", path, stored, err)
+			}
+		}
+	})
+}
+
+func TestADamagedRecordIsCrawledAndStoredAnew(t *testing.T) {
+	run(t, func(f *fixture) {
+		f.publish("shop.test")
+		key := keyOf(record.Listed, *f.list("shop.test"))
+		f.must(f.Store.Storage.Store(f.Context(), "ard/registry/default/"+key.String()+".json", []byte(`{"version":1,"ur`)))
+		f.start()
+		f.want("shop.test:a")
+		_, err := f.Store.Load(f.Context(), key)
+		f.must(err)
+	})
+}
+
+// Another key for the same source would lose its record in an upgrade.
+func TestASourceKeepsTheKeyThatReleasesHaveGivenIt(t *testing.T) {
+	run(t, func(f *fixture) {
+		target := f.list("shop.test", "b.test", "a.test")
+		target.Header = http.Header{"X-Key": {"secret"}}
+		for kind, identity := range map[record.Kind]string{
+			record.Listed:    `http://shop.test ["a.test" "b.test"] X-Key ["secret"]`,
+			record.Submitted: "shop.test",
+		} {
+			if keyOf(kind, *target) != record.NewKey(kind, identity) {
+				f.Errorf("the %s key is not that of %s", kind, identity)
+			}
+		}
+	})
+}
