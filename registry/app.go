@@ -50,7 +50,8 @@ func (a *app) Start() error {
 			return err
 		}
 		if h.Local != nil {
-			h.config.Local = newLocalSites(h).list
+			sites := newLocalSites(h)
+			h.config.Local, h.config.LocalHost = sites.list, sites.find
 		}
 		run := pooled.(pooledCatalog).Start(h.config)
 		h.run.Store(run)

@@ -3,7 +3,9 @@ package registry
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"net"
+	"net/http"
 	"net/url"
 	"slices"
 	"sync/atomic"
@@ -23,10 +25,11 @@ import (
 // localSites finds the sites of the local option. One goroutine uses it at a time.
 type localSites struct {
 	*Handler
-	config    published.Config
-	own       []routes.Listener
-	servers   map[*caddyhttp.Server]localServer
-	abandoned atomic.Int32
+	config       published.Config
+	own          []routes.Listener
+	servers      map[*caddyhttp.Server]localServer
+	abandoned    atomic.Int32
+	fitsPatterns func(host string) bool
 	// publishes remembers for each listed host whether an ard block applies to it.
 	publishes map[string]bool
 }
@@ -38,7 +41,7 @@ type localServer struct {
 
 func newLocalSites(h *Handler) *localSites {
 	own := slices.DeleteFunc(routes.Listeners(h.ctx), func(l routes.Listener) bool { return l.Server != h.server() })
-	return &localSites{Handler: h, config: published.Of(h.ctx), own: own, servers: map[*caddyhttp.Server]localServer{}}
+	return &localSites{Handler: h, config: published.Of(h.ctx), own: own, fitsPatterns: routes.HostMatcher(h.localHosts), servers: map[*caddyhttp.Server]localServer{}}
 }
 
 // list returns the hosts that the configuration or a tenant source names, and
@@ -55,18 +58,27 @@ func (l *localSites) list(ctx context.Context) (sites []catalog.LocalSite, err e
 			names = append(names, name)
 		}
 	}
-	matches, publishes := routes.HostMatcher(l.localHosts), make(map[string]bool, len(names))
+	publishes := make(map[string]bool, len(names))
 	for _, name := range names {
 		var known bool
 		if publishes[name], known = l.publishes[name]; !known {
-			publishes[name] = (len(l.localHosts) == 0 || matches(name)) && len(l.matches(ctx, name)) > 0
+			_, publishes[name] = l.find(ctx, name)
 		}
 		if publishes[name] {
-			sites = append(sites, catalog.LocalSite{Host: name, Target: func() (crawl.Target, bool) { return l.target(ctx, name) }})
+			sites = append(sites, l.site(ctx, name))
 		}
 	}
 	l.publishes = publishes
 	return sites, err
+}
+
+// find reports whether a host fits the patterns, and has an ard block.
+func (l *localSites) find(ctx context.Context, host string) (catalog.LocalSite, bool) {
+	return l.site(ctx, host), (len(l.localHosts) == 0 || l.fitsPatterns(host)) && len(l.matches(ctx, host)) > 0
+}
+
+func (l *localSites) site(ctx context.Context, host string) catalog.LocalSite {
+	return catalog.LocalSite{Host: host, Target: func() (crawl.Target, bool) { return l.target(ctx, host) }}
 }
 
 func (l *localSites) matches(ctx context.Context, host string) []published.Match {
@@ -97,7 +109,7 @@ func (l *localSites) target(ctx context.Context, host string) (crawl.Target, boo
 		}
 		return crawl.Target{
 			URL: address, Listed: true, Publishers: publishers, MaxEntries: manifest.MaxEntries,
-			InMemory: discover.AnonymousClient{Server: l.servers[m.Server].routes, Host: host, Listener: m.Addr, TLS: m.TLS, SeesManifest: true, Abandoned: &l.abandoned},
+			InMemory: discover.AnonymousClient{Server: l.servers[m.Server], Host: host, Listener: m.Addr, TLS: m.TLS, SeesManifest: true, Abandoned: &l.abandoned},
 		}, err == nil
 	}
 	return crawl.Target{}, false
@@ -113,6 +125,20 @@ func isNarrower(server *caddyhttp.Server, matches []published.Match, registry []
 }
 
 func isLoopback(l routes.Listener) bool { return l.Addr.IP.IsLoopback() || l.Bind == "localhost" }
+
+// ServeHTTP answers 403 for a guard that aborts, which would otherwise pass for an
+// outage and leave the site's entries in the index.
+func (s localServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	defer func() {
+		cause := recover()
+		if err, _ := cause.(error); errors.Is(err, http.ErrAbortHandler) {
+			w.WriteHeader(http.StatusForbidden)
+		} else if cause != nil {
+			panic(cause)
+		}
+	}()
+	s.routes.ServeHTTP(w, r)
+}
 
 // asksForCertificate reports whether a stranger's handshake would meet client_auth.
 func (s localServer) asksForCertificate(host string, listener net.Addr) bool {

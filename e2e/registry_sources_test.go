@@ -1,0 +1,157 @@
+package e2e
+
+import (
+	"fmt"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/caddyard/caddy-ard/internal/testbed"
+)
+
+const sourcesSubmit = "submit {\nallow 127.0.0.0/8\n}"
+
+func sourcesRegistry(options ...string) string {
+	return "ard_registry {\n" + strings.Join(options, "\n") + "\n}\n"
+}
+
+// sourcesWeb has a manifest with one entry for every host under .localhost.
+type sourcesWeb struct {
+	*httptest.Server
+	mu      sync.Mutex
+	fetches map[string]int
+}
+
+func newSourcesWeb(t *testing.T) *sourcesWeb {
+	web := &sourcesWeb{fetches: map[string]int{}}
+	web.Server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path != ardPath {
+			http.NotFound(w, r)
+			return
+		}
+		host, _, _ := net.SplitHostPort(r.Host)
+		web.mu.Lock()
+		web.fetches[host]++
+		web.mu.Unlock()
+		send(w, "application/json", document("urn:air:"+host+":a"))
+	}))
+	t.Cleanup(web.Close)
+	return web
+}
+
+func (web *sourcesWeb) origin(name string) string {
+	return strings.Replace(web.URL, "127.0.0.1", name+".localhost", 1)
+}
+
+func (web *sourcesWeb) submit(t *testing.T, c testbed.Client, base, name string) {
+	t.Helper()
+	if reply := c.Do(http.MethodPost, base+"/submit", fmt.Sprintf(`{"url":%q}`, web.origin(name)), "Content-Type: application/json"); reply.Status != http.StatusOK {
+		t.Fatalf("submitting %s gives %d %s", name, reply.Status, reply.Body)
+	}
+}
+
+// sourcesIndexed returns a registry's identifiers as host:name without .localhost, or else its answer.
+func sourcesIndexed(c testbed.Client, base string) string {
+	reply := c.Get(base + "/agents?pageSize=100")
+	if reply.Status != http.StatusOK {
+		return fmt.Sprint(reply.Status, " ", reply.Body)
+	}
+	var names []string
+	for _, id := range gjson.Get(reply.Body, "items.#.identifier").Array() {
+		names = append(names, strings.NewReplacer("urn:air:", "", ".localhost", "").Replace(id.Str))
+	}
+	slices.Sort(names)
+	return strings.Join(names, " ")
+}
+
+func sourcesAwait(t *testing.T, c testbed.Client, base, want string) {
+	t.Helper()
+	if !testbed.Within(func() bool { return sourcesIndexed(c, base) == want }) {
+		t.Fatalf("the registry has %q, want %q", sourcesIndexed(c, base), want)
+	}
+}
+
+// sourcesWant checks the first answer that the registry gives once it has loaded.
+func sourcesWant(t *testing.T, c testbed.Client, base, want string) {
+	t.Helper()
+	var got string
+	testbed.Within(func() bool {
+		got = sourcesIndexed(c, base)
+		return !strings.HasPrefix(got, "503 ")
+	})
+	if got != want {
+		t.Errorf("the registry has %q, want %q", got, want)
+	}
+}
+
+func TestARegistrySurvivesAKillWithoutTheNetwork(t *testing.T) {
+	web := newSourcesWeb(t)
+	cfg := testbed.Config{Site: sourcesRegistry("crawl "+web.origin("listed"), sourcesSubmit)}
+	c := testbed.Spawn(t, cfg)
+	sourcesAwait(t, c.Client, "", "listed:a")
+	web.submit(t, c.Client, "", "guest")
+	web.Close()
+	c.Restart(cfg)
+	sourcesWant(t, c.Client, "", "guest:a listed:a")
+}
+
+func TestAReloadKeepsTheRegistrysIndex(t *testing.T) {
+	web := newSourcesWeb(t)
+	configWith := func(option string) testbed.Config {
+		return testbed.Config{
+			Site:  sourcesRegistry("crawl "+web.origin("listed"), "local", sourcesSubmit, option),
+			Sites: "http://own.localhost:$PORT {\n" + ard() + "}",
+		}
+	}
+	const all = "guest:a listed:a own:search"
+	c := testbed.Start(t, configWith(""))
+	web.submit(t, c.Client, "", "guest")
+	sourcesAwait(t, c.Client, "", all)
+	web.Close()
+	for _, option := range []string{"", "name Renamed", "recrawl 1ms", "block other.localhost"} {
+		testbed.Must(t, c.Load(configWith(option)))
+		sourcesWant(t, c.Client, "", all)
+	}
+}
+
+func TestARegistryIndexesOnlyItsOwnCrawlsAndTheSubmissionsUnderItsID(t *testing.T) {
+	web := newSourcesWeb(t)
+	others := sourcesRegistry("base_path /same", sourcesSubmit) +
+		sourcesRegistry("base_path /closed", "crawl "+web.origin("two")) +
+		sourcesRegistry("base_path /other", "id other", sourcesSubmit)
+	c := testbed.Start(t, testbed.Config{Site: sourcesRegistry("crawl "+web.origin("one"), sourcesSubmit) + others})
+	web.submit(t, c.Client, "", "guest")
+	web.submit(t, c.Client, "/other", "stranger")
+	for base, want := range map[string]string{"": "guest:a one:a", "/same": "guest:a", "/closed": "two:a", "/other": "stranger:a"} {
+		sourcesAwait(t, c.Client, base, want)
+	}
+
+	testbed.Must(t, c.Load(testbed.Config{Site: sourcesRegistry("crawl "+web.origin("two")) + others}))
+	for base, want := range map[string]string{"": "two:a", "/same": "guest:a", "/closed": "two:a", "/other": "stranger:a"} {
+		sourcesWant(t, c.Client, base, want)
+	}
+}
+
+func TestRegistriesThatShareAStorageShareTheWork(t *testing.T) {
+	web, storage, list := newSourcesWeb(t), t.TempDir(), t.TempDir()
+	cfg := testbed.Config{Storage: storage, Site: sourcesRegistry("crawl_file "+testbed.WriteFile(t, list, "list.txt", ""), sourcesSubmit)}
+	first, second := testbed.Spawn(t, cfg), testbed.Spawn(t, cfg)
+	testbed.WriteFile(t, list, "list.txt", web.origin("one")+"\n"+web.origin("two"))
+	web.submit(t, first.Client, "", "ann")
+	web.submit(t, second.Client, "", "bob")
+	for _, c := range []*testbed.Caddy{first, second} {
+		sourcesAwait(t, c.Client, "", "ann:a bob:a one:a two:a")
+	}
+	web.Close()
+	for host, fetches := range web.fetches {
+		if fetches != 1 {
+			t.Errorf("%s has been crawled %d times", host, fetches)
+		}
+	}
+}
