@@ -55,11 +55,11 @@ func keyOf(kind record.Kind, t crawl.Target) record.Key {
 	if kind == record.Submitted {
 		return record.NewKey(kind, t.URL.Host)
 	}
-	identity := fmt.Sprintf("%s %q", t.URL, slices.Sorted(slices.Values(t.Publishers)))
+	identity := fmt.Appendf(nil, "%s %q", t.URL, slices.Sorted(slices.Values(t.Publishers)))
 	for _, name := range slices.Sorted(maps.Keys(t.Header)) {
-		identity += fmt.Sprintf(" %s %q", name, t.Header[name])
+		identity = fmt.Appendf(identity, " %s %q", name, t.Header[name])
 	}
-	return record.NewKey(kind, identity)
+	return record.NewKey(kind, string(identity))
 }
 
 func registeredDomain(host string) string {
