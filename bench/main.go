@@ -1,8 +1,14 @@
-// Command bench measures what the ard directive costs, and prints the tables of
-// docs/performance.md. It needs Linux, wrk and nginx, and uses loopback only.
-// Run it from the repository's root, on a machine that is otherwise idle:
+// Command bench measures what the ard and ard_registry directives cost, and prints
+// the tables of docs/performance.md. It needs Linux, wrk and nginx, and uses
+// loopback only. Run it from the repository's root, on an otherwise idle machine:
 //
 //	go run ./bench
+//
+// The registry's rows are "registry quality", "registry search", "registry bleve"
+// and "registry tenfold". The first takes the folder with plugin_des.json and
+// all_clean_data.csv from github.com/HowieHwong/MetaTool, and the last needs 6 GB:
+//
+//	go run ./bench -only registry -toole <folder>
 package main
 
 import (
@@ -13,6 +19,7 @@ import (
 	"os/signal"
 	"regexp"
 	"runtime"
+	"slices"
 	"syscall"
 )
 
@@ -21,6 +28,8 @@ func main() {
 	flag.IntVar(&b.pairs, "pairs", 31, "alternating pairs of runs for each row")
 	flag.IntVar(&b.seconds, "seconds", 1, "length of each run")
 	flag.IntVar(&b.tenants, "tenants", 100_000, "tenants in the hosting row")
+	flag.IntVar(&b.sources, "sources", 10_000, "sources in the registry's rows, with ten entries each")
+	flag.StringVar(&b.toolE, "toole", "", "folder with the ToolE data, for the registry's quality rows")
 	only := flag.String("only", "", "run only the rows that match this regular expression")
 	flag.Parse()
 
@@ -34,7 +43,8 @@ func main() {
 }
 
 type bench struct {
-	pairs, seconds, tenants int
+	pairs, seconds, tenants, sources int
+	toolE                            string
 
 	dir      string
 	upstream string
@@ -55,14 +65,15 @@ func (b *bench) run(ctx context.Context, only string) error {
 	}
 	defer upstream.stop()
 
-	fmt.Printf("Medians of %d alternating pairs of %d s, %d connections, %d cores, %s.\n\n", b.pairs, b.seconds, connections, runtime.NumCPU(), runtime.Version())
-	fmt.Println("| Work | Against | Requests/s | Against's | Per CPU second | Against's | Ratio | Middle half of pairs | Target |")
-	fmt.Println("|---|---|--:|--:|--:|--:|--:|--:|--:|")
-	for _, r := range b.rows() {
-		if selected.MatchString(r.name) {
-			if err := b.compare(ctx, r); err != nil {
-				return fmt.Errorf("%s: %w", r.name, err)
-			}
+	rows := slices.DeleteFunc(b.rows(), func(r row) bool { return !selected.MatchString(r.name) })
+	if len(rows) > 0 {
+		fmt.Printf("Medians of %d alternating pairs of %d s, %d connections, %d cores, %s.\n\n", b.pairs, b.seconds, connections, runtime.NumCPU(), runtime.Version())
+		fmt.Println("| Work | Against | Requests/s | Against's | Per CPU second | Against's | Ratio | Middle half of pairs | Target |")
+		fmt.Println("|---|---|--:|--:|--:|--:|--:|--:|--:|")
+	}
+	for _, r := range rows {
+		if err := b.compare(ctx, r); err != nil {
+			return fmt.Errorf("%s: %w", r.name, err)
 		}
 	}
 	if selected.MatchString("tenants") {
@@ -76,7 +87,9 @@ func (b *bench) run(ctx context.Context, only string) error {
 		}
 	}
 	if selected.MatchString("strain blocks") {
-		return b.manyBlocks(ctx)
+		if err := b.manyBlocks(ctx); err != nil {
+			return err
+		}
 	}
-	return nil
+	return b.registry(ctx, selected)
 }

@@ -1,0 +1,110 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+)
+
+func post(ctx context.Context, url, body string) ([]byte, error) {
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, url, strings.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	req.Header.Set("Content-Type", "application/json")
+	resp, err := client.Do(req)
+	if err != nil {
+		return nil, err
+	}
+	defer resp.Body.Close()
+	reply, err := io.ReadAll(resp.Body)
+	if err == nil && resp.StatusCode != http.StatusOK {
+		err = fmt.Errorf("%s: %s: %.400s", url, resp.Status, reply)
+	}
+	return reply, err
+}
+
+// searchBody takes the filter as JSON.
+func searchBody(text, filter string) string {
+	quoted, _ := json.Marshal(text) // a string always can be
+	return fmt.Sprintf(`{"query":{"text":%s,"filter":%s}}`, quoted, filter)
+}
+
+func searchBodies(texts []string, filter string) (bodies []string) {
+	for _, text := range texts {
+		bodies = append(bodies, searchBody(text, filter))
+	}
+	return bodies
+}
+
+// timings is how long a server took over requests that came one at a time.
+type timings struct {
+	milliseconds []float64
+	cpuSeconds   float64
+}
+
+func (t timings) median() float64 { return quantile(t.milliseconds, 0.5) }
+
+func (t timings) perCPUSecond() float64 { return float64(len(t.milliseconds)) / t.cpuSeconds }
+
+func (t timings) String() string {
+	return fmt.Sprintf("median %.2f ms, 99th percentile %.1f ms; %s for each CPU second", t.median(), quantile(t.milliseconds, 0.99), thousands(t.perCPUSecond()))
+}
+
+// timeRequests sends each body, and goes round again until the time is over. Most
+// replies must hold the proof.
+func (s *server) timeRequests(ctx context.Context, path string, bodies []string, proof string, atLeast time.Duration) (t timings, _ error) {
+	began, before, proven := time.Now(), s.cpuSeconds(), 0
+	for i := 0; i < len(bodies) || time.Since(began) < atLeast; i++ {
+		start := time.Now()
+		reply, err := post(ctx, "http://"+s.addr+path, bodies[i%len(bodies)])
+		if err != nil {
+			return t, err
+		}
+		if t.milliseconds = append(t.milliseconds, time.Since(start).Seconds()*1000); bytes.Contains(reply, []byte(proof)) {
+			proven++
+		}
+	}
+	if t.cpuSeconds = s.cpuSeconds() - before; proven <= len(t.milliseconds)/2 {
+		return t, fmt.Errorf("only %d of %d replies to %s hold %s", proven, len(t.milliseconds), path, proof)
+	}
+	return t, nil
+}
+
+var entriesMetric = regexp.MustCompile(`(?m)^caddy_ard_registry_entries\S* (\S+)`)
+
+// awaitEntries waits until the registry has n entries, and answers a search.
+func (s *server) awaitEntries(ctx context.Context, n int) error {
+	var have float64
+	err := await(ctx, func() bool {
+		metrics, _ := (&server{addr: s.admin}).get(ctx, s.admin, "/metrics", false) // what fails is asked again
+		if m := entriesMetric.FindStringSubmatch(metrics); m != nil {
+			have, _ = strconv.ParseFloat(m[1], 64)
+		}
+		if int(have) != n {
+			return false
+		}
+		_, err := post(ctx, "http://"+s.addr+"/search", searchBody("anything", "null"))
+		return err == nil
+	})
+	if err != nil {
+		return fmt.Errorf("the registry has %.0f of %d entries: %w", have, n, err)
+	}
+	return nil
+}
+
+func await(ctx context.Context, done func() bool) error {
+	ctx, cancel := context.WithTimeout(ctx, 15*time.Minute)
+	defer cancel()
+	for ctx.Err() == nil && !done() {
+		time.Sleep(100 * time.Millisecond)
+	}
+	return ctx.Err()
+}
