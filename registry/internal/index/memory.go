@@ -31,6 +31,10 @@ type Memory struct {
 
 type docID = uint32
 
+// maxUsualLength is the most that one entry adds to totalLength. A huge entry
+// would otherwise make its own length look usual, and all others look short.
+const maxUsualLength = 500
+
 // standing says whether queries see a doc.
 type standing uint8
 
@@ -221,7 +225,7 @@ func (m *Memory) commit(slots []*slot, terms changes[string], values changes[key
 			touched[s.next.identifier] = append(touched[s.next.identifier], s.id)
 			m.count++
 		}
-		m.totalLength += float64(s.length - m.lengths[s.id])
+		m.totalLength += float64(min(s.length, maxUsualLength) - min(m.lengths[s.id], maxUsualLength))
 		m.docs[s.id], m.lengths[s.id], m.standings[s.id] = s.next, s.length, hidden
 	}
 	for identifier, added := range touched {

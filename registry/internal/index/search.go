@@ -60,8 +60,9 @@ func (m *Memory) Search(ctx context.Context, q Query, paging Paging) (Page, erro
 		return Page{}, err
 	}
 	if len(top) > paging.Size {
-		top = top[:paging.Size]
-		page.Next = &top[paging.Size-1].Cursor
+		if top = top[:paging.Size]; len(top) > 0 {
+			page.Next = &top[len(top)-1].Cursor
+		}
 	}
 	for _, p := range top {
 		d := m.docs[p.id]

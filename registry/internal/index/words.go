@@ -43,13 +43,15 @@ func eachTerm(text string, singles bool, add func(term string)) {
 			if start < 0 {
 				start, unspaced = i, isUnspaced(r)
 			}
-		case start >= 0 && (r == '\'' || r == '’' || r > unicode.MaxASCII && unicode.IsMark(r)):
+		case start >= 0 && (isApostrophe(r) || r > unicode.MaxASCII && unicode.IsMark(r)):
 		default:
 			end(i)
 		}
 	}
 	end(len(text))
 }
+
+func isApostrophe(r rune) bool { return r == '\'' || r == '’' }
 
 func isUnspaced(r rune) bool {
 	const prolongedSound = 'ー' // which belongs to no script
@@ -79,9 +81,11 @@ func eachPart(word string, add func(string)) {
 			add(term)
 		}
 	}
-	if at := strings.IndexAny(word, "'’"); at >= 0 {
-		for part := range strings.FieldsFuncSeq(word, func(r rune) bool { return r == '\'' || r == '’' }) {
-			if len(part) > 2 { // and not the end of "I'm" or the start of "l'eau"
+	if strings.ContainsFunc(word, isApostrophe) {
+		parts := strings.FieldsFunc(word, isApostrophe)
+		for _, part := range parts {
+			// A short part is the end of "I'm" or the start of "l'eau", unless the word is "AI's" or in quotes.
+			if len(part) > 2 || len(parts) == 1 || len(part) == 2 && parts[1] == "s" {
 				eachPart(part, add)
 			}
 		}
