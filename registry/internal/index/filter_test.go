@@ -1,0 +1,105 @@
+package index
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/tidwall/gjson"
+)
+
+var described = []entry{
+	{
+		ID: "a", Name: "Café finder", Type: "application/mcp-server-card+json", Tags: []string{"food", "maps", "food"},
+		More: `"metadata":{"tier":"gold","seats":4,"open":true,"eu.region":"west"},"trustManifest":{"attestations":[{"type":"SOC2"},{"type":"GDPR"},{"type":"GDPR"}]}`,
+	},
+	{
+		ID: "b", Name: "Route finder", Type: "application/mcp-server+json", Tags: []string{"maps"},
+		More: `"@context":["https://ard.example/context",{"acme":"https://acme.example/ns#"}],"acme:tier":"gold","trustManifest":{"attestations":[{"type":"GDPR"}]}`,
+	},
+	{
+		ID: "c", Publisher: "tools.example", Name: "Recipe finder", Type: "application/ai-skill+md", Tags: []string{"food"},
+		More: `"@context":{"acme":"https://other.example/ns#","level":{"@id":"https://acme.example/ns#tier"}},"acme:tier":"gold","level":"silver","updatedAt":"2026-03-01T00:00:00Z"`,
+	},
+}
+
+func TestFilters(t *testing.T) {
+	m := indexOf(t, described...)
+	prefixed := func(path string, values ...string) Filter {
+		return Filter{Key{path, ParseContext(gjson.Parse(`{"x":"https://acme.example/ns#","acme":"https://acme.example/ns#"}`))}, values}
+	}
+	for name, c := range map[string]struct {
+		query Query
+		want  string
+	}{
+		"none":                     {Query{}, "a b c"},
+		"a list":                   {filtered(filter("tags", "food")), "a c"},
+		"values are ORed":          {filtered(filter("tags", "food", "maps")), "a b c"},
+		"keys are ANDed":           {filtered(filter("tags", "food"), filter("tags", "maps")), "a"},
+		"no values":                {filtered(filter("tags")), ""},
+		"an unknown key":           {filtered(filter("colour", "red")), ""},
+		"a pattern is only text":   {filtered(filter("trust*.attestations.#.type", "GDPR")), ""},
+		"a plain member":           {filtered(filter("displayName", "Route finder")), "b"},
+		"a path through a list":    {filtered(filter("trustManifest.attestations.type", "GDPR")), "a b"},
+		"a path and a list":        {filtered(filter("trustManifest.attestations.type", "GDPR"), filter("tags", "food")), "a"},
+		"metadata":                 {filtered(filter("metadata.tier", "gold"), filter("metadata.seats", "4"), filter("metadata.open", "true")), "a"},
+		"a name with a dot":        {filtered(filter("metadata.eu.region", "west")), "a"},
+		"publisher":                {filtered(filter(PublisherKey, "Tools.Example")), "c"},
+		"identifier":               {filtered(filter(IdentifierKey, described[1].identifier())), "b"},
+		"the family of MCP":        {filtered(filter(TypeKey, "application/mcp-server")), "a b"},
+		"the family of skills":     {filtered(filter(TypeKey, "application/ai-skill")), "c"},
+		"a prefix as written":      {filtered(filter("acme:tier", "gold")), "b c"},
+		"another prefix, same IRI": {filtered(prefixed("x:tier", "gold")), "b"},
+		"same prefix, another IRI": {filtered(prefixed("acme:tier", "gold")), "b"},
+		"a term for the IRI":       {filtered(prefixed("x:tier", "silver")), "c"},
+		"a whole IRI":              {filtered(filter("https://acme.example/ns#tier", "gold", "silver")), "b c"},
+		"a context and a tag":      {filtered(prefixed("tags", "food")), "a c"},
+		"names":                    {Query{Names: []string{"CAFE", "recipe"}}, "a c"},
+		"updated":                  {Query{UpdatedAfter: time.Date(2026, 2, 1, 0, 0, 0, 0, time.UTC)}, "c"},
+		"first seen":               {Query{SeenAfter: time.Date(2026, 2, 1, 0, 0, 0, 0, time.UTC)}, ""},
+	} {
+		for _, c.query.Text = range []string{"", "finder"} {
+			if got := slices.Sorted(slices.Values(find(t, m, c.query))); !slices.Equal(got, strings.Fields(c.want)) {
+				t.Errorf("%s, with the text %q: got %q, want %q", name, c.query.Text, got, c.want)
+			}
+		}
+	}
+}
+
+func TestFacets(t *testing.T) {
+	m := indexOf(t, described...)
+	facet := func(path string, limit, minCount int) Facet { return Facet{Key{Path: path}, limit, minCount} }
+	for name, c := range map[string]struct {
+		query Query
+		facet Facet
+		want  Counts
+	}{
+		"ties go by value":  {Query{}, facet("tags", 20, 1), Counts{[]Bucket{{"food", 2}, {"maps", 2}}, 0}},
+		"types by family":   {Query{}, facet(TypeKey, 1, 1), Counts{[]Bucket{{"application/mcp-server-card+json", 2}}, 1}},
+		"a least count":     {Query{}, facet(PublisherKey, 20, 2), Counts{[]Bucket{{"shop.example", 2}}, 1}},
+		"an entry once":     {Query{}, facet("trustManifest.attestations.type", 20, 1), Counts{[]Bucket{{"GDPR", 2}, {"SOC2", 1}}, 0}},
+		"under a text":      {Query{Text: "routes"}, facet("tags", 20, 1), Counts{[]Bucket{{"maps", 1}}, 0}},
+		"under a filter":    {filtered(filter("tags", "food")), facet("acme:tier", 20, 1), Counts{[]Bucket{{"gold", 1}}, 0}},
+		"an unknown member": {Query{}, facet("colour", 20, 1), Counts{[]Bucket{}, 0}},
+	} {
+		got, err := m.Facets(t.Context(), c.query, []Facet{c.facet})
+		if diff := cmp.Diff([]Counts{c.want}, got); diff != "" || err != nil {
+			t.Errorf("%s: %v (-want +got):\n%s", name, err, diff)
+		}
+	}
+}
+
+func TestACancelledQueryFails(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	m := indexOf(t, described...)
+	_, searchErr := m.Search(ctx, Query{}, Paging{Size: 1})
+	_, facetsErr := m.Facets(ctx, Query{}, nil)
+	if !errors.Is(searchErr, context.Canceled) || !errors.Is(facetsErr, context.Canceled) {
+		t.Errorf("got %v and %v", searchErr, facetsErr)
+	}
+}

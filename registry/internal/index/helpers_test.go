@@ -1,0 +1,105 @@
+package index
+
+import (
+	"cmp"
+	"encoding/json"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp/cmpopts"
+	"github.com/tidwall/gjson"
+)
+
+var sameIfEmpty = cmpopts.EquateEmpty()
+
+// entry makes an Entry. ID is the last part of its identifier.
+type entry struct {
+	ID        string `json:"-"`
+	Publisher string `json:"-"`
+	Authority int    `json:"-"`
+	// More holds further members, as JSON.
+	More string `json:"-"`
+
+	Identifier   string   `json:"identifier"`
+	Name         string   `json:"displayName"`
+	Type         string   `json:"type,omitempty"`
+	Version      string   `json:"version,omitempty"`
+	Description  string   `json:"description,omitempty"`
+	Queries      []string `json:"representativeQueries,omitempty"`
+	Capabilities []string `json:"capabilities,omitempty"`
+	Tags         []string `json:"tags,omitempty"`
+}
+
+func (e entry) identifier() string {
+	return "urn:air:" + cmp.Or(e.Publisher, "shop.example") + ":" + e.ID
+}
+
+func (e entry) encode() Entry {
+	e.Identifier = e.identifier()
+	encoded, _ := json.Marshal(e) // which holds only strings
+	if e.More != "" {
+		encoded = append(encoded[:len(encoded)-1], ","+e.More+"}"...)
+	}
+	return Entry{JSON: encoded, Authority: e.Authority}
+}
+
+func replace(t *testing.T, m *Memory, source string, entries ...entry) {
+	t.Helper()
+	var encoded []Entry
+	for _, e := range entries {
+		encoded = append(encoded, e.encode())
+	}
+	if err := m.Replace(t.Context(), source, encoded); err != nil {
+		t.Error(err)
+	}
+}
+
+func indexOf(t *testing.T, entries ...entry) *Memory {
+	t.Helper()
+	m := new(Memory)
+	replace(t, m, "source", entries...)
+	return m
+}
+
+func search(t *testing.T, m *Memory, q Query, paging Paging) Page {
+	t.Helper()
+	page, err := m.Search(t.Context(), q, paging)
+	if err != nil {
+		t.Error(err)
+	}
+	return page
+}
+
+// labels returns each hit's ID, with its version if it has one.
+func labels(hits []Hit) (found []string) {
+	for _, hit := range hits {
+		identifier := gjson.GetBytes(hit.JSON, IdentifierKey).Str
+		found = append(found, strings.TrimSpace(identifier[strings.LastIndex(identifier, ":")+1:]+" "+gjson.GetBytes(hit.JSON, "version").Str))
+	}
+	return found
+}
+
+func find(t *testing.T, m *Memory, q Query) []string {
+	t.Helper()
+	return labels(search(t, m, q, Paging{Size: 100}).Hits)
+}
+
+// allPages follows the cursors to the end. It calls between, if set, after each page.
+func allPages(t *testing.T, m *Memory, q Query, paging Paging, between func()) (hits []Hit) {
+	t.Helper()
+	for range 1000 {
+		page := search(t, m, q, paging)
+		if hits, paging.After = append(hits, page.Hits...), page.Next; page.Next == nil {
+			return hits
+		}
+		if between != nil {
+			between()
+		}
+	}
+	t.Fatal("the pages do not end")
+	return nil
+}
+
+func filter(path string, values ...string) Filter { return Filter{Key{Path: path}, values} }
+
+func filtered(filters ...Filter) Query { return Query{Filters: filters} }

@@ -1,0 +1,70 @@
+package index
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+)
+
+func TestTermsOfARequest(t *testing.T) {
+	for text, want := range map[string]string{
+		"getWeatherForecast":              "forecast get getweatherforecast weather",
+		"HTTPServer":                      "http httpserver server",
+		"PDFs":                            "pdfs",
+		"get_weather-forecast/v2":         "forecast get v2 weather",
+		"Crème BRÛLÉE":                    "brule creme",
+		"cre\u0300me":                     "creme",
+		"Łódź Straße":                     "lodz strass",
+		"ＰＤＦ":                             "pdf",
+		"booking booked books":            "book",
+		"what is the weather in my city?": "citi weather",
+		"I'm sure we're done":             "done sure",
+		"l'eau":                           "eau",
+		"an AI's view of Go’s tools":      "ai go tool view",
+		"the 'AI' and 'UK' tags":          "ai tag uk",
+		"天气预报":                            "天气 气预 预报",
+		"猫":                               "猫",
+		"PDFを変換":                          "pdf を変 変換",
+		"the of and":                      "",
+		strings.Repeat("x", maxWord+1):    "",
+	} {
+		if diff := cmp.Diff(strings.Fields(want), requestTerms(text), sameIfEmpty); diff != "" {
+			t.Errorf("%q (-want +got):\n%s", text, diff)
+		}
+	}
+}
+
+func TestRequestsFindOtherSpellings(t *testing.T) {
+	for _, c := range []struct{ published, request string }{
+		{"GitHub", "github"},
+		{"github", "GitHub"},
+		{"convertCurrency", "currencies"},
+		{"send_invoice", "Invoices"},
+		{"cafe", "CAFÉ"},
+		{"Ελλάδα", "ΕΛΛΑΔΑ"},
+		{"查询城市的天气预报", "明天天气怎么样"},
+		{"猫の写真", "猫"},
+		{"ホテルを予約します", "東京のホテル"},
+		{"ホテル", "ﾎﾃﾙ"},
+		{"날씨를 알려줍니다", "서울 날씨"},
+		{"พยากรณ์อากาศ", "อากาศ"},
+	} {
+		m := indexOf(t, entry{ID: "wanted", Description: c.published}, entry{ID: "other", Description: "trains 火车 電車 기차"})
+		if got := find(t, m, Query{Text: c.request}); !slices.Equal(got, []string{"wanted"}) {
+			t.Errorf("%q, for %q, finds %q", c.request, c.published, got)
+		}
+	}
+}
+
+func TestVersionOrder(t *testing.T) {
+	rising := []string{"", "0.9", "1.0.0-alpha", "1.0.0-rc.2", "1.0.0-rc.10", "1.0.0", "v1.2", "1.9", "1.10", "1.10.1+build", "2025-12-31", "2026-01-02"}
+	for i, a := range rising {
+		for _, b := range rising[i+1:] {
+			if compareVersions(a, b) >= 0 || compareVersions(b, a) <= 0 {
+				t.Errorf("%q does not precede %q", a, b)
+			}
+		}
+	}
+}
