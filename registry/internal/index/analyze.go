@@ -1,8 +1,7 @@
 package index
 
 import (
-	"encoding/binary"
-	"hash/maphash"
+	"cmp"
 	"slices"
 	"strings"
 	"time"
@@ -22,15 +21,19 @@ const (
 	maxQueries = 2 * manifest.MaxQueries
 )
 
-// listedKeys have a list of entries for each value, as has each key in metadata.
-// Other keys are looked up in each entry's JSON.
-var listedKeys = []string{TypeKey, PublisherKey, "tags", "capabilities", "version"}
+// textMembers differ from entry to entry, so lists of their values would only take
+// memory. They are looked up in each entry's JSON, as are long paths and IRIs.
+var textMembers = []string{IdentifierKey, "displayName", "description", "representativeQueries", "url", "data", "updatedAt", "@context"}
 
-const metadataPrefix = "metadata."
+const maxListedPath = 100
 
-func (k Key) isListed() bool {
-	return (slices.Contains(listedKeys, k.Path) || strings.HasPrefix(k.Path, metadataPrefix)) && k.plain()
+// isListed reports whether there is a list of entries for each value at a path.
+func isListed(path string) bool {
+	member, _, _ := strings.Cut(path, ".")
+	return len(path) <= maxListedPath && !slices.Contains(textMembers, member)
 }
+
+func (k Key) isListed() bool { return isListed(k.Path) && k.plain() }
 
 // doc is an entry as the index keeps it.
 type doc struct {
@@ -54,78 +57,86 @@ func newDoc(source string, e Entry) *doc {
 
 // analysis is what a doc is found by.
 type analysis struct {
-	// terms holds each term's weighted count, and length their weighted total.
-	terms  map[string]uint16
+	// terms holds each term once, with its weighted count. length is their weighted total.
+	terms  []termCount
 	length float32
 	values []keyValue
 }
 
+type termCount struct {
+	term  term
+	count uint16
+}
+
 type keyValue struct{ key, value string }
 
-func analyze(d *doc) analysis {
-	a := analysis{terms: make(map[string]uint16, 64)}
-	inField := make(map[string]uint16, 64)
-	field := func(value gjson.Result, weight, repeats uint16) {
-		clear(inField)
-		for _, text := range value.Array() {
-			eachTerm(text.Str, true, func(term string) {
-				if a.length += float32(weight); inField[term] < repeats {
-					inField[term]++
-					a.terms[term] += weight
-				}
-			})
-		}
-	}
-	list := func(key string, values gjson.Result) {
-		for _, value := range values.Array() {
-			if value.Type != gjson.Null {
-				a.values = append(a.values, keyValue{key, Key{Path: key}.normalize(scalar(value))})
-			}
-		}
-	}
-	a.values = append(a.values, keyValue{PublisherKey, manifest.Entry{Identifier: d.identifier}.Publisher()})
+func compareKeyValues(a, b keyValue) int {
+	return cmp.Or(strings.Compare(a.key, b.key), strings.Compare(a.value, b.value))
+}
+
+func analyze(d *doc) *analysis {
+	a := &analysis{terms: make([]termCount, 0, 64)}
+	a.values = append(make([]keyValue, 0, 8), keyValue{PublisherKey, manifest.Entry{Identifier: d.identifier}.Publisher()})
 	gjson.Parse(d.json).ForEach(func(name, value gjson.Result) bool {
 		switch name.Str {
 		case "displayName":
-			field(value, nameWeight, 1)
-		case "description":
-			field(value, 1, maxRepeats)
+			a.addField(value.Array(), nameWeight, 1)
+		case "description", "capabilities", "tags":
+			a.addField(value.Array(), 1, maxRepeats)
 		case "representativeQueries":
-			field(value, 1, manifest.MaxQueries)
-			for _, query := range value.Array()[:min(len(value.Array()), maxQueries)] {
-				a.terms[wholeRequest(requestTerms(query.Str))] = 1
-			}
-		case "capabilities", "tags":
-			field(value, 1, maxRepeats)
-			list(name.Str, value)
-		case TypeKey, "version":
-			list(name.Str, value)
-		case "metadata":
-			for key, item := range value.Map() {
-				list(metadataPrefix+key, item)
+			queries := value.Array()
+			a.addField(queries, 1, manifest.MaxQueries)
+			for _, query := range queries[:min(len(queries), maxQueries)] {
+				a.terms = append(a.terms, termCount{wholeRequest(requestTerms(query.Str)), 1})
 			}
 		}
+		a.addValues(name.Str, value)
 		return true
 	})
+	slices.SortFunc(a.terms, func(a, b termCount) int { return cmp.Compare(a.term, b.term) })
+	summed := a.terms[:0]
+	for _, t := range a.terms {
+		if last := len(summed) - 1; last >= 0 && summed[last].term == t.term {
+			summed[last].count += t.count
+		} else {
+			summed = append(summed, t)
+		}
+	}
+	a.terms = summed
 	return a
 }
 
-func scalar(value gjson.Result) string {
-	if value.Type == gjson.String {
-		return value.Str
+func (a *analysis) addField(texts []gjson.Result, weight uint16, repeats int) {
+	terms := make([]term, 0, 32)
+	for _, text := range texts {
+		terms = appendTerms(terms, text.Str, true)
 	}
-	return value.Raw
-}
-
-// requestTerms returns the terms of a request, each once and in a fixed order.
-func requestTerms(text string) (terms []string) {
-	eachTerm(text, false, func(term string) { terms = append(terms, term) })
+	a.length += float32(weight) * float32(len(terms))
 	slices.Sort(terms)
-	return slices.Compact(terms)
+	for i, t := range terms {
+		if i < repeats || terms[i-repeats] != t {
+			a.terms = append(a.terms, termCount{t, weight})
+		}
+	}
 }
 
-// wholeRequest returns a term that stands for a whole request, and that no word
-// can be. It is a hash, since every entry has several of its own.
-func wholeRequest(terms []string) string {
-	return string(binary.BigEndian.AppendUint64([]byte{0}, maphash.String(seed, strings.Join(terms, " "))))
+// addValues adds all that Key.walk would find at a path, and at the paths below it.
+func (a *analysis) addValues(path string, value gjson.Result) {
+	switch {
+	case !isListed(path):
+	case value.Type == gjson.JSON:
+		value.ForEach(func(name, item gjson.Result) bool {
+			if name.Type == gjson.String {
+				a.addValues(path+"."+name.Str, item)
+			} else {
+				a.addValues(path, item)
+			}
+			return true
+		})
+	case value.Type == gjson.Null, path == PublisherKey:
+	case value.Type == gjson.String:
+		a.values = append(a.values, keyValue{path, Key{Path: path}.normalize(value.Str)})
+	default:
+		a.values = append(a.values, keyValue{path, value.Raw})
+	}
 }

@@ -23,7 +23,8 @@ var described = []entry{
 	},
 	{
 		ID: "c", Publisher: "tools.example", Name: "Recipe finder", Type: "application/ai-skill+md", Tags: []string{"food"},
-		More: `"@context":{"acme":"https://other.example/ns#","level":{"@id":"https://acme.example/ns#tier"}},"acme:tier":"gold","level":"silver","updatedAt":"2026-03-01T00:00:00Z"`,
+		More: `"@context":{"acme":"https://other.example/ns#","level":{"@id":"https://acme.example/ns#tier"}},"acme:tier":"gold","level":"silver",` +
+			`"publisher":"shop.example","url":"https:\/\/a.example\/\u00e9","updatedAt":"2026-03-01T00:00:00Z"`,
 	},
 }
 
@@ -46,6 +47,8 @@ func TestFilters(t *testing.T) {
 		"a plain member":           {filtered(filter("displayName", "Route finder")), "b"},
 		"a path through a list":    {filtered(filter("trustManifest.attestations.type", "GDPR")), "a b"},
 		"a path and a list":        {filtered(filter("trustManifest.attestations.type", "GDPR"), filter("tags", "food")), "a"},
+		"a value with escapes":     {filtered(filter("url", "https://a.example/é")), "c"},
+		"a member named publisher": {filtered(filter(PublisherKey, "shop.example")), "a b"},
 		"metadata":                 {filtered(filter("metadata.tier", "gold"), filter("metadata.seats", "4"), filter("metadata.open", "true")), "a"},
 		"a name with a dot":        {filtered(filter("metadata.eu.region", "west")), "a"},
 		"publisher":                {filtered(filter(PublisherKey, "Tools.Example")), "c"},

@@ -36,6 +36,13 @@ type matcher struct {
 type valueSet struct {
 	key    Key
 	values map[string]bool
+	// texts holds the values if they are few, and are compared as they are written.
+	texts []string
+}
+
+// mayBeIn rules out most entries at far less cost than parsing them.
+func (s valueSet) mayBeIn(json string) bool {
+	return s.texts == nil || strings.Contains(json, `\`) || slices.ContainsFunc(s.texts, func(text string) bool { return strings.Contains(json, text) })
 }
 
 // scratch has an item for each doc, and is all zero between queries.
@@ -100,7 +107,12 @@ func (mt *matcher) addFilter(f Filter) {
 			}
 		}
 	default:
-		mt.lookedUp = append(mt.lookedUp, valueSet{f.Key, values})
+		const few = 8
+		set := valueSet{key: f.Key, values: values}
+		if len(f.Values) <= few && f.Key.Path != TypeKey && f.Key.Path != PublisherKey {
+			set.texts = f.Values
+		}
+		mt.lookedUp = append(mt.lookedUp, set)
 		return
 	}
 	mt.listed++
@@ -109,23 +121,23 @@ func (mt *matcher) addFilter(f Filter) {
 // rank gives each doc that has one of the terms a relevance between 0 and 1. That
 // is its BM25F score as a share of the highest score that the request allows, so
 // it means the same for every request. A term that no entry has counts as missed.
-func (mt *matcher) rank(terms []string) {
-	idf := func(term string) float64 {
-		n := float64(len(mt.terms[term]))
+func (mt *matcher) rank(terms []term) {
+	idf := func(t term) float64 {
+		n := float64(len(mt.terms[t]))
 		return math.Log(1 + (float64(mt.count)-n+0.5)/(n+0.5))
 	}
 	var total float64
-	for _, term := range terms {
-		total += idf(term)
+	for _, t := range terms {
+		total += idf(t)
 	}
 	if mt.totalLength == 0 || total == 0 {
 		return
 	}
 	perLength := float32(k1 * b * float64(mt.count) / mt.totalLength)
 	relevance, lengths, candidates := mt.relevance, mt.lengths, mt.candidates
-	for _, term := range terms {
-		weight := float32(idf(term) / total)
-		for _, p := range mt.terms[term] {
+	for _, t := range terms {
+		weight := float32(idf(t) / total)
+		for _, p := range mt.terms[t] {
 			if relevance[p.doc] == 0 {
 				candidates = append(candidates, p.doc)
 			}
@@ -217,7 +229,7 @@ func (mt *matcher) passes(id docID) bool {
 	}
 	for _, f := range mt.lookedUp {
 		found := false
-		if !mt.cancelled() {
+		if !mt.cancelled() && f.mayBeIn(mt.docs[id].json) {
 			f.key.each(gjson.Parse(mt.docs[id].json), func(value string) { found = found || f.values[value] })
 		}
 		if !found {

@@ -3,6 +3,7 @@ package index
 import (
 	"cmp"
 	"context"
+	"iter"
 	"slices"
 	"strings"
 	"sync"
@@ -23,7 +24,7 @@ type Memory struct {
 
 	count       int
 	totalLength float64
-	terms       map[string]postings
+	terms       map[term]postings
 	values      map[string]map[string]postings // by key, then by value
 	// copies holds the docs of each identifier, with the latest of the winning source first.
 	copies map[string][]docID
@@ -44,80 +45,11 @@ const (
 	older // a version that is seen only if no later one passes the filter
 )
 
-type posting struct {
-	doc   docID
-	count uint16
-}
-
-// postings is sorted by doc.
-type postings []posting
-
-func (ps postings) search(id docID) (int, bool) {
-	return slices.BinarySearchFunc(ps, id, func(p posting, id docID) int { return cmp.Compare(p.doc, id) })
-}
-
-// edit takes changes sorted by doc. A count of zero removes a doc, and any other
-// adds it or replaces its count.
-func (ps postings) edit(changes postings) postings {
-	if len(ps) == 0 || changes[0].doc > ps[len(ps)-1].doc {
-		return append(ps, slices.DeleteFunc(changes, func(p posting) bool { return p.count == 0 })...)
-	}
-	// Each change in place moves the rest of the list, so many are merged in one pass.
-	const few = 16
-	if len(changes) > few {
-		merged := make(postings, 0, len(ps)+len(changes))
-		for _, change := range changes {
-			at, found := ps.search(change.doc)
-			if merged, ps = append(merged, ps[:at]...), ps[at:]; found {
-				ps = ps[1:]
-			}
-			if change.count > 0 {
-				merged = append(merged, change)
-			}
-		}
-		return append(merged, ps...)
-	}
-	for _, change := range changes {
-		switch at, found := ps.search(change.doc); {
-		case found && change.count == 0:
-			ps = slices.Delete(ps, at, at+1)
-		case found:
-			ps[at] = change
-		case change.count > 0:
-			ps = slices.Insert(ps, at, change)
-		}
-	}
-	return ps
-}
-
-// changes holds the edits to lists of postings, in the order of their docs.
-type changes[K comparable] map[K]postings
-
-// set replaces any earlier change to the same doc.
-func (c changes[K]) set(key K, p posting) {
-	if list := c[key]; len(list) > 0 && list[len(list)-1].doc == p.doc {
-		list[len(list)-1] = p
-	} else {
-		c[key] = append(list, p)
-	}
-}
-
-func apply(lists map[string]postings, key string, edits postings) {
-	before, known := lists[key]
-	after := before.edit(edits)
-	switch {
-	case len(after) == 0:
-		delete(lists, key)
-	case !known || len(after) != len(before) || &after[0] != &before[0]:
-		lists[strings.Clone(key)] = after // the key may be a part of an entry that goes
-	}
-}
-
 // slot is the change to one ID.
 type slot struct {
 	id        docID
 	old, next *doc
-	length    float32 // of next
+	analysis  *analysis // of next
 }
 
 // Replace implements Index. Entries that have not changed cost nothing.
@@ -127,6 +59,12 @@ func (m *Memory) Replace(_ context.Context, source string, entries []Entry) erro
 	for _, e := range entries {
 		if s := (&slot{next: newDoc(source, e)}); wanted[*s.next] == nil {
 			wanted[*s.next], added = s, append(added, s)
+		}
+	}
+	// All entries of a new source need it, so sources that load together do it side by side.
+	if !m.has(source) {
+		for _, s := range added {
+			s.analysis = analyze(s.next)
 		}
 	}
 	var kept, removed []docID
@@ -141,13 +79,13 @@ func (m *Memory) Replace(_ context.Context, source string, entries []Entry) erro
 	}
 	slots := m.assignIDs(slices.DeleteFunc(added, func(s *slot) bool { return s.next == nil }), removed)
 
-	terms, values := changes[string]{}, changes[keyValue]{}
-	record := func(id docID, a analysis, present uint16) {
-		for term, count := range a.terms {
-			terms.set(term, posting{id, count * present})
+	terms, values := make([]change[term], 0, 64*len(slots)), make([]change[keyValue], 0, 8*len(slots))
+	record := func(id docID, a *analysis, present uint16) {
+		for _, t := range a.terms {
+			terms = append(terms, change[term]{t.term, posting{id, t.count * present}})
 		}
 		for _, kv := range a.values {
-			values.set(kv, posting{id, present})
+			values = append(values, change[keyValue]{kv, posting{id, present}})
 		}
 	}
 	for _, s := range slots {
@@ -155,9 +93,11 @@ func (m *Memory) Replace(_ context.Context, source string, entries []Entry) erro
 			record(s.id, analyze(s.old), 0)
 		}
 		if s.next != nil {
-			a := analyze(s.next)
-			record(s.id, a, 1)
-			s.length, kept = a.length, append(kept, s.id)
+			if s.analysis == nil {
+				s.analysis = analyze(s.next)
+			}
+			record(s.id, s.analysis, 1)
+			kept = append(kept, s.id)
 		}
 	}
 	if m.sources == nil {
@@ -166,8 +106,14 @@ func (m *Memory) Replace(_ context.Context, source string, entries []Entry) erro
 	if m.sources[source] = kept; len(kept) == 0 {
 		delete(m.sources, source)
 	}
-	m.commit(slots, terms, values)
+	m.commit(slots, byList(terms, cmp.Compare), byList(values, compareKeyValues))
 	return nil
+}
+
+func (m *Memory) has(source string) bool {
+	m.writing.Lock()
+	defer m.writing.Unlock()
+	return m.sources[source] != nil
 }
 
 // assignIDs gives new docs the IDs of removed ones first, so that the lists of
@@ -191,23 +137,24 @@ func (m *Memory) assignIDs(slots []*slot, removed []docID) []*slot {
 	return slots
 }
 
-func (m *Memory) commit(slots []*slot, terms changes[string], values changes[keyValue]) {
+func (m *Memory) commit(slots []*slot, terms iter.Seq2[term, postings], values iter.Seq2[keyValue, postings]) {
 	if len(slots) == 0 {
 		return
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.terms == nil {
-		m.terms, m.values, m.copies = map[string]postings{}, map[string]map[string]postings{}, map[string][]docID{}
+		m.terms, m.values, m.copies = map[term]postings{}, map[string]map[string]postings{}, map[string][]docID{}
 	}
-	for term, edits := range terms {
-		apply(m.terms, term, edits)
+	for t, edits := range terms {
+		apply(m.terms, t, edits)
 	}
 	for kv, edits := range values {
+		// The texts are cloned, since they may be parts of an entry that goes.
 		if m.values[kv.key] == nil {
 			m.values[strings.Clone(kv.key)] = map[string]postings{}
 		}
-		if apply(m.values[kv.key], kv.value, edits); len(m.values[kv.key]) == 0 {
+		if apply(m.values[kv.key], strings.Clone(kv.value), edits); len(m.values[kv.key]) == 0 {
 			delete(m.values, kv.key)
 		}
 	}
@@ -221,12 +168,14 @@ func (m *Memory) commit(slots []*slot, terms changes[string], values changes[key
 			touched[s.old.identifier] = slices.Clip(touched[s.old.identifier]) // which adds the key
 			m.count--
 		}
+		var length float32
 		if s.next != nil {
+			length = s.analysis.length
 			touched[s.next.identifier] = append(touched[s.next.identifier], s.id)
 			m.count++
 		}
-		m.totalLength += float64(min(s.length, maxUsualLength) - min(m.lengths[s.id], maxUsualLength))
-		m.docs[s.id], m.lengths[s.id], m.standings[s.id] = s.next, s.length, hidden
+		m.totalLength += float64(min(length, maxUsualLength) - min(m.lengths[s.id], maxUsualLength))
+		m.docs[s.id], m.lengths[s.id], m.standings[s.id] = s.next, length, hidden
 	}
 	for identifier, added := range touched {
 		m.rankCopies(identifier, added)

@@ -78,7 +78,7 @@ func randomSource(random *rand.Rand, before []entry, authority int) (entries []e
 	for range []int{0, 1, 5, 60}[random.IntN(4)] {
 		e := entry{
 			ID: fmt.Sprint(random.IntN(60)), Version: fmt.Sprint(random.IntN(3)), Authority: authority, Tags: randomWords(random, random.IntN(3)),
-			Description: strings.Join(randomWords(random, 1+random.IntN(8)), " "), More: fmt.Sprintf(`"in":{"zone":["z%d"]}`, random.IntN(3)),
+			Description: strings.Join(randomWords(random, 1+random.IntN(8)), " "), More: fmt.Sprintf(`"data":{"zone":["z%d"]}`, random.IntN(3)),
 		}
 		if len(before) > 0 && random.IntN(2) == 0 {
 			e = before[random.IntN(len(before))]
@@ -108,7 +108,7 @@ func TestAgreesWithANaiveIndex(t *testing.T) {
 		}
 		if random.IntN(3) == 0 {
 			zone = fmt.Sprint("z", random.IntN(4))
-			q.Filters = append(q.Filters, filter("in.zone", zone))
+			q.Filters = append(q.Filters, filter("data.zone", zone))
 		}
 		relevance, want, counts := model.relevance(request), map[string]float64{}, map[string]int{}
 		for _, e := range model.visible(func(e entry) bool {
@@ -116,7 +116,7 @@ func TestAgreesWithANaiveIndex(t *testing.T) {
 		}) {
 			if len(request) == 0 || relevance(e) > 0 {
 				want[string(e.encode().JSON)] = relevance(e)
-				counts[gjson.Get("{"+e.More+"}", "in.zone.0").Str]++
+				counts[gjson.Get("{"+e.More+"}", "data.zone.0").Str]++
 				for _, tag := range slices.Compact(slices.Sorted(slices.Values(e.Tags))) {
 					counts[tag]++
 				}
@@ -135,7 +135,7 @@ func TestAgreesWithANaiveIndex(t *testing.T) {
 			previous = r
 			delete(want, string(hit.JSON))
 		}
-		facets, err := m.Facets(t.Context(), q, []Facet{{Key{Path: "tags"}, 100, 1}, {Key{Path: "in.zone"}, 100, 1}})
+		facets, err := m.Facets(t.Context(), q, []Facet{{Key{Path: "tags"}, 100, 1}, {Key{Path: "data.zone"}, 100, 1}})
 		if err != nil || len(want) > 0 {
 			t.Fatalf("step %d, %+v: %v; missing: %v", step, q, err, want)
 		}
@@ -160,7 +160,7 @@ func TestQueriesSeeEachSourceWhole(t *testing.T) {
 	// Each revision of a source has as many entries as its number says.
 	revision := func(source string, n int) (entries []entry) {
 		for i := range n {
-			entries = append(entries, entry{ID: fmt.Sprint(i), Publisher: source, Name: "Maps", Tags: []string{fmt.Sprint(n)}, More: fmt.Sprintf(`"of":%d,"shown":true`, n)})
+			entries = append(entries, entry{ID: fmt.Sprint(i), Publisher: source, Name: "Maps", Tags: []string{fmt.Sprint(n)}, More: fmt.Sprintf(`"data":{"of":%d,"shown":true}`, n)})
 		}
 		return entries
 	}
@@ -178,12 +178,12 @@ func TestQueriesSeeEachSourceWhole(t *testing.T) {
 		})
 		work.Go(func() {
 			for i := 0; writers.Load() > 0 && !t.Failed(); i++ {
-				q := Query{Text: "maps", Filters: []Filter{filter(PublisherKey, source), filter("shown", "true")}[:1+i%2]}
+				q := Query{Text: "maps", Filters: []Filter{filter(PublisherKey, source), filter("data.shown", "true")}[:1+i%2]}
 				hits := search(t, m, q, Paging{Size: 100}).Hits
-				if len(hits) == 0 || slices.ContainsFunc(hits, func(hit Hit) bool { return int(gjson.GetBytes(hit.JSON, "of").Int()) != len(hits) }) {
+				if len(hits) == 0 || slices.ContainsFunc(hits, func(hit Hit) bool { return int(gjson.GetBytes(hit.JSON, "data.of").Int()) != len(hits) }) {
 					t.Errorf("a search sees a part of a source: %q", labels(hits))
 				}
-				facets, err := m.Facets(t.Context(), q, []Facet{{Key{Path: "tags"}, 100, 1}, {Key{Path: "of"}, 100, 1}})
+				facets, err := m.Facets(t.Context(), q, []Facet{{Key{Path: "tags"}, 100, 1}, {Key{Path: "data.of"}, 100, 1}})
 				if err != nil || len(facets[0].Buckets) != 1 || facets[0].Buckets[0].Value != fmt.Sprint(facets[0].Buckets[0].Count) || !slices.Equal(facets[0].Buckets, facets[1].Buckets) {
 					t.Errorf("facets see a part of a source: %v, %v", facets, err)
 				}

@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strings"
 	"time"
-
-	"github.com/tidwall/gjson"
 )
 
 // placed is a doc and its place in an order.
@@ -95,73 +93,4 @@ func (mt *matcher) followCursor(c Cursor) Cursor {
 		return mt.place(id, ByRelevance)
 	}
 	return c
-}
-
-// Facets implements Index.
-func (m *Memory) Facets(ctx context.Context, q Query, facets []Facet) ([]Counts, error) {
-	mt := m.match(ctx, q)
-	defer mt.close()
-	matching := make([]bool, len(m.docs))
-	if err := mt.each(func(id docID) { matching[id] = mt.matches(id) }); err != nil {
-		return nil, err
-	}
-	var all []Counts
-	for _, facet := range facets {
-		all = append(all, commonest(mt.buckets(facet.Key, matching), facet))
-	}
-	return all, ctx.Err()
-}
-
-func (mt *matcher) buckets(key Key, matching []bool) (buckets []Bucket) {
-	if key.isListed() {
-		for value, list := range mt.values[key.Path] {
-			count := 0
-			for _, p := range list {
-				if matching[p.doc] {
-					count++
-				}
-			}
-			if count > 0 {
-				buckets = append(buckets, Bucket{value, count})
-			}
-		}
-		return buckets
-	}
-	type tally struct{ bucket, lastDoc int }
-	tallies := map[string]tally{}
-	for id, matches := range matching {
-		if !matches || mt.cancelled() {
-			continue
-		}
-		key.each(gjson.Parse(mt.docs[id].json), func(value string) {
-			t, known := tallies[value]
-			if !known {
-				t.bucket, buckets = len(buckets), append(buckets, Bucket{Value: value})
-			}
-			if !known || t.lastDoc != id {
-				buckets[t.bucket].Count++
-			}
-			tallies[value] = tally{t.bucket, id}
-		})
-	}
-	return buckets
-}
-
-// commonest keeps the best buckets without sorting them all.
-func commonest(buckets []Bucket, facet Facet) Counts {
-	compare := func(a, b Bucket) int { return cmp.Or(b.Count-a.Count, strings.Compare(a.Value, b.Value)) }
-	counts := Counts{Buckets: []Bucket{}}
-	for _, bucket := range buckets {
-		counts.OtherCount += bucket.Count
-		if n := len(counts.Buckets); bucket.Count < facet.MinCount || n > 0 && n == facet.Limit && compare(bucket, counts.Buckets[n-1]) > 0 {
-			continue
-		}
-		at, _ := slices.BinarySearchFunc(counts.Buckets, bucket, compare)
-		counts.Buckets = slices.Insert(counts.Buckets, at, bucket)
-		counts.Buckets = counts.Buckets[:min(len(counts.Buckets), facet.Limit)]
-	}
-	for _, bucket := range counts.Buckets {
-		counts.OtherCount -= bucket.Count
-	}
-	return counts
 }

@@ -1,9 +1,7 @@
 package index
 
 import (
-	"hash/maphash"
 	"strings"
-	"sync/atomic"
 	"unicode"
 	"unicode/utf8"
 
@@ -15,13 +13,12 @@ import (
 // maxWord is the length in bytes past which a word is taken for a key or a hash.
 const maxWord = 64
 
-// eachTerm calls add for each term of a text, in order.
+// eachWord calls add for each word of a text, in order.
 //
-// Words lose their case, their accents and their English endings, and stop words
-// are dropped. A word in camelCase gives its parts and itself, so that "GitHub" and
+// A word in camelCase gives its parts and itself, so that "GitHub" and
 // "github" find each other. Scripts without spaces give each pair of neighbouring
 // characters. With singles they give each character too, for requests of just one.
-func eachTerm(text string, singles bool, add func(term string)) {
+func eachWord(text string, singles bool, add func(word string)) {
 	text = norm.NFKC.String(text)
 	start, unspaced := -1, false
 	end := func(at int) {
@@ -76,11 +73,6 @@ func eachPair(run string, singles bool, add func(string)) {
 // eachPart splits a word at its apostrophes, and before a capital that follows a
 // small letter or starts the last word of "HTTPServer".
 func eachPart(word string, add func(string)) {
-	emit := func(part string) {
-		if term := termOf(part); term != "" {
-			add(term)
-		}
-	}
 	if strings.ContainsFunc(word, isApostrophe) {
 		parts := strings.FieldsFunc(word, isApostrophe)
 		for _, part := range parts {
@@ -97,40 +89,27 @@ func eachPart(word string, add func(string)) {
 			rest := word[i+utf8.RuneLen(r):]
 			next, _ := utf8.DecodeRuneInString(rest)
 			if !unicode.IsUpper(previous) || unicode.IsLower(next) && rest != "s" { // "PDFs" is one word
-				emit(word[start:i])
+				add(word[start:i])
 				start = i
 			}
 		}
 		previous = r
 	}
-	if emit(word[start:]); start > 0 {
-		emit(word)
+	if add(word[start:]); start > 0 {
+		add(word)
 	}
 }
 
-// terms remembers the terms of recent words, since stemming is most of the work of indexing.
-var (
-	terms [1 << 16]atomic.Pointer[[2]string]
-	seed  = maphash.MakeSeed()
-)
-
-// termOf returns nothing for a stop word.
-func termOf(word string) string {
+// stemOf removes a word's case, its accents and its English ending. It returns
+// nothing for a stop word.
+func stemOf(word string) string {
 	if len(word) > maxWord {
 		return ""
 	}
-	slot := &terms[maphash.String(seed, word)%uint64(len(terms))]
-	if known := slot.Load(); known != nil && known[0] == word {
-		return known[1]
+	if word = Fold(word); english.IsStopWord(word) {
+		return ""
 	}
-	term := Fold(word)
-	if english.IsStopWord(term) {
-		term = ""
-	} else {
-		term = english.Stem(term, true)
-	}
-	slot.Store(&[2]string{strings.Clone(word), strings.Clone(term)})
-	return term
+	return english.Stem(word, true)
 }
 
 // Fold removes case, and the accents of the alphabets in which people leave them out.

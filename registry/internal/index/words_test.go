@@ -1,6 +1,7 @@
 package index
 
 import (
+	"maps"
 	"slices"
 	"strings"
 	"testing"
@@ -8,7 +9,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 )
 
-func TestTermsOfARequest(t *testing.T) {
+func TestStemsOfARequest(t *testing.T) {
 	for text, want := range map[string]string{
 		"getWeatherForecast":              "forecast get getweatherforecast weather",
 		"HTTPServer":                      "http httpserver server",
@@ -30,7 +31,10 @@ func TestTermsOfARequest(t *testing.T) {
 		"the of and":                      "",
 		strings.Repeat("x", maxWord+1):    "",
 	} {
-		if diff := cmp.Diff(strings.Fields(want), requestTerms(text), sameIfEmpty); diff != "" {
+		stems := map[string]bool{}
+		eachWord(text, false, func(word string) { stems[stemOf(word)] = true })
+		delete(stems, "")
+		if diff := cmp.Diff(strings.Fields(want), slices.Sorted(maps.Keys(stems)), sameIfEmpty); diff != "" {
 			t.Errorf("%q (-want +got):\n%s", text, diff)
 		}
 	}

@@ -1,0 +1,58 @@
+package index
+
+import (
+	"hash/maphash"
+	"slices"
+	"sync/atomic"
+)
+
+// term is the hash of a stem. The seed is random, so nobody can choose two words
+// that have the same one. Zero stands for a stop word.
+type term uint64
+
+var seed = maphash.MakeSeed()
+
+// recentTerms remembers the terms of words, since stemming is most of the work of
+// indexing. check is the word's hash XOR the term, so a slot that two goroutines
+// have written at once matches no word.
+var recentTerms [1 << 18]struct{ check, term atomic.Uint64 }
+
+func termOf(word string) term {
+	hash := maphash.String(seed, word)
+	slot := &recentTerms[hash%uint64(len(recentTerms))]
+	if known := slot.term.Load(); slot.check.Load() == hash^known {
+		return term(known)
+	}
+	var t uint64
+	if stem := stemOf(word); stem != "" {
+		t = maphash.String(seed, stem)
+	}
+	slot.term.Store(t)
+	slot.check.Store(hash ^ t)
+	return term(t)
+}
+
+// appendTerms takes singles as eachWord does.
+func appendTerms(terms []term, text string, singles bool) []term {
+	eachWord(text, singles, func(word string) {
+		if t := termOf(word); t != 0 {
+			terms = append(terms, t)
+		}
+	})
+	return terms
+}
+
+// requestTerms returns the terms of a request, each once.
+func requestTerms(text string) []term {
+	terms := appendTerms(make([]term, 0, 16), text, false)
+	slices.Sort(terms)
+	return slices.Compact(terms)
+}
+
+// wholeRequest returns a term that stands for all the terms of a request together.
+func wholeRequest(terms []term) (whole term) {
+	for _, t := range terms {
+		whole = term(maphash.Comparable(seed, [2]term{whole, t}))
+	}
+	return whole
+}
