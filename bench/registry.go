@@ -133,10 +133,11 @@ func otherQueries(ctx context.Context, s *server, text *corpus) error {
 		{"A search of 30 to 50 words", "/search", `"score"`, "", searchBodies(text.requests(500, 30, 50), "null")},
 		{"A search filtered by `type` and `tags`", "/search", `"score"`, twice, searchBodies(requests, `{"type":"application/mcp-server+json","tags":["the","of"]}`)},
 		{"A search filtered by a member that ARD does not define", "/search", `"score"`, twice, searchBodies(requests[:500], `{"support.region":"r7"}`)},
-		{"The same, with a value that no entry has", "/search", `"results":[]`, twice, searchBodies(requests[:100], `{"support.region":"none"}`)},
+		{"A search filtered by a `url` that no entry has, which is looked up in each", "/search", `"results":[]`, twice, searchBodies(requests[:100], `{"url":"https://none.example/"}`)},
 		{"`/explore` of all entries by `type`, `publisher` and `tags`", "/explore", `"count"`, "50 ms", explore("null", facets)},
 		{"The same, of those that a text finds", "/explore", `"count"`, "50 ms", explore(`{"text":"`+text.words[20]+" "+text.words[200]+`"}`, facets)},
 		{"`/explore` of all entries by a member that ARD does not define", "/explore", `"count"`, "50 ms", explore("null", `[{"field":"support.region"}]`)},
+		{"`/explore` of all entries by `displayName`, which is looked up in each", "/explore", `"count"`, "50 ms", explore("null", `[{"field":"displayName"}]`)[:5]},
 	} {
 		t, err := s.timeRequests(ctx, row.path, row.bodies, row.proof, 0)
 		if err != nil {
