@@ -152,6 +152,7 @@ func otherQueries(ctx context.Context, s *server, text *corpus) error {
 func whileSourcesChange(ctx context.Context, s *server, sites *publishers, text *corpus) error {
 	searching, stop := context.WithCancel(ctx)
 	var changes errgroup.Group
+	changes.SetLimit(16) // a server that falls behind shows in the rate, and gets no backlog
 	changes.Go(func() error {
 		began := time.Now()
 		for i := 0; searching.Err() == nil; i++ {
