@@ -2,6 +2,7 @@ package index
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -59,7 +60,7 @@ func newDoc(source string, e Entry) *doc {
 type analysis struct {
 	// terms holds each term once, with its weighted count. length is their weighted total.
 	terms  []termCount
-	length float32
+	length uint16
 	values []keyValue
 }
 
@@ -111,7 +112,7 @@ func (a *analysis) addField(texts []gjson.Result, weight uint16, repeats int) {
 	for _, text := range texts {
 		terms = appendTerms(terms, text.Str, true)
 	}
-	a.length += float32(weight) * float32(len(terms))
+	a.length = uint16(min(int(a.length)+int(weight)*len(terms), math.MaxUint16)) //nolint:gosec // it is capped
 	slices.Sort(terms)
 	for i, t := range terms {
 		if i < repeats || terms[i-repeats] != t {

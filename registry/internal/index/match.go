@@ -25,6 +25,8 @@ type matcher struct {
 
 	// ranked is set if there is text. candidates then holds the docs with a relevance.
 	ranked bool
+	// floor is the relevance below which each skips a doc.
+	floor float32
 	// listed is the number of filters whose lists are marked in passed.
 	listed   uint8
 	lookedUp []valueSet
@@ -74,8 +76,12 @@ func (m *Memory) match(ctx context.Context, q Query) *matcher {
 
 func (mt *matcher) close() {
 	mt.mu.RUnlock()
-	for _, id := range mt.candidates {
-		mt.relevance[id] = 0
+	if relevance := mt.relevance; len(mt.candidates) > len(relevance)/16 {
+		clear(relevance)
+	} else {
+		for _, id := range mt.candidates {
+			relevance[id] = 0
+		}
 	}
 	if mt.candidates = mt.candidates[:0]; mt.listed > 0 {
 		clear(mt.passed)
@@ -134,16 +140,9 @@ func (mt *matcher) rank(terms []term) {
 		return
 	}
 	perLength := float32(k1 * b * float64(mt.count) / mt.totalLength)
-	relevance, lengths, candidates := mt.relevance, mt.lengths, mt.candidates
+	relevance, candidates := mt.relevance, mt.candidates
 	for _, t := range terms {
-		weight := float32(idf(t) / total)
-		for _, p := range mt.terms[t] {
-			if relevance[p.doc] == 0 {
-				candidates = append(candidates, p.doc)
-			}
-			count := float32(p.count)
-			relevance[p.doc] += max(weight*count/(count+k1*(1-b)+perLength*lengths[p.doc]), math.SmallestNonzeroFloat32)
-		}
+		candidates = addRelevance(relevance, candidates, mt.terms[t], float32(idf(t)/total), perLength)
 	}
 	// An entry that lists the very request gets most of what it lacks.
 	for _, p := range mt.terms[wholeRequest(terms)] {
@@ -152,6 +151,25 @@ func (mt *matcher) rank(terms []term) {
 		}
 	}
 	mt.candidates = candidates
+}
+
+// addRelevance adds one term's share, and appends the docs that had none so far.
+// Searches spend most of their time here.
+func addRelevance(relevance []float32, candidates []docID, list postings, weight, perLength float32) []docID {
+	n := len(candidates)
+	candidates = slices.Grow(candidates, len(list))[:n+len(list)]
+	for _, p := range list {
+		before, count := relevance[p.doc], float32(p.count)
+		relevance[p.doc] = before + weight*count/(count+k1*(1-b)+perLength*float32(p.length))
+		// In this form it compiles without a branch, which no processor could predict.
+		isNew := 0
+		if math.Float32bits(before) == 0 {
+			isNew = 1
+		}
+		candidates[n] = p.doc
+		n += isNew
+	}
+	return candidates[:n]
 }
 
 // score turns a relevance into a number for people. An entry that has each word
@@ -165,8 +183,9 @@ func score(relevance float32) int {
 // which may cost more than ruling the doc out in another way.
 func (mt *matcher) each(visit func(docID)) error {
 	if mt.ranked {
+		relevance := mt.relevance
 		for _, id := range mt.candidates {
-			if mt.passed[id] == mt.listed {
+			if relevance[id] >= mt.floor && mt.passed[id] == mt.listed {
 				visit(id)
 			}
 		}

@@ -18,8 +18,7 @@ type Memory struct {
 
 	mu   sync.RWMutex
 	docs []*doc // nil for a free ID
-	// These two are beside docs, since a search reads them for every candidate.
-	lengths   []float32
+	// standings is beside docs, since a query may read it for every candidate.
 	standings []standing
 
 	count       int
@@ -50,6 +49,7 @@ type slot struct {
 	id        docID
 	old, next *doc
 	analysis  *analysis // of next
+	growth    float64   // of totalLength
 }
 
 // Replace implements Index. Entries that have not changed cost nothing.
@@ -82,21 +82,24 @@ func (m *Memory) Replace(_ context.Context, source string, entries []Entry) erro
 	terms, values := make([]change[term], 0, 64*len(slots)), make([]change[keyValue], 0, 8*len(slots))
 	record := func(id docID, a *analysis, present uint16) {
 		for _, t := range a.terms {
-			terms = append(terms, change[term]{t.term, posting{id, t.count * present}})
+			terms = append(terms, change[term]{t.term, posting{id, t.count * present, a.length}})
 		}
 		for _, kv := range a.values {
-			values = append(values, change[keyValue]{kv, posting{id, present}})
+			values = append(values, change[keyValue]{kv, posting{id, present, a.length}})
 		}
 	}
 	for _, s := range slots {
 		if s.old != nil {
-			record(s.id, analyze(s.old), 0)
+			old := analyze(s.old)
+			record(s.id, old, 0)
+			s.growth -= float64(min(old.length, maxUsualLength))
 		}
 		if s.next != nil {
 			if s.analysis == nil {
 				s.analysis = analyze(s.next)
 			}
 			record(s.id, s.analysis, 1)
+			s.growth += float64(min(s.analysis.length, maxUsualLength))
 			kept = append(kept, s.id)
 		}
 	}
@@ -162,20 +165,18 @@ func (m *Memory) commit(slots []*slot, terms iter.Seq2[term, postings], values i
 	touched := map[string][]docID{} // the new docs of each identifier that changes
 	for _, s := range slots {
 		if int(s.id) == len(m.docs) {
-			m.docs, m.lengths, m.standings = append(m.docs, nil), append(m.lengths, 0), append(m.standings, hidden)
+			m.docs, m.standings = append(m.docs, nil), append(m.standings, hidden)
 		}
 		if s.old != nil {
 			touched[s.old.identifier] = slices.Clip(touched[s.old.identifier]) // which adds the key
 			m.count--
 		}
-		var length float32
 		if s.next != nil {
-			length = s.analysis.length
 			touched[s.next.identifier] = append(touched[s.next.identifier], s.id)
 			m.count++
 		}
-		m.totalLength += float64(min(length, maxUsualLength) - min(m.lengths[s.id], maxUsualLength))
-		m.docs[s.id], m.lengths[s.id], m.standings[s.id] = s.next, length, hidden
+		m.totalLength += s.growth
+		m.docs[s.id], m.standings[s.id] = s.next, hidden
 	}
 	for identifier, added := range touched {
 		m.rankCopies(identifier, added)

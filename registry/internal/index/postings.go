@@ -10,6 +10,8 @@ import (
 type posting struct {
 	doc   docID
 	count uint16
+	// length is the doc's. It fills padding, and spares a search a look elsewhere.
+	length uint16
 }
 
 // postings is sorted by doc.

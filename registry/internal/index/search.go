@@ -52,7 +52,9 @@ func (m *Memory) Search(ctx context.Context, q Query, paging Paging) (Page, erro
 		}
 		at, _ := slices.BinarySearchFunc(top, place, func(p placed, c Cursor) int { return compare(p.Cursor, c) })
 		top = slices.Insert(top, at, placed{id, place})
-		top = top[:min(len(top), paging.Size+1)]
+		if top = top[:min(len(top), paging.Size+1)]; len(top) > paging.Size && byRelevance && !paging.Count {
+			mt.floor = mt.relevance[top[paging.Size].id]
+		}
 	})
 	if err != nil {
 		return Page{}, err
