@@ -190,9 +190,9 @@ func (mt *matcher) each(visit func(docID)) error {
 			}
 		}
 	} else {
-		for id, passed := range mt.passed[:len(mt.docs)] {
-			if passed == mt.listed && mt.standings[id] != hidden {
-				visit(docID(id)) //nolint:gosec // it is the ID of a doc
+		for id := docID(0); int(id) < len(mt.docs); id++ {
+			if mt.passed[id] == mt.listed && mt.standings[id] != hidden {
+				visit(id)
 			}
 		}
 	}
