@@ -14,17 +14,17 @@ import (
 
 // DNS reads the records that point at a domain's manifest.
 type DNS interface {
-	// Manifests returns the URLs that they give, if any.
-	Manifests(ctx context.Context, domain string) []string
+	// Manifests returns the URLs that they give, if any. An error means that there may be more.
+	Manifests(ctx context.Context, domain string) ([]string, error)
 }
 
 // systemDNS asks the first of the system's name servers. Go's own resolver cannot ask for SVCB.
 type systemDNS struct{}
 
-func (systemDNS) Manifests(ctx context.Context, domain string) []string {
+func (systemDNS) Manifests(ctx context.Context, domain string) ([]string, error) {
 	config, err := dns.ClientConfigFromFile("/etc/resolv.conf")
 	if err != nil || len(config.Servers) == 0 {
-		return nil
+		return nil, err
 	}
 	return NameServer(net.JoinHostPort(config.Servers[0], config.Port)).Manifests(ctx, domain)
 }
@@ -33,7 +33,7 @@ func (systemDNS) Manifests(ctx context.Context, domain string) []string {
 type NameServer string
 
 // Manifests implements DNS.
-func (server NameServer) Manifests(ctx context.Context, domain string) (urls []string) {
+func (server NameServer) Manifests(ctx context.Context, domain string) (urls []string, failure error) {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
 	for _, q := range []struct {
@@ -43,7 +43,10 @@ func (server NameServer) Manifests(ctx context.Context, domain string) (urls []s
 		question := new(dns.Msg).SetQuestion(q.label+"._agents."+domain+".", q.kind).SetEdns0(dns.DefaultMsgSize, false)
 		reply, err := dns.ExchangeContext(ctx, question, string(server))
 		if err != nil {
-			break
+			return urls, err
+		}
+		if reply.Rcode != dns.RcodeSuccess && reply.Rcode != dns.RcodeNameError {
+			failure = fmt.Errorf("the name server answers %s", dns.RcodeToString[reply.Rcode])
 		}
 		for _, rr := range reply.Answer {
 			if address := manifestOf(rr); address != "" {
@@ -51,7 +54,7 @@ func (server NameServer) Manifests(ctx context.Context, domain string) (urls []s
 			}
 		}
 	}
-	return urls
+	return urls, failure
 }
 
 func manifestOf(rr dns.RR) string {

@@ -47,7 +47,11 @@ func (cr *crawl) find(ctx context.Context) (root, home *record.Document, err err
 		}
 	}
 	if host := cr.Host(); s.root == nil && !s.final && hostname.IsDomain(host) && !hostname.Within(host, "localhost") {
-		for _, address := range cr.dns.Manifests(ctx, host) {
+		addresses, err := cr.dns.Manifests(ctx, host)
+		if err != nil {
+			s.pointerFailed(newFault(codeFailed, fetch.Show(cr.URL), "its DNS records cannot be read", "check the domain's name servers"))
+		}
+		for _, address := range addresses {
 			s.try(ctx, address, false)
 		}
 	}
@@ -93,11 +97,18 @@ func (s *search) try(ctx context.Context, address string, isGuess bool) {
 	}
 }
 
+// pointerFailed takes the fault of robots.txt or DNS. It counts only if the manifest of
+// the last crawl has not been asked for, since that may be what points at it.
+func (s *search) pointerFailed(f *fault) {
+	if len(s.last) > 0 && !s.tried[s.last[0].URL] && s.last[0].URL != s.URL.ResolveReference(&url.URL{Path: "/"}).String() {
+		s.worst = f
+	}
+}
+
 func (s *search) tryAgentmaps(ctx context.Context, address *url.URL) {
 	file := s.robotsOf(ctx, address)
-	// The manifest of the last crawl has not been asked for, so this file may be what points at it.
-	if file.fault != nil && len(s.last) > 0 && !s.tried[s.last[0].URL] && s.last[0].URL != address.ResolveReference(&url.URL{Path: "/"}).String() {
-		s.worst = file.fault
+	if file.fault != nil {
+		s.pointerFailed(file.fault)
 	}
 	for _, ref := range robots.Agentmaps(file.text) {
 		if target, err := address.Parse(ref); err == nil {

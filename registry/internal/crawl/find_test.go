@@ -141,13 +141,33 @@ func TestANameServerGivesTheURLsOfAllThreeRecords(t *testing.T) {
 		_ = dns.ActivateAndServe(nil, conn, dns.HandlerFunc(func(w dns.ResponseWriter, question *dns.Msg) {
 			reply := new(dns.Msg).SetReply(question)
 			reply.Answer = slices.DeleteFunc(slices.Clone(zone), func(rr dns.RR) bool { return rr.Header().Name != question.Question[0].Name })
+			if dns.IsSubDomain("broken.test.", question.Question[0].Name) {
+				reply.Rcode = dns.RcodeServerFailure
+			}
 			_ = w.WriteMsg(reply)
 		}))
 	}()
 	want := []string{"https://shop.test/agents.json", "https://index.shop.test" + manifest.Path, "https://entries.shop.test:8443" + manifest.Path}
-	if diff := cmp.Diff(want, NameServer(conn.LocalAddr().String()).Manifests(t.Context(), "shop.test")); diff != "" {
-		t.Error(diff)
+	server := NameServer(conn.LocalAddr().String())
+	if got, err := server.Manifests(t.Context(), "shop.test"); err != nil || !slices.Equal(got, want) {
+		t.Error(err, cmp.Diff(want, got))
 	}
+	if _, err := server.Manifests(t.Context(), "broken.test"); err == nil {
+		t.Error("SERVFAIL counts as no record")
+	}
+}
+
+func TestAFaultOfDNSKeepsOnlyWhatDNSLedTo(t *testing.T) {
+	run(t, func(f *fixture) {
+		f.Point("shop.test", "https://shop.test/dns")
+		f.Set("shop.test/dns", serve(entry("shop.test:a")))
+		last := f.crawl(listed("shop.test")).Documents
+		f.Point("shop.test")
+		f.want(f.crawl(listed("shop.test"), last...), "absent !manifest-missing")
+		f.DNSError = net.ErrClosed
+		f.want(f.crawl(listed("shop.test"), last...), "failing !crawl-failed")
+		f.want(f.crawl(listed("shop.test")), "absent !manifest-missing")
+	})
 }
 
 func TestATargetIsADomainOrAURL(t *testing.T) {

@@ -18,6 +18,9 @@ import (
 
 // Web is a network and its DNS. It serves plain HTTP on every address and port.
 type Web struct {
+	// DNSError comes with every answer about a domain's records.
+	DNSError error
+
 	conns chan net.Conn
 	ended chan struct{}
 
@@ -78,10 +81,10 @@ func (w *Web) serve(rw http.ResponseWriter, r *http.Request) {
 }
 
 // Manifests implements crawl.DNS.
-func (w *Web) Manifests(_ context.Context, domain string) []string {
+func (w *Web) Manifests(_ context.Context, domain string) ([]string, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return w.records[domain]
+	return w.records[domain], w.DNSError
 }
 
 // Lookup gives a name under .internal a loopback address, and any other name one
