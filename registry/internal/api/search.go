@@ -70,7 +70,7 @@ func (reg Registry) serveSearch(w http.ResponseWriter, r *http.Request) error {
 	}
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("Content-Length", strconv.Itoa(len(body)))
-	_, _ = w.Write(body) //nolint:gosec // it is JSON, with nosniff, and fails only if the client has gone
+	_, _ = w.Write(body) // fails only if the client has gone
 	return nil
 }
 
