@@ -24,7 +24,7 @@ func follow(t *testing.T, c *testbed.Caddy, page testbed.Response, text string) 
 	t.Helper()
 	links := submatches(`<a href="(\?[^"]*)"[^>]*>(?:<bdi>)?`+text+`<`, page.Body)
 	if len(links) == 0 {
-		t.Fatalf("no link says %q in:\n%s", text, page.Body[strings.Index(page.Body, "<body"):])
+		t.Fatalf("no link says %q in:\n%s", text, page.Body)
 	}
 	return c.Get("/" + html.UnescapeString(links[0]))
 }
