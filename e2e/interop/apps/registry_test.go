@@ -60,7 +60,7 @@ func runClient(t *testing.T, env []string, program string, args ...string) gjson
 	})
 	var stderr strings.Builder
 	cmd := exec.CommandContext(t.Context(), installed(t, program), args...)
-	cmd.Env = append(env, "HOME="+t.TempDir(), "http_proxy="+proxy, "https_proxy="+proxy, "no_proxy=127.0.0.1")
+	cmd.Env = append([]string{"HOME=" + t.TempDir(), "http_proxy=" + proxy, "https_proxy=" + proxy, "no_proxy=127.0.0.1"}, env...)
 	cmd.Stderr = &stderr
 	out, err := cmd.Output()
 	if err != nil || !gjson.ValidBytes(out) {
