@@ -339,6 +339,7 @@ func TestEvictionDuringARead(t *testing.T) {
 		equal(t, "after an invalidation", get(true), "new")
 		time.Sleep(3 * time.Second)
 		equal(t, "after the first read has ended", get(false), "new")
+		synctest.Wait()
 		equal(t, "held items", len(cache.held), 0)
 	})
 }
