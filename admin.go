@@ -61,7 +61,7 @@ func handleSites(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	state := site.State(query.Get("state"))
-	if !slices.Contains([]site.State{"", site.Serving, site.Alias, site.Off, site.Unavailable, site.Unread}, state) {
+	if state != "" && !slices.Contains(site.States, state) {
 		return admin.BadRequest("state %q is unknown; use serving, alias, off, unavailable or unread", state)
 	}
 	return admin.Reply(w, http.StatusOK, activeConfig().List(r.Context(), query.Get("after"), limit, state))

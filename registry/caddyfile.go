@@ -68,7 +68,7 @@ func (h *Handler) UnmarshalCaddyfile(d *caddyfile.Dispenser) error {
 		"recrawl": {Parse: func() error { return directive.Duration(d, &h.Recrawl) }},
 		"page":    directive.Off(d, "page", "keep the page", &h.Page),
 	})
-	if err == nil && len(h.Crawls)+len(h.CrawlFiles) == 0 && h.Local == nil && h.Submit == nil {
+	if err == nil && !h.hasSource() {
 		return directive.At(start, errNoSource)
 	}
 	return err

@@ -58,10 +58,14 @@ func parseOne[T any](written string, parse func(string) (T, error)) (value T, er
 	return parse(text)
 }
 
+func (h *Handler) hasSource() bool {
+	return len(h.Crawls)+len(h.CrawlFiles) > 0 || h.Local != nil || h.Submit != nil
+}
+
 // compile does no I/O.
 func (h *Handler) compile() (c compiled, err error) {
 	var errs []error
-	if len(h.Crawls)+len(h.CrawlFiles) == 0 && h.Local == nil && h.Submit == nil {
+	if !h.hasSource() {
 		errs = append(errs, errNoSource)
 	}
 	if h.Recrawl < 0 {

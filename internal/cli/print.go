@@ -158,7 +158,7 @@ func grouped(findings manifest.Findings) manifest.Findings {
 		}
 	}
 	slices.SortStableFunc(findings, func(a, b manifest.Finding) int {
-		return cmp.Or(line[a.Entry]-line[b.Entry], first[a.Entry]-first[b.Entry], slices.Index(severities, a.Severity)-slices.Index(severities, b.Severity))
+		return cmp.Or(line[a.Entry]-line[b.Entry], first[a.Entry]-first[b.Entry], bySeverity(a.Severity, b.Severity))
 	})
 	return findings
 }

@@ -29,7 +29,7 @@ func printSites(w io.Writer, reports []site.Report, s style) error {
 		printProblems(out, reports, s)
 	}
 	var byState []string
-	for _, state := range []site.State{site.Serving, site.Alias, site.Off, site.Unavailable, site.Unread} {
+	for _, state := range site.States {
 		if states[state] > 0 {
 			byState = append(byState, fmt.Sprint(states[state], " ", state))
 		}

@@ -1,5 +1,5 @@
 // Package fetch makes the requests that go out to other people's servers: those
-// of the caddy ard commands, of the registry's crawler and of federation.
+// of the caddy ard commands, and of the registry's crawler.
 package fetch
 
 import (

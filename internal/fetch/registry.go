@@ -29,9 +29,8 @@ type SearchRequest struct {
 
 // Query says what to search for.
 type Query struct {
-	Text    string              `json:"text"`
-	Filter  map[string][]string `json:"filter,omitempty"`
-	Context json.RawMessage     `json:"@context,omitempty"`
+	Text   string              `json:"text"`
+	Filter map[string][]string `json:"filter,omitempty"`
 }
 
 // SearchReply is the answer to a SearchRequest.

@@ -26,6 +26,9 @@ const (
 	Unread      State = "unread"
 )
 
+// States holds every State, in the order in which they are shown.
+var States = []State{Serving, Alias, Off, Unavailable, Unread}
+
 func (r Resolution) state() State {
 	switch {
 	case r.HasEntries:

@@ -24,7 +24,7 @@ func (reg Registry) serveAgents(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	if len(r.URL.RawQuery) > maxBody {
-		return invalid("the request is past the limit of %d KiB", maxBody>>10)
+		return errTooLarge
 	}
 	// A plus stands for a space, as in a form, and a semicolon for itself.
 	parameters, err := url.ParseQuery(strings.ReplaceAll(r.URL.RawQuery, ";", "%3B"))

@@ -166,17 +166,18 @@ func (reg Registry) Explain(err error) *Error {
 	return &Error{Status: http.StatusInternalServerError, Code: "INTERNAL_ERROR", Message: "the registry has a fault, which is in its log"}
 }
 
+var errTooLarge = invalid("the request is past the limit of %d KiB", maxBody>>10)
+
 func readBody(r *http.Request) ([]byte, error) {
-	tooLarge := invalid("the request is past the limit of %d KiB", maxBody>>10)
 	if r.ContentLength > maxBody {
-		return nil, tooLarge
+		return nil, errTooLarge
 	}
 	body, err := io.ReadAll(io.LimitReader(r.Body, maxBody+1))
 	switch {
 	case err != nil:
 		return nil, invalid("the request's body cannot be read")
 	case len(body) > maxBody:
-		return nil, tooLarge
+		return nil, errTooLarge
 	}
 	return body, nil
 }

@@ -40,9 +40,8 @@ type LimitError struct {
 
 func (e LimitError) Error() string { return e.Message }
 
-// Submission is the outcome of Submit. Nothing is stored unless there are entries.
+// Submission is the outcome of Add. Nothing is stored unless there are entries.
 type Submission struct {
-	Host     string
 	Entries  int
 	Findings manifest.Findings
 }
@@ -69,7 +68,7 @@ func (r *Run) Add(ctx context.Context, client netip.Addr, written string) (Submi
 	target := submittedTarget(u)
 	ctx, cancel := context.WithTimeout(ctx, submitTimeout)
 	defer cancel()
-	outcome := Submission{Host: target.Host()}
+	var outcome Submission
 	for err = errRemoved; errors.Is(err, errRemoved); {
 		s, refusal := r.reserve(target)
 		if refusal != "" {

@@ -12,6 +12,9 @@ import (
 	"net/http"
 	"strconv"
 
+	"golang.org/x/text/language"
+	"golang.org/x/text/message"
+
 	"github.com/caddyard/caddy-ard/registry/internal/api"
 )
 
@@ -95,10 +98,4 @@ func (v *view) fill(r *http.Request) (err error) {
 func refusal(status int, message string) error { return &api.Error{Status: status, Message: message} }
 
 // number writes a count with commas between the thousands.
-func number(n int) string {
-	digits := strconv.Itoa(n)
-	for i := len(digits) - 3; i > 0; i -= 3 {
-		digits = digits[:i] + "," + digits[i:]
-	}
-	return digits
-}
+func number(n int) string { return message.NewPrinter(language.English).Sprint(n) }
