@@ -7,6 +7,7 @@ import (
 
 	"github.com/caddyserver/caddy/v2"
 
+	"github.com/caddyard/caddy-ard/internal/disk"
 	"github.com/caddyard/caddy-ard/internal/placeholder"
 	"github.com/caddyard/caddy-ard/internal/site"
 	"github.com/caddyard/caddy-ard/internal/source"
@@ -35,8 +36,14 @@ func (h *Handler) loadTenant(ctx caddy.Context, persist bool) (*site.Tenant, err
 		config += storageutil.Identity(ctx.Storage())
 		tenantstore.NewTenants(ctx.Storage()).RememberMarkerIn(dataFolder("markers"), persist)
 	}
-	_, local := loaded.(*tenant.File)
-	t := &site.Tenant{Source: tenantSource{loaded}, Name: caddy.GetModuleName(module), Config: config, Local: local}
+	t := &site.Tenant{Source: tenantSource{loaded}, Name: caddy.GetModuleName(module), Config: config}
+	if file, ok := loaded.(*tenant.File); ok {
+		path, _ := placeholder.Expand(file.Path) // the module has checked it
+		t.Local = true
+		t.Unchanged = func(host, version string) bool {
+			return disk.IsLocal(version) && disk.Unchanged(placeholder.WithHost(path, host), version)
+		}
+	}
 	if lister, ok := loaded.(tenant.Lister); ok {
 		t.Hosts = lister.Hosts
 	}

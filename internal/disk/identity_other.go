@@ -19,3 +19,6 @@ func statIdentity(path string) (identity, error) {
 	}
 	return identityOf(info), nil
 }
+
+// isLocal reports whether a file is known to be on a local disk, which is found out only on Linux.
+func isLocal(*os.File) bool { return false }

@@ -17,6 +17,9 @@ type Tenant struct {
 	Config string
 	// Local is set for a source that needs no network.
 	Local bool
+	// Unchanged may be set for a local source. It reports whether a host's document is known
+	// to still have a version, and must not block. See source.Refresher.Revalidate.
+	Unchanged func(host, version string) bool
 	// Hosts lists the hosts that have a document. It is nil if the source cannot list them.
 	Hosts func(context.Context) ([]string, error)
 }
@@ -57,7 +60,7 @@ func (b *Block) tenantJob(host string, s *site, origin Origin) source.Job[tenant
 }
 
 func tenantFindings(err error) manifest.Findings {
-	return findingsOf(err, tenantName, "mend the source; it is tried again by itself")
+	return findingsOf(err, tenantName, "fix the source; it is tried again by itself")
 }
 
 // TenantSite is like Site, but returns zero if the block has no tenant source.

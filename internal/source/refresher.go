@@ -130,14 +130,15 @@ func (r *Refresher[T]) Get(c Caller, s *State[T], job func() Job[T]) Status[T] {
 }
 
 // Revalidate is an optimization to call before Get. If a manifest request would have to
-// wait for a read of a local source, Revalidate checks in the caller's goroutine whether
-// the document is unchanged. It usually is, and Get then finds no read due. A read in a new
-// goroutine would cost several times as much as this check.
+// wait for a read of a local source, Revalidate asks unchanged whether the copy's version
+// is still current. It usually is, and Get then finds no read due. A read in a new goroutine
+// would cost several times as much as this check.
 //
-// MaxWait does not apply to the check, because a file system call cannot be interrupted.
-// The limiter bounds how many requests a hung file system can hold.
-func (r *Refresher[T]) Revalidate(c Caller, s *State[T], src Source, host string) {
-	if !r.Local || !c.MayWait || r.Limiter == nil {
+// unchanged runs in the caller's goroutine, where MaxWait does not apply, so it must return
+// false if finding out could take long. In case it blocks all the same, as on a failing
+// disk, the limiter bounds how many requests it can hold.
+func (r *Refresher[T]) Revalidate(c Caller, s *State[T], host string, unchanged func(host, version string) bool) {
+	if unchanged == nil || !c.MayWait || r.Limiter == nil {
 		return
 	}
 	s.mu.Lock()
@@ -148,9 +149,9 @@ func (r *Refresher[T]) Revalidate(c Caller, s *State[T], src Source, host string
 	if !eligible || !r.Limiter.acquire(priority, tryAcquire) {
 		return
 	}
-	result, _ := src.Read(c.Context, Request{Host: host, Version: version}) // after an error, Get reads again
+	current := unchanged(host, version)
 	r.Limiter.release(priority)
-	if result.Outcome != Unchanged {
+	if !current {
 		return
 	}
 	if r.OnRead != nil {

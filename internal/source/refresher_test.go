@@ -308,16 +308,14 @@ func TestRevalidateStartsNoRead(t *testing.T) {
 		f, s := newFixture(t, returning("one")), new(State[string])
 		f.Local, f.Limiter = true, NewLimiter(testLimits)
 		f.manifest(s)
-		unchanged := Func(func(context.Context, Request) (Result, error) { return Result{Outcome: Unchanged}, nil })
 		for _, step := range []struct {
-			name   string
-			answer Func
-			reads  int
-		}{{"unchanged", unchanged, 1}, {"changed", returning("two"), 2}, {"failed", failing(errDown), 3}} {
+			current string
+			reads   int
+		}{{"v-o", 1}, {"v-t", 2}} {
 			time.Sleep(f.Refresh)
-			f.Revalidate(NewCaller(t.Context(), true), s, step.answer, "a.example")
+			f.Revalidate(NewCaller(t.Context(), true), s, "a.example", func(_, version string) bool { return version == step.current })
 			f.manifest(s)
-			equal(t, "reads after the answer "+step.name, len(f.recordedCalls()), step.reads)
+			equal(t, "reads when the current version is "+step.current, len(f.recordedCalls()), step.reads)
 		}
 	})
 }
