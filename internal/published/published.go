@@ -115,7 +115,8 @@ func (c Config) Matches(ctx context.Context, host string, port uint16) []Match {
 // origin returns the origin of the last request for a host. If there has been none, it
 // returns the listener's origin, and inUse is false.
 func (m Match) origin(block *site.Block, host string) (origin site.Origin, inUse bool) {
-	if origin, inUse = block.LastOrigin(host); !inUse {
+	origin, inUse = block.LastOrigin(host)
+	if !inUse {
 		origin, _ = site.NewOrigin(m.TLS, m.Request.Host)
 	}
 	return origin, inUse

@@ -34,7 +34,8 @@ func (b *Block) appJob(host string, s *site, origin Origin, r *http.Request) sou
 	client.Excludes = b.env.Exclude.Path
 	// The port comes from the origin option, since a client may have made up the request's.
 	public := origin
-	if public.Port = b.cfg.Identity.Origin.Port; b.cfg.Identity.Origin.Host != "" {
+	public.Port = b.cfg.Identity.Origin.Port
+	if b.cfg.Identity.Origin.Host != "" {
 		// The host name stays that of the request, which selects the site block.
 		client.Public, _ = url.Parse(Origin{host, public.Port, public.HTTPS}.String())
 	}

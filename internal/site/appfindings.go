@@ -82,7 +82,7 @@ func (l *lookup) appFindings() (findings manifest.Findings) {
 		slices.SortStableFunc(failures, func(a, b discover.Report) int {
 			return cmp.Or(strings.Compare(string(b.Kind), string(a.Kind)), cmp.Compare(cmp.Or(a.Status, 600), cmp.Or(b.Status, 600)))
 		})
-		f := findingsOf(l.app.Err, "app", "mend the app or its route, or exclude those paths; they are tried again by themselves")[0]
+		f := findingsOf(l.app.Err, "app", "fix the app or its route, or exclude those paths; they are tried again by themselves")[0]
 		if shown := describePaths(failures[:min(len(failures), 3)]); len(failures) > 0 {
 			f.Message = fmt.Sprintf("%d of %d paths cannot be read (%s)", len(failures), len(scan.Reports), strings.Join(shown, "; "))
 		}

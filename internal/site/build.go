@@ -102,7 +102,8 @@ func (b *Block) render(a assembly, in *inputs) cachedManifest {
 	}
 	rendered := newRendered(a.body, b.tenants != nil)
 	rendered.LinkedData = bytes.Clone(a.linkedData)
-	if m.packed = rendered.pack(); m.packed == "" {
+	m.packed = rendered.pack()
+	if m.packed == "" {
 		m.rendered = rendered
 	}
 	return m

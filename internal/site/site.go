@@ -104,7 +104,8 @@ func (s *site) latestManifest() (cachedManifest, bool) {
 func (s *site) addManifest(m cachedManifest) (first bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if first = s.latest.sum == 0; s.latest.sum == m.sum {
+	first = s.latest.sum == 0
+	if s.latest.sum == m.sum {
 		s.older = slices.Concat([]cachedManifest{s.latest}, s.older[:min(len(s.older), maxOrigins-2)])
 	} else {
 		s.older = nil

@@ -35,12 +35,14 @@ func (p *permit) reserve(size int) error {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.hasLock = p.hasLock || p.inSource && largeLock.TryAcquire(1); p.hasLock {
-		p.needsLock = false
-		return nil
+	if !p.hasLock && p.inSource {
+		p.hasLock = largeLock.TryAcquire(1)
 	}
-	p.needsLock = true
-	return ErrDeferred
+	p.needsLock = !p.hasLock
+	if p.needsLock {
+		return ErrDeferred
+	}
+	return nil
 }
 
 // lockIfNeeded waits for largeLock if the last attempt needed it. It reports false

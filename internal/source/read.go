@@ -169,7 +169,8 @@ func (rd *read[T]) attempt(p *permit, scope Scope) (a attempt[T]) {
 	// There is no new good document. The next best is the last good copy, from memory
 	// or from disk, and after that a document that is only a last resort.
 	if last.unread() && !rd.saved.IsZero() && !a.deferred {
-		if a.deferred = p.reserve(rd.saved.Size()) != nil; !a.deferred {
+		a.deferred = p.reserve(rd.saved.Size()) != nil
+		if !a.deferred {
 			a.copy, _ = rd.parse(rd.saved.Bytes()) // this release's rules may refuse it
 		}
 	}
