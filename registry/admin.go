@@ -86,7 +86,7 @@ func handleSources(w http.ResponseWriter, r *http.Request) error {
 	}
 	page, err := catalog.Sources(r.Context(), runs, query.Get("after"), limit)
 	if err != nil {
-		return fmt.Errorf("reading the record: %w", err)
+		return fmt.Errorf("loading a source's record from the storage: %w", err)
 	}
 	return admin.Reply(w, http.StatusOK, page)
 }

@@ -107,7 +107,7 @@ type Run struct {
 }
 
 // ErrUnavailable means that the stored records are still being loaded.
-var ErrUnavailable = errors.New("the registry is still loading its record")
+var ErrUnavailable = errors.New("the registry is still loading its entries")
 
 // Start makes cfg the catalog's configuration, and returns at once.
 func (c *Catalog) Start(cfg Config) *Run {

@@ -45,17 +45,17 @@ func (r *Run) refresh(ctx context.Context, s *source, force bool) error {
 func (r *Run) refreshRemote(ctx context.Context, s *source, force bool) error {
 	unlock, err := r.Store.Lock(ctx, s.key)
 	if err != nil {
-		return fmt.Errorf("locking the record: %w", err)
+		return fmt.Errorf("locking the source's record in the storage: %w", err)
 	}
 	defer unlock()
 	last, err := r.load(ctx, s.key)
 	switch {
 	case err != nil:
-		return fmt.Errorf("loading the record: %w", err)
+		return fmt.Errorf("loading the source's record from the storage: %w", err)
 	case last.State == record.Pending && s.key.Kind == record.Submitted:
 		// The record is missing. Either another server has deleted it, or the storage is down.
 		if r.Store.Announcement(ctx) == "" {
-			return fmt.Errorf("the record of the submission of %s is missing", s.host)
+			return fmt.Errorf("the submission of %s is missing from the storage", s.host)
 		}
 		return r.remove(ctx, s)
 	case !force && time.Now().Before(r.crawlAt(s.key, last.Schedule)):
@@ -83,7 +83,7 @@ func (r *Run) refreshLocal(ctx context.Context, s *source, force bool) error {
 	}
 	last, err := r.load(ctx, s.key)
 	if err != nil {
-		return fmt.Errorf("loading the record: %w", err)
+		return fmt.Errorf("loading the source's record from the storage: %w", err)
 	}
 	result := r.crawl(ctx, record.Local, known.target, last.Documents)
 	rec := nextRecord(last, known.target, result)
@@ -143,7 +143,7 @@ func (r *Run) storeAndIndex(ctx context.Context, s *source, last, rec *record.Re
 	}
 	if !last.ReadOnly {
 		if err := r.Store.Save(ctx, s.key, rec); err != nil {
-			return fmt.Errorf("storing the record: %w", err)
+			return fmt.Errorf("saving the source's record to the storage: %w", err)
 		}
 	}
 	if errs := rec.AllFindings().Only(manifest.Error); s.key.Kind != record.Submitted && len(errs) > 0 && len(errs) != len(last.AllFindings().Only(manifest.Error)) {
@@ -156,7 +156,7 @@ func (r *Run) storeAndIndex(ctx context.Context, s *source, last, rec *record.Re
 // forget deletes a source's record and its entries. The source's lock must be held.
 func (r *Run) forget(ctx context.Context, s *source) error {
 	if err := r.Store.Delete(ctx, s.key); err != nil {
-		return fmt.Errorf("deleting the record: %w", err)
+		return fmt.Errorf("deleting the source's record from the storage: %w", err)
 	}
 	return r.remove(ctx, s)
 }

@@ -26,7 +26,7 @@ func (r *Run) loadAndCrawl(ctx context.Context, work *sync.WaitGroup) {
 			break
 		}
 		if ctx.Err() == nil {
-			r.Log.Error("the record cannot be loaded, so the registry answers 503", zap.Error(err))
+			r.Log.Error("the sources cannot be loaded from the storage, so the registry answers 503", zap.Error(err))
 		}
 		if !sleep(ctx, wait) {
 			return
@@ -114,7 +114,7 @@ func (r *Run) dispatch(ctx context.Context, work *sync.WaitGroup, kind record.Ki
 				err := r.withSourceLock(ctx, s, func() error { return r.refresh(ctx, s, false) })
 				failed := err != nil && ctx.Err() == nil && !errors.Is(err, errRemoved)
 				if failed {
-					failures.Do(func() { r.Log.Error("a crawl cannot be recorded", zap.String("host", s.host), zap.Error(err)) })
+					failures.Do(func() { r.Log.Error("a crawl's result cannot be stored or indexed", zap.String("host", s.host), zap.Error(err)) })
 				}
 				r.update(s, func(s *source) {
 					if s.queued = false; failed {

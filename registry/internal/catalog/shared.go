@@ -122,7 +122,7 @@ func (sr sharedRecord) Entries(ctx context.Context, name string) ([]index.Entry,
 		_, err = r.Store.RequireOwner(ctx)
 		return nil, err
 	case err != nil:
-		return nil, fmt.Errorf("loading the record: %w", err)
+		return nil, fmt.Errorf("loading the source's record from the storage: %w", err)
 	}
 	if known.host == "" { // another server has just stored this submission
 		u, err := crawl.ParseTarget(rec.URL)

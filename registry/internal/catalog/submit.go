@@ -114,7 +114,7 @@ func (r *Run) reserve(target crawl.Target) (*source, string) {
 func (r *Run) submit(ctx context.Context, s *source, target crawl.Target, outcome *Submission) error {
 	last, err := r.load(ctx, s.key)
 	if err != nil {
-		return fmt.Errorf("loading the record: %w", err)
+		return fmt.Errorf("loading the source's record from the storage: %w", err)
 	}
 	if last.ReadOnly {
 		return fmt.Errorf("%s: %w", s.host, record.ErrNewer)
@@ -141,7 +141,7 @@ func (r *Run) submit(ctx context.Context, s *source, target crawl.Target, outcom
 		return nil
 	}
 	if len(rec.Entries()) == 0 {
-		outcome.Findings = append(outcome.Findings, refused("the manifest has no entry that can be listed", "add an entry, or mend the errors in those that it has")...)
+		outcome.Findings = append(outcome.Findings, refused("the manifest has no entry that can be listed", "add an entry, or fix the errors in those that it has")...)
 		return nil
 	}
 

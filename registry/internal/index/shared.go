@@ -35,7 +35,8 @@ type Shared interface {
 // A Shared index keeps those that another server has written.
 var ErrUnknownSource = errors.New("the source's entries are not known")
 
-// Record is the stored data that a Shared index is derived from.
+// Record gives a Shared index the data that it is derived from: the records of all sources
+// in Caddy's storage.
 type Record interface {
 	// Owner returns a text that is the same for all servers that share this record, and for no others.
 	Owner(ctx context.Context) (string, error)

@@ -19,7 +19,7 @@ import (
 )
 
 // ErrUnreadable means that a record is there, but is damaged or from a newer release.
-var ErrUnreadable = errors.New("the record cannot be read")
+var ErrUnreadable = errors.New("the stored crawl result cannot be read")
 
 // ErrNewer means that a record is in a later format. It wraps ErrUnreadable.
 var ErrNewer = fmt.Errorf("%w, since a newer release has written it; it is left as it is", ErrUnreadable)

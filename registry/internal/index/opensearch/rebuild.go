@@ -18,8 +18,8 @@ import (
 )
 
 // An index without the alias is one that is being built. While it exists, every server
-// writes its changes to it too, and waits for the record's lock. The server that has
-// the lock fills the index and switches the alias. If it dies, the next one goes on from there.
+// writes its changes to it too, and waits for a lock in Caddy's storage. The server that
+// has the lock fills the index and switches the alias. If it dies, the next one goes on from there.
 
 // Rebuild implements index.Shared.
 func (ix *Index) Rebuild(ctx context.Context, rec index.Record) error {
@@ -65,7 +65,7 @@ func (ix *Index) rebuildWhenNeeded(ctx context.Context, rec index.Record) {
 func (ix *Index) rebuild(ctx context.Context, rec index.Record) error {
 	unlock, err := rec.Lock(ctx)
 	if err != nil {
-		return fmt.Errorf("locking the record: %w", err)
+		return fmt.Errorf("taking the rebuild lock in the storage: %w", err)
 	}
 	defer unlock()
 	s, err := ix.readState(ctx, rec)
@@ -77,7 +77,7 @@ func (ix *Index) rebuild(ctx context.Context, rec index.Record) error {
 		return err
 	}
 	began, log := time.Now(), ix.log.Load().With(zap.String("index", name))
-	log.Info("building an index in OpenSearch from the record")
+	log.Info("building an index in OpenSearch from the crawl results in the storage")
 	if err := ix.fill(ctx, rec, writeAlias(name)); err != nil {
 		return err
 	}
