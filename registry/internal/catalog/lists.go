@@ -12,6 +12,7 @@ import (
 
 	"github.com/caddyard/caddy-ard/registry/internal/crawl"
 	"github.com/caddyard/caddy-ard/registry/internal/record"
+	"github.com/caddyard/caddy-ard/registry/internal/timeutil"
 )
 
 // sourceLists keeps the set of sources up to date with the configuration, the crawl files,
@@ -43,7 +44,7 @@ func (l *sourceLists) loadAll(ctx context.Context) error {
 func (l *sourceLists) pollChanges(ctx context.Context) {
 	var lastErr string
 	var listedErr error
-	for pause := time.Second; sleep(ctx, pause); {
+	for pause := time.Second; timeutil.Sleep(ctx, pause); {
 		began := time.Now()
 		var errs []error
 		if l.readFiles(ctx) || listedErr != nil {

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/caddyard/caddy-ard/registry/internal/record"
+	"github.com/caddyard/caddy-ard/registry/internal/timeutil"
 )
 
 // tick is how often the scheduler looks for sources that are due.
@@ -28,7 +29,7 @@ func (r *Run) loadAndCrawl(ctx context.Context, work *sync.WaitGroup) {
 		if ctx.Err() == nil {
 			r.Log.Error("the sources cannot be loaded from the storage, so the registry answers 503", zap.Error(err))
 		}
-		if !sleep(ctx, wait) {
+		if !timeutil.Sleep(ctx, wait) {
 			return
 		}
 	}
@@ -48,18 +49,9 @@ func (r *Run) loadAndCrawl(ctx context.Context, work *sync.WaitGroup) {
 // are not indexed before that, since a site may have been put behind authentication meanwhile.
 func (r *Run) awaitLocal(ctx context.Context, limit time.Duration) {
 	for end := time.Now().Add(limit); r.Local != nil && time.Now().Before(end); {
-		if len(r.sourcesWhere(func(s *source) bool { return s.key.Kind == record.Local && !s.skipped && s.polledAt.IsZero() })) == 0 || !sleep(ctx, 10*time.Millisecond) {
+		if len(r.sourcesWhere(func(s *source) bool { return s.key.Kind == record.Local && !s.skipped && s.polledAt.IsZero() })) == 0 || !timeutil.Sleep(ctx, 10*time.Millisecond) {
 			return
 		}
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }
 
@@ -114,7 +106,9 @@ func (r *Run) dispatch(ctx context.Context, work *sync.WaitGroup, kind record.Ki
 				err := r.withSourceLock(ctx, s, func() error { return r.refresh(ctx, s, false) })
 				failed := err != nil && ctx.Err() == nil && !errors.Is(err, errRemoved)
 				if failed {
-					failures.Do(func() { r.Log.Error("a crawl's result cannot be stored or indexed", zap.String("host", s.host), zap.Error(err)) })
+					failures.Do(func() {
+						r.Log.Error("a crawl's result cannot be stored or indexed", zap.String("host", s.host), zap.Error(err))
+					})
 				}
 				r.update(s, func(s *source) {
 					if s.queued = false; failed {
@@ -124,6 +118,6 @@ func (r *Run) dispatch(ctx context.Context, work *sync.WaitGroup, kind record.Ki
 				<-slots
 			})
 		}
-		sleep(ctx, pause-time.Since(began))
+		timeutil.Sleep(ctx, pause-time.Since(began))
 	}
 }

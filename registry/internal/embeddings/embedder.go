@@ -11,6 +11,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/caddyard/caddy-ard/registry/internal/index/memory"
+	"github.com/caddyard/caddy-ard/registry/internal/timeutil"
 )
 
 // embedder applies one Config to an index. It embeds entries in the background, one source
@@ -91,7 +92,7 @@ func (e *embedder) run() {
 			wait = time.Second
 		}
 		e.entryWarning.Do(func() { e.Log.Warn("embedding entries has failed; keywords still find them", zap.Error(err)) })
-		sleep(e.ctx, max(wait, retryAfter(err)))
+		timeutil.Sleep(e.ctx, max(wait, retryAfter(err)))
 		wait = min(2*wait, 30*time.Second)
 	}
 }
@@ -172,7 +173,7 @@ func (e *embedder) maintain() {
 		if hour%24 == 0 {
 			_ = e.store.markUsed(e.ctx) // a failure does no harm unless it lasts for keepUnused
 		}
-		if !sleep(e.ctx, time.Hour) {
+		if !timeutil.Sleep(e.ctx, time.Hour) {
 			return
 		}
 		if e.memory.WithoutVector() > 0 {
@@ -181,15 +182,5 @@ func (e *embedder) maintain() {
 		if hour%24 == 0 {
 			e.store.deleteUnused(e.ctx)
 		}
-	}
-}
-
-// sleep reports false if ctx has ended first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }

@@ -10,6 +10,8 @@ import (
 	"slices"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/caddyard/caddy-ard/registry/internal/timeutil"
 )
 
 const (
@@ -136,7 +138,7 @@ func (c *client) bulk(ctx context.Context, target string, operations []*operatio
 			}
 			operations = operations[n:]
 		}
-		if operations = again; len(again) > 0 && (attempt == attempts || !sleep(ctx, backoff(attempt))) {
+		if operations = again; len(again) > 0 && (attempt == attempts || !timeutil.Sleep(ctx, backoff(attempt))) {
 			return fmt.Errorf("writing %d documents: %w", len(again), lastFailure)
 		}
 	}

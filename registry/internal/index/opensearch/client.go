@@ -20,6 +20,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/caddyard/caddy-ard/internal/fetch"
+	"github.com/caddyard/caddy-ard/registry/internal/timeutil"
 )
 
 // requestTimeout must stay below OpenSearch's index.gc_deletes, which is 60 s. For
@@ -68,20 +69,10 @@ func backoff(failures int) time.Duration {
 	return pause + rand.N(pause) //nolint:gosec // it is only jitter
 }
 
-// sleep reports false if ctx ends first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}
-
 // retry calls try until it succeeds, up to attempts times.
 func retry(ctx context.Context, attempts int, try func() error) error {
 	for attempt := 1; ; attempt++ {
-		if err := try(); err == nil || attempt == attempts || !sleep(ctx, backoff(attempt)) {
+		if err := try(); err == nil || attempt == attempts || !timeutil.Sleep(ctx, backoff(attempt)) {
 			return err
 		}
 	}

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/caddyard/caddy-ard/registry/internal/index"
+	"github.com/caddyard/caddy-ard/registry/internal/timeutil"
 )
 
 // An index without the alias is one that is being built. While it exists, every server
@@ -51,7 +52,7 @@ func (ix *Index) rebuildWhenNeeded(ctx context.Context, rec index.Record) {
 	case <-ix.stateRead:
 	case <-ctx.Done():
 	}
-	for failures := 0; ctx.Err() == nil; sleep(ctx, ix.timing.watch<<min(failures, 5)) {
+	for failures := 0; ctx.Err() == nil; timeutil.Sleep(ctx, ix.timing.watch<<min(failures, 5)) {
 		// The cached state has no owner until the cluster has answered, or if the alias cannot be used.
 		if last := ix.lastState(); last.owner == "" || !ix.needsRebuild(last.state) {
 			failures = 0

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/caddyard/caddy-ard/registry/internal/index"
+	"github.com/caddyard/caddy-ard/registry/internal/timeutil"
 )
 
 const (
@@ -88,7 +89,7 @@ func (ix *Index) writePending(ctx context.Context, rec index.Record, logFailure 
 		if len(batch) == 0 {
 			select {
 			case <-ix.changed:
-				sleep(ctx, 20*time.Millisecond) // More sources may join the batch meanwhile.
+				timeutil.Sleep(ctx, 20*time.Millisecond) // More sources may join the batch meanwhile.
 			case <-time.After(ix.timing.watch):
 			case <-ctx.Done():
 			}
@@ -118,7 +119,7 @@ func (ix *Index) writePending(ctx context.Context, rec index.Record, logFailure 
 				ix.log.Load().Error("sources cannot be written to OpenSearch, and will be tried again", zap.Error(err))
 			})
 		}
-		sleep(ctx, backoff(failures))
+		timeutil.Sleep(ctx, backoff(failures))
 	}
 }
 

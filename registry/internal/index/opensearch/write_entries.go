@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/caddyard/caddy-ard/registry/internal/index"
+	"github.com/caddyard/caddy-ard/registry/internal/timeutil"
 )
 
 // writeEntries takes the second step of a write. It reads and writes an identifier again if another server changes it meanwhile.
@@ -23,7 +24,7 @@ func (ix *Index) writeEntries(ctx context.Context, target string, writes []*sour
 			if ids, err = ix.updateEntries(ctx, target, ids, writers); err != nil {
 				return err
 			}
-			if len(ids) > 0 && (attempt == attempts || !sleep(ctx, backoff(attempt)/4)) {
+			if len(ids) > 0 && (attempt == attempts || !timeutil.Sleep(ctx, backoff(attempt)/4)) {
 				return errOverlap
 			}
 		}

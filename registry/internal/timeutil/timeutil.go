@@ -1,0 +1,17 @@
+// Package timeutil has a sleep that a context can end.
+package timeutil
+
+import (
+	"context"
+	"time"
+)
+
+// Sleep pauses for d. It returns false if ctx ends first.
+func Sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
