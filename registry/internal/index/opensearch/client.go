@@ -3,7 +3,6 @@ package opensearch
 import (
 	"bytes"
 	"context"
-	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -126,8 +125,10 @@ func (c *client) send(ctx context.Context, method, path string, body []byte) (gj
 	switch {
 	case ctx.Err() != nil:
 		return gjson.Result{}, fmt.Errorf("%s: %w", action, ctx.Err())
+	case errors.Is(err, io.EOF): // A node that expects TLS closes the connection without a reply.
+		return gjson.Result{}, fmt.Errorf("%s: %w", action, errMalformed)
 	case err != nil:
-		return gjson.Result{}, fmt.Errorf("%s: %w", action, withoutReplyText(err))
+		return gjson.Result{}, fmt.Errorf("%s: %s", action, fetch.FailureReason(err))
 	case resp.StatusCode != http.StatusOK:
 		return gjson.Result{}, fmt.Errorf("%s: %w", action, newStatusError(resp.StatusCode, gjson.GetBytes(body, "error")))
 	}
@@ -138,17 +139,6 @@ func (c *client) send(ctx context.Context, method, path string, body []byte) (gj
 }
 
 var errMalformed = errors.New("the reply is cut short or is not OpenSearch's; check the URL and its scheme")
-
-// withoutReplyText keeps network and certificate errors. It replaces all others, because
-// net/http may quote the server's reply in them.
-func withoutReplyText(err error) error {
-	_, isNetwork := errors.AsType[*net.OpError](err)
-	_, isCertificate := errors.AsType[*tls.CertificateVerificationError](err)
-	if isNetwork || isCertificate {
-		return err
-	}
-	return errMalformed
-}
 
 // statusError is OpenSearch's refusal of a request, or of one item in a bulk request.
 type statusError struct {
