@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
-	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/caddyard/caddy-ard/internal/directive"
 	"github.com/caddyard/caddy-ard/internal/fetch"
@@ -75,24 +74,4 @@ func (h *Handler) startEmbedding(ix index.Index) (stop func()) {
 	// The operator has named the server, so its address may be private. Idle connections close by themselves.
 	h.embeddings.Transport = fetch.Guard{Allow: fetch.AnyAddress}.Transport()
 	return embedded.Start(h.embeddings)
-}
-
-var withoutVectorDesc = prometheus.NewDesc("caddy_ard_registry_entries_without_vector",
-	"Entries that have not been embedded yet, and that only keywords can find.", []string{"id"}, nil)
-
-// vectorCounts is a collector that counts the entries without a vector at every scrape.
-type vectorCounts struct{}
-
-func (vectorCounts) Describe(descs chan<- *prometheus.Desc) { descs <- withoutVectorDesc }
-
-func (vectorCounts) Collect(metrics chan<- prometheus.Metric) {
-	byID := map[string]int{}
-	for _, h := range running() {
-		if embedded, ok := h.run.Load().Index.(*embeddings.Index); ok && h.Embeddings != nil {
-			byID[h.config.Store.ID] += embedded.WithoutVector()
-		}
-	}
-	for id, n := range byID {
-		metrics <- prometheus.MustNewConstMetric(withoutVectorDesc, prometheus.GaugeValue, float64(n), id)
-	}
 }

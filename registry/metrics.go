@@ -7,6 +7,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/caddyard/caddy-ard/internal/admin"
+	"github.com/caddyard/caddy-ard/registry/internal/embeddings"
 	"github.com/caddyard/caddy-ard/registry/internal/federation"
 	"github.com/caddyard/caddy-ard/registry/internal/record"
 )
@@ -27,26 +28,38 @@ var (
 	upstreamSearches = prometheus.NewCounterVec(prometheus.CounterOpts{
 		Name: "caddy_ard_registry_upstream_searches_total", Help: "Searches that needed an upstream registry, by its URL and the outcome.",
 	}, []string{"id", "upstream", "outcome"})
-	entriesDesc = prometheus.NewDesc("caddy_ard_registry_entries", "Entries that a search can find.", []string{"id"}, nil)
+	entriesDesc       = prometheus.NewDesc("caddy_ard_registry_entries", "Entries that a search can find.", []string{"id"}, nil)
+	withoutVectorDesc = prometheus.NewDesc("caddy_ard_registry_entries_without_vector",
+		"Entries that have not been embedded yet, and that only keywords can find.", []string{"id"}, nil)
 )
 
-// entryCounts is a collector that reads the size of each index at every scrape.
+// entryCounts is a collector that counts the entries of each index at every scrape.
 type entryCounts struct{}
 
-func (entryCounts) Describe(descs chan<- *prometheus.Desc) { descs <- entriesDesc }
+func (entryCounts) Describe(descs chan<- *prometheus.Desc) {
+	descs <- entriesDesc
+	descs <- withoutVectorDesc
+}
 
 func (entryCounts) Collect(metrics chan<- prometheus.Metric) {
-	byID := map[string]int{}
+	entries, withoutVector := map[string]int{}, map[string]int{}
 	for _, h := range running() {
-		byID[h.config.Store.ID] += h.run.Load().Index.Len()
+		id, ix := h.config.Store.ID, h.run.Load().Index
+		entries[id] += ix.Len()
+		if embedded, ok := ix.(*embeddings.Index); ok && h.Embeddings != nil {
+			withoutVector[id] += embedded.WithoutVector()
+		}
 	}
-	for id, n := range byID {
+	for id, n := range entries {
 		metrics <- prometheus.MustNewConstMetric(entriesDesc, prometheus.GaugeValue, float64(n), id)
+	}
+	for id, n := range withoutVector {
+		metrics <- prometheus.MustNewConstMetric(withoutVectorDesc, prometheus.GaugeValue, float64(n), id)
 	}
 }
 
 func registerMetrics(registry *prometheus.Registry) error {
-	return admin.RegisterMetrics(registry, requests, searchDurations, crawls, upstreamSearches, entryCounts{}, vectorCounts{})
+	return admin.RegisterMetrics(registry, requests, searchDurations, crawls, upstreamSearches, entryCounts{})
 }
 
 func countRequest(id, route string, status int, took time.Duration) {
