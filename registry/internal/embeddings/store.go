@@ -46,7 +46,7 @@ type sourceVectors struct {
 	Vectors map[string][]byte `json:"vectors"`
 }
 
-func (s store) folder() string { return "ard/registry/" + s.records.ID + "/vectors" }
+func (s store) folder() string { return s.records.Path("vectors") }
 
 func (s store) key(suffix string) string { return s.folder() + "/" + s.name + suffix }
 

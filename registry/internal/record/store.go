@@ -51,9 +51,10 @@ type Store struct {
 	ID      string
 }
 
-func (s Store) path(name string) string { return "ard/registry/" + s.ID + "/" + name }
+// Path returns the storage key for a name in this registry's folder.
+func (s Store) Path(name string) string { return "ard/registry/" + s.ID + "/" + name }
 
-func (s Store) file(key Key) string { return s.path(key.String() + ".json") }
+func (s Store) file(key Key) string { return s.Path(key.String() + ".json") }
 
 // Load returns a record, or fs.ErrNotExist.
 func (s Store) Load(ctx context.Context, key Key) (*Record, error) {
@@ -95,7 +96,7 @@ func (s Store) Delete(ctx context.Context, key Key) error {
 
 // Keys returns the keys of all records of a kind.
 func (s Store) Keys(ctx context.Context, kind Kind) (keys []Key, err error) {
-	names, err := storageutil.Names(ctx, s.Storage, s.path(string(kind)))
+	names, err := storageutil.Names(ctx, s.Storage, s.Path(string(kind)))
 	for _, name := range names {
 		keys = append(keys, Key{kind, name})
 	}
@@ -147,7 +148,7 @@ func (s Store) Owner(ctx context.Context) (string, error) {
 		return owner, err
 	}
 	owner = rand.Text()
-	return owner, s.Storage.Store(ctx, s.path("owner.json"), fmt.Appendf(nil, `{"version":1,"owner":%q}`, owner))
+	return owner, s.Storage.Store(ctx, s.Path("owner.json"), fmt.Appendf(nil, `{"version":1,"owner":%q}`, owner))
 }
 
 // RequireOwner is like Owner, for a caller that has seen the owner before. If that is missing
@@ -155,19 +156,19 @@ func (s Store) Owner(ctx context.Context) (string, error) {
 func (s Store) RequireOwner(ctx context.Context) (string, error) {
 	owner, err := s.loadOwner(ctx)
 	if owner == "" && err == nil {
-		err = fmt.Errorf("%s is no longer in the storage; bring the storage back, or else delete the index and restart Caddy", s.path("owner.json"))
+		err = fmt.Errorf("%s is no longer in the storage; bring the storage back, or else delete the index and restart Caddy", s.Path("owner.json"))
 	}
 	return owner, err
 }
 
 func (s Store) loadOwner(ctx context.Context) (string, error) {
-	encoded, err := s.Storage.Load(ctx, s.path("owner.json"))
+	encoded, err := s.Storage.Load(ctx, s.Path("owner.json"))
 	if errors.Is(err, fs.ErrNotExist) {
 		return "", nil
 	}
 	var stored struct{ Owner string }
 	if err == nil && (json.Unmarshal(encoded, &stored) != nil || stored.Owner == "") {
-		err = fmt.Errorf("%s is damaged; restore it, or delete it and the index", s.path("owner.json"))
+		err = fmt.Errorf("%s is damaged; restore it, or delete it and the index", s.Path("owner.json"))
 	}
 	return stored.Owner, err
 }
@@ -175,12 +176,12 @@ func (s Store) loadOwner(ctx context.Context) (string, error) {
 // Announce tells the other servers that a record has changed outside the crawl schedule, as
 // after a submission.
 func (s Store) Announce(ctx context.Context) error {
-	return s.Storage.Store(ctx, s.path("changed"), []byte(rand.Text()))
+	return s.Storage.Store(ctx, s.Path("changed"), []byte(rand.Text()))
 }
 
 // Announcement returns a value that changes with each Announce. It is empty if there has
 // been none, or the storage cannot be read.
 func (s Store) Announcement(ctx context.Context) string {
-	text, _ := s.Storage.Load(ctx, s.path("changed"))
+	text, _ := s.Storage.Load(ctx, s.Path("changed"))
 	return string(text)
 }
