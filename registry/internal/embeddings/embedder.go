@@ -54,9 +54,10 @@ func newEmbedder(cfg Config, ix *memory.Index) *embedder {
 	return e
 }
 
-func (e *embedder) start() {
+func (e *embedder) start(nextCleanup *time.Time) {
 	e.work.Go(e.run)
 	e.work.Go(e.maintain)
+	e.work.Go(func() { e.cleanDaily(nextCleanup) })
 }
 
 func (e *embedder) stop() {
@@ -166,8 +167,8 @@ func (e *embedder) useModel(m *model) {
 	e.model.Store(m)
 }
 
-// maintain retries the entries that the server has refused once an hour, and deletes unused
-// vectors once a day.
+// maintain retries the entries that the server has refused once an hour, and marks the model
+// as used once a day.
 func (e *embedder) maintain() {
 	for hour := 0; ; hour++ {
 		if hour%24 == 0 {
@@ -179,8 +180,17 @@ func (e *embedder) maintain() {
 		if e.memory.WithoutVector() > 0 {
 			e.restoreAll()
 		}
-		if hour%24 == 0 {
-			e.store.deleteUnused(e.ctx)
-		}
+	}
+}
+
+// cleanDaily deletes unused vectors an hour after the start and then once a day. next is when
+// that is due. If a reload interrupts the work, the rest waits for the next day.
+func (e *embedder) cleanDaily(next *time.Time) {
+	if next.IsZero() {
+		*next = time.Now().Add(time.Hour)
+	}
+	for timeutil.Sleep(e.ctx, time.Until(*next)) {
+		*next = time.Now().Add(24 * time.Hour)
+		e.store.deleteUnused(e.ctx)
 	}
 }

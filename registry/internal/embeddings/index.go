@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"go.uber.org/zap"
 
@@ -38,6 +39,9 @@ type Index struct {
 	memory memory.Index
 	// embedder is nil while embeddings are off.
 	embedder atomic.Pointer[embedder]
+	// nextCleanup is when unused vectors are next deleted. It is kept here so that a reload
+	// does not postpone it. Only the running embedder uses it.
+	nextCleanup time.Time
 
 	mu sync.Mutex
 	// configs holds the Config of each configuration that has started. The last one applies.
@@ -72,7 +76,7 @@ func (ix *Index) applyLastConfig() {
 		previous.stop()
 	}
 	if next != nil {
-		next.start()
+		next.start(&ix.nextCleanup)
 	} else {
 		ix.memory.UseModel("")
 	}

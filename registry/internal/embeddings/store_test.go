@@ -4,6 +4,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/caddyserver/certmagic"
@@ -72,4 +73,21 @@ func TestUnusedVectorsAreDeleted(t *testing.T) {
 	if diff := cmp.Diff(want, left); diff != "" {
 		t.Error(diff)
 	}
+}
+
+func TestReloadsDoNotPostponeDeletingUnusedVectors(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t, 1)
+		s := newStore(f.config)
+		for day := range 2 {
+			must(t, s.saveVectors(t.Context(), new(model), "submitted/gone", nil))
+			for range 48 {
+				f.load()
+				time.Sleep(30*time.Minute + time.Second) // The extra second keeps a reload from interrupting the cleanup.
+			}
+			if f.storage.Exists(t.Context(), s.key("/submitted/gone.json")) {
+				t.Errorf("after day %d, the vectors of a source without a record are still stored", day+1)
+			}
+		}
+	})
 }
