@@ -64,6 +64,9 @@ type Catalog struct {
 	runsMu sync.Mutex
 	// runs has a Run for each configuration that has started and not stopped. Only the last one crawls.
 	runs []*Run
+	// nextCleanup is when unused records are next deleted. It is kept here so that a reload
+	// does not postpone it. Only the last run uses it.
+	nextCleanup time.Time
 
 	mu      sync.Mutex
 	sources map[record.Key]*source

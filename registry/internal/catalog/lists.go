@@ -21,7 +21,6 @@ type sourceLists struct {
 	*Run
 	files        []listFile
 	announcement string
-	cleanedAt    time.Time
 }
 
 // loadAll loads the sources of a configuration that has just become active.
@@ -172,10 +171,7 @@ func (l *sourceLists) syncSubmitted(ctx context.Context) error {
 	group.SetLimit(8)
 	for _, key := range keys {
 		stored[key] = true
-		l.mu.Lock()
-		known := l.sources[key] != nil
-		l.mu.Unlock()
-		if !known {
+		if !l.hasSource(key) {
 			group.Go(func() error { return l.loadSubmission(groupCtx, key) })
 		}
 	}
@@ -288,29 +284,4 @@ func (r *Run) syncLocal(ctx context.Context) error {
 		})
 		return r.remove(ctx, s)
 	}))
-}
-
-// deleteUnusedRecords deletes, once a day, the records that no configuration has crawled for a long time.
-func (l *sourceLists) deleteUnusedRecords(ctx context.Context) {
-	if l.cleanedAt.IsZero() {
-		l.cleanedAt = time.Now().Add(-23 * time.Hour)
-	}
-	if time.Since(l.cleanedAt) < 24*time.Hour {
-		return
-	}
-	l.cleanedAt = time.Now()
-	for _, kind := range []record.Kind{record.Listed, record.Local} {
-		keys, _ := l.Store.Keys(ctx, kind) // after an error, the next day's run tries again
-		for _, key := range keys {
-			l.mu.Lock()
-			inUse := l.sources[key] != nil
-			l.mu.Unlock()
-			if inUse {
-				continue
-			}
-			if rec, err := l.Store.Load(ctx, key); err == nil && time.Since(rec.CrawledAt) > 2*max(record.KeepFailing, l.Recrawl) {
-				_ = l.Store.Delete(ctx, key)
-			}
-		}
-	}
 }

@@ -252,3 +252,21 @@ func TestASourceKeepsTheKeyThatReleasesHaveGivenIt(t *testing.T) {
 		}
 	})
 }
+
+func TestReloadsDoNotPostponeDeletingUnusedRecords(t *testing.T) {
+	run(t, func(f *fixture) {
+		f.publish("kept.example", "gone.example")
+		f.list("kept.example")
+		f.list("gone.example")
+		f.start()
+		f.Crawls = f.Crawls[:1]
+		f.restartAfter(2*record.KeepFailing + day)
+		for range 3 {
+			settle(30 * time.Minute)
+			f.reload()
+		}
+		if keys := f.stored(record.Listed); len(keys) != 1 || keys[0] != keyOf(record.Listed, f.Crawls[0]) {
+			f.Errorf("the stored records are %v, want only that of kept.example", keys)
+		}
+	})
+}

@@ -82,6 +82,12 @@ func (c *Catalog) ensureSource(key record.Key, host string) *source {
 	return s
 }
 
+func (c *Catalog) hasSource(key record.Key) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.sources[key] != nil
+}
+
 func (c *Catalog) countSubmission(s *source, delta int) {
 	if s.key.Kind != record.Submitted {
 		return
