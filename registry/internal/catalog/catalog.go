@@ -133,7 +133,8 @@ func (r *Run) Stop() {
 	wasActive := r.runs[len(r.runs)-1] == r
 	r.stop()
 	r.crawler.Close()
-	if r.runs = slices.DeleteFunc(r.runs, func(other *Run) bool { return other == r }); wasActive && len(r.runs) > 0 {
+	r.runs = slices.DeleteFunc(r.runs, func(other *Run) bool { return other == r })
+	if wasActive && len(r.runs) > 0 {
 		r.runs[len(r.runs)-1].activate()
 	}
 }

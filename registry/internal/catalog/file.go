@@ -44,7 +44,8 @@ func (f *listFile) read(ctx context.Context) (changed bool, err error) {
 			f.targets, changed = targets, true
 		}
 	}
-	if f.version, f.content = version, content; version != "" {
+	f.version, f.content = version, content
+	if version != "" {
 		f.content = nil
 	}
 	if err != nil && err.Error() == f.lastErr {

@@ -19,7 +19,8 @@ import (
 // the local sites and the submissions that other servers have stored. Only one goroutine uses it.
 type sourceLists struct {
 	*Run
-	files        []listFile
+	files []listFile
+	// announcement is the last value of Store.Announcement whose changes have been applied.
 	announcement string
 }
 
@@ -41,7 +42,7 @@ func (l *sourceLists) loadAll(ctx context.Context) error {
 
 // pollChanges applies the changes that need no reload, until ctx ends.
 func (l *sourceLists) pollChanges(ctx context.Context) {
-	var lastErr string
+	var lastErr string // An error that repeats is logged only once.
 	var listedErr error
 	for pause := time.Second; timeutil.Sleep(ctx, pause); {
 		began := time.Now()
@@ -50,28 +51,38 @@ func (l *sourceLists) pollChanges(ctx context.Context) {
 			listedErr = l.syncListed(ctx)
 			errs = append(errs, listedErr)
 		}
-		if announcement := l.Store.Announcement(ctx); announcement != l.announcement && announcement != "" {
-			err := errors.Join(l.syncSubmitted(ctx), l.reindexModified(ctx))
-			if errs = append(errs, err); err == nil {
-				l.announcement = announcement
-			}
-		}
-		errs = append(errs, l.syncLocal(ctx))
+		errs = append(errs, l.syncAnnounced(ctx), l.syncLocal(ctx))
+		// The pause grows with the time that the work takes, so that long lists do not occupy a core.
 		pause = min(max(time.Second, 20*time.Since(began)), time.Minute)
 		l.deleteUnusedRecords(ctx)
 		if err := errors.Join(errs...); fmt.Sprint(err) != lastErr && ctx.Err() == nil {
-			if lastErr = fmt.Sprint(err); err != nil {
+			lastErr = fmt.Sprint(err)
+			if err != nil {
 				l.Log.Error("the list of sources cannot be brought up to date", zap.Error(err))
 			}
 		}
 	}
 }
 
-// readFiles reports whether a list has changed.
+// syncAnnounced applies the changes in the storage, if a server has announced any.
+func (l *sourceLists) syncAnnounced(ctx context.Context) error {
+	announcement := l.Store.Announcement(ctx)
+	if announcement == "" || announcement == l.announcement {
+		return nil
+	}
+	if err := errors.Join(l.syncSubmitted(ctx), l.reindexModified(ctx)); err != nil {
+		return err
+	}
+	l.announcement = announcement
+	return nil
+}
+
+// readFiles reads the crawl files again, and reports whether any has changed.
 func (l *sourceLists) readFiles(ctx context.Context) (changed bool) {
 	for i := range l.files {
 		fileChanged, err := l.files[i].read(ctx)
-		if changed = changed || fileChanged; err != nil {
+		changed = changed || fileChanged
+		if err != nil {
 			l.Log.Error("a crawl_file is broken; its last good copy stays in service", zap.Error(err))
 		}
 	}
@@ -98,7 +109,8 @@ func (r *Run) forEachLocked(ctx context.Context, sources []*source, work func(*s
 func (r *Run) interruptEach(ctx context.Context, sources []*source, work func(*source) error) error {
 	for _, s := range sources {
 		r.update(s, func(s *source) {
-			if s.pendingRemovals++; s.interrupt != nil {
+			s.pendingRemovals++
+			if s.interrupt != nil {
 				s.interrupt()
 			}
 		})
@@ -112,10 +124,11 @@ func (r *Run) interruptEach(ctx context.Context, sources []*source, work func(*s
 
 // removeUnwanted removes the sources of a kind that are not wanted.
 func (r *Run) removeUnwanted(ctx context.Context, kind record.Kind, wanted map[record.Key]bool, remove func(context.Context, *source) error) error {
-	return r.interruptEach(ctx, r.sourcesWhere(func(s *source) bool {
+	unwanted := r.sourcesWhere(func(s *source) bool {
 		// A submission that is under way is not stored yet.
 		return s.key.Kind == kind && !wanted[s.key] && (kind != record.Submitted || s.State != record.Pending)
-	}), func(s *source) error { return remove(ctx, s) })
+	})
+	return r.interruptEach(ctx, unwanted, func(s *source) error { return remove(ctx, s) })
 }
 
 // reindex loads a source's record and indexes it. The source's lock must be held.
@@ -132,12 +145,13 @@ func (r *Run) reindex(ctx context.Context, s *source) error {
 // the block option changed.
 func (r *Run) loadNew(ctx context.Context, kind record.Kind) error {
 	block := r.blockKey()
-	return r.forEachLocked(ctx, r.sourcesWhere(func(s *source) bool {
+	outdated := r.sourcesWhere(func(s *source) bool {
 		if s.loadedAt.IsZero() {
 			return s.key.Kind == kind && kind == record.Listed
 		}
 		return s.key.Kind == kind && s.blockKey != block && !s.skipped
-	}), func(s *source) error { return r.reindex(ctx, s) })
+	})
+	return r.forEachLocked(ctx, outdated, func(s *source) error { return r.reindex(ctx, s) })
 }
 
 // syncListed adds and removes listed sources to match crawl and crawl_file.
@@ -175,14 +189,21 @@ func (l *sourceLists) syncSubmitted(ctx context.Context) error {
 			group.Go(func() error { return l.loadSubmission(groupCtx, key) })
 		}
 	}
-	return errors.Join(group.Wait(), l.loadNew(ctx, record.Submitted), l.removeUnwanted(ctx, record.Submitted, stored, func(ctx context.Context, s *source) error {
-		// The record is checked again. It may have been stored since the listing, and a
-		// storage that is down may return an empty listing instead of an error.
-		if rec, err := l.load(ctx, s.key); err != nil || rec.State != record.Pending || l.Store.Announcement(ctx) == "" {
-			return err
-		}
-		return l.remove(ctx, s)
-	}))
+	return errors.Join(group.Wait(), l.loadNew(ctx, record.Submitted), l.removeUnwanted(ctx, record.Submitted, stored, l.removeIfDeleted))
+}
+
+// removeIfDeleted removes a submission that was missing from a listing of the storage, unless
+// its record has been stored since. The source's lock must be held.
+func (r *Run) removeIfDeleted(ctx context.Context, s *source) error {
+	rec, err := r.load(ctx, s.key)
+	if err != nil || rec.State != record.Pending {
+		return err
+	}
+	// Every submission is announced, so a storage without an announcement is down or not mounted.
+	if r.Store.Announcement(ctx) == "" {
+		return nil
+	}
+	return r.remove(ctx, s)
 }
 
 // loadSubmission indexes a stored submission.
@@ -213,7 +234,9 @@ func (r *Run) loadSubmission(ctx context.Context, key record.Key) error {
 func (r *Run) reindexModified(ctx context.Context) error {
 	const clockSkew = 5 * time.Second
 	var modified []*source
-	for _, s := range r.sourcesWhere(func(s *source) bool { return s.key.Kind != record.Local && !s.loadedAt.IsZero() && len(s.lock) == 0 }) {
+	// A source whose lock is held is skipped, so that this does not wait for its crawl.
+	idle := r.sourcesWhere(func(s *source) bool { return s.key.Kind != record.Local && !s.loadedAt.IsZero() && len(s.lock) == 0 })
+	for _, s := range idle {
 		if r.Store.Modified(ctx, s.key).After(r.snapshot(s).loadedAt.Add(-clockSkew)) {
 			modified = append(modified, s)
 		}

@@ -34,34 +34,51 @@ func (r *Run) syncLocal(ctx context.Context) error {
 	}
 	var skipped []*source
 	for _, site := range sites {
-		key := record.NewKey(record.Local, site.Host)
-		wanted[key] = true
-		r.mu.Lock()
-		s := r.ensureSource(key, site.Host)
-		confirmed := s.run == r
-		r.mu.Unlock()
-		if !confirmed {
-			target, ok := site.Target()
-			r.update(s, func(s *source) { s.run, s.target, s.skipped, s.polledAt = r, target, !ok, time.Time{} })
-			if !ok {
-				skipped = append(skipped, s)
-			}
+		s, isNewlySkipped := r.addLocal(site)
+		wanted[s.key] = true
+		if isNewlySkipped {
+			skipped = append(skipped, s)
 		}
 	}
 	r.mu.Lock()
-	if r.localListFailed = listErr != nil; listErr == nil || r.removedLocal == nil {
+	r.localListFailed = listErr != nil
+	if listErr == nil || r.removedLocal == nil {
 		r.removedLocal = map[record.Key]bool{}
 	}
 	r.mu.Unlock()
-	err := errors.Join(r.forEachLocked(ctx, skipped, func(s *source) error {
+	// An empty record takes a skipped site's entries out of the index.
+	skipErr := r.forEachLocked(ctx, skipped, func(s *source) error {
 		return r.indexRecord(ctx, s, &record.Record{Schedule: record.Schedule{State: record.Pending}})
-	}), r.loadNew(ctx, record.Local))
-	return errors.Join(listErr, err, r.removeUnwanted(ctx, record.Local, wanted, func(ctx context.Context, s *source) error {
-		r.update(s, func(s *source) {
-			if r.localListFailed {
-				r.removedLocal[s.key] = true
-			}
-		})
-		return r.remove(ctx, s)
-	}))
+	})
+	return errors.Join(listErr, skipErr, r.loadNew(ctx, record.Local), r.removeUnwanted(ctx, record.Local, wanted, r.removeLocal))
+}
+
+// addLocal returns the source of a site, and adds it if it is new. The first call in each run
+// also sets the source's target, and reports whether the site must stay out of the registry.
+func (r *Run) addLocal(site LocalSite) (s *source, isNewlySkipped bool) {
+	key := record.NewKey(record.Local, site.Host)
+	r.mu.Lock()
+	s = r.ensureSource(key, site.Host)
+	hasTarget := s.run == r
+	r.mu.Unlock()
+	if hasTarget {
+		return s, false
+	}
+	target, ok := site.Target()
+	r.update(s, func(s *source) {
+		s.run, s.target, s.skipped = r, target, !ok
+		s.polledAt = time.Time{} // This makes it due at once.
+	})
+	return s, !ok
+}
+
+// removeLocal removes a local source. While the sites cannot all be listed, a shared index keeps
+// those that this server does not know, so the removal is noted. The source's lock must be held.
+func (r *Run) removeLocal(ctx context.Context, s *source) error {
+	r.mu.Lock()
+	if r.localListFailed {
+		r.removedLocal[s.key] = true
+	}
+	r.mu.Unlock()
+	return r.remove(ctx, s)
 }

@@ -26,7 +26,8 @@ func (r *Run) refresh(ctx context.Context, s *source, force bool) error {
 	interruptible, cancel := context.WithCancel(ctx)
 	defer cancel()
 	r.update(s, func(s *source) {
-		if s.interrupt = cancel; s.pendingRemovals > 0 {
+		s.interrupt = cancel
+		if s.pendingRemovals > 0 {
 			cancel()
 		}
 	})
@@ -74,7 +75,8 @@ func (r *Run) refreshLocal(ctx context.Context, s *source, force bool) error {
 	defer r.update(s, func(s *source) { s.polledAt = time.Now() })
 	if !force && known.State != record.Pending && time.Since(known.CrawledAt) < r.Recrawl && known.blockKey == r.blockKey() {
 		quick, documents := known.target, []record.Document{}
-		if quick.SkipNestedIfUnchanged = true; known.root != nil {
+		quick.SkipNestedIfUnchanged = true
+		if known.root != nil {
 			documents = append(documents, *known.root)
 		}
 		if result := r.crawler.Crawl(ctx, quick, documents); result.State == known.State && (result.Unchanged || result.State != record.Indexed) {
@@ -121,7 +123,8 @@ func nextRecord(last *record.Record, target crawl.Target, result crawl.Result) *
 	case record.Indexed:
 		rec.Documents, rec.IndexedAt = result.Documents, now
 	case record.Failing:
-		if rec.Failures = last.Failures + 1; now.Sub(rec.FailingSince) < record.KeepFailing {
+		rec.Failures = last.Failures + 1
+		if now.Sub(rec.FailingSince) < record.KeepFailing {
 			rec.Documents = last.Documents
 		}
 	}

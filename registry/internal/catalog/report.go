@@ -56,7 +56,8 @@ func Sources(ctx context.Context, runs []*Run, after string, limit int) (SourceP
 	}
 	for _, f := range all {
 		one, err := f.owner.report(ctx, []*source{f.source})
-		if page.Sources = append(page.Sources, one.Sources...); err != nil {
+		page.Sources = append(page.Sources, one.Sources...)
+		if err != nil {
 			return page, err
 		}
 	}

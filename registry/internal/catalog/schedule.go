@@ -49,7 +49,8 @@ func (r *Run) loadAndCrawl(ctx context.Context, work *sync.WaitGroup) {
 // are not indexed before that, since a site may have been put behind authentication meanwhile.
 func (r *Run) awaitLocal(ctx context.Context, limit time.Duration) {
 	for end := time.Now().Add(limit); r.Local != nil && time.Now().Before(end); {
-		if len(r.sourcesWhere(func(s *source) bool { return s.key.Kind == record.Local && !s.skipped && s.polledAt.IsZero() })) == 0 || !timeutil.Sleep(ctx, 10*time.Millisecond) {
+		unread := r.sourcesWhere(func(s *source) bool { return s.key.Kind == record.Local && !s.skipped && s.polledAt.IsZero() })
+		if len(unread) == 0 || !timeutil.Sleep(ctx, 10*time.Millisecond) {
 			return
 		}
 	}
@@ -111,7 +112,8 @@ func (r *Run) dispatch(ctx context.Context, work *sync.WaitGroup, kind record.Ki
 					})
 				}
 				r.update(s, func(s *source) {
-					if s.queued = false; failed {
+					s.queued = false
+					if failed {
 						s.polledAt = time.Now()
 					}
 				})

@@ -38,9 +38,9 @@ type source struct {
 	// root is a local site's first document, without its entries. It allows a conditional
 	// request without loading the record every few seconds.
 	root      *record.Document
-	polledAt  time.Time
-	loadedAt  time.Time
-	blockKey  string // the Config.Block that it was indexed under
+	polledAt  time.Time // when a local site was last read, or any source last failed to be stored
+	loadedAt  time.Time // when its record was last indexed
+	blockKey  string    // the Config.Block that it was indexed under
 	hasErrors bool
 	entries   int
 	queued    bool
@@ -143,7 +143,8 @@ func (c *Catalog) remove(ctx context.Context, s *source) error {
 	c.mu.Lock()
 	s.removed = true
 	delete(c.sources, s.key)
-	if c.byHost[s.host] = slices.DeleteFunc(slices.Clone(c.byHost[s.host]), func(other *source) bool { return other == s }); len(c.byHost[s.host]) == 0 {
+	c.byHost[s.host] = slices.DeleteFunc(slices.Clone(c.byHost[s.host]), func(other *source) bool { return other == s })
+	if len(c.byHost[s.host]) == 0 {
 		delete(c.byHost, s.host)
 	}
 	c.countSubmission(s, -1)

@@ -137,7 +137,8 @@ func (r *Run) submit(ctx context.Context, s *source, target crawl.Target, outcom
 		return nil
 	}
 	rec := nextRecord(last, target, r.crawl(ctx, record.Submitted, target, last.Documents))
-	if outcome.Findings = rec.AllFindings(); rec.State != record.Indexed {
+	outcome.Findings = rec.AllFindings()
+	if rec.State != record.Indexed {
 		return nil
 	}
 	if len(rec.Entries()) == 0 {
