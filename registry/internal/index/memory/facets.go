@@ -39,7 +39,8 @@ func (m *Index) countIndexed(ctx context.Context, q index.Query, meaning *Meanin
 	needsDocs := slices.ContainsFunc(facets, func(f index.Facet) bool { return !keyIsIndexed(f.Key) })
 	matching := make([]bool, len(m.docs))
 	err := mt.each(func(id docID) {
-		if matching[id] = mt.matches(id); matching[id] && needsDocs {
+		matching[id] = mt.matches(id)
+		if matching[id] && needsDocs {
 			docs = append(docs, m.docs[id])
 		}
 	})
@@ -70,6 +71,7 @@ func indexedBuckets(lists map[string]postings, matching []bool) (buckets []index
 	return buckets
 }
 
+// scannedBuckets counts the values at a key by reading each doc's JSON. A doc that repeats a value counts once.
 func scannedBuckets(ctx context.Context, key index.Key, docs []*doc) (buckets []index.Bucket) {
 	type tally struct{ bucket, lastDoc int }
 	tallies := map[string]tally{}
@@ -80,7 +82,8 @@ func scannedBuckets(ctx context.Context, key index.Key, docs []*doc) (buckets []
 		key.Each(gjson.Parse(d.JSON), func(value string) {
 			t, known := tallies[value]
 			if !known {
-				t.bucket, buckets = len(buckets), append(buckets, index.Bucket{Value: value})
+				t.bucket = len(buckets)
+				buckets = append(buckets, index.Bucket{Value: value})
 			}
 			if !known || t.lastDoc != i {
 				buckets[t.bucket].Count++

@@ -59,6 +59,8 @@ type scratch struct {
 
 var scratches = sync.Pool{New: func() any { return new(scratch) }}
 
+// match takes the read lock, applies the filters that have posting lists, and ranks the docs.
+// The caller must close the matcher.
 func (m *Index) match(ctx context.Context, q index.Query, meaning *Meaning) *matcher {
 	terms := analyzer.Request(q.Text)
 	mt := &matcher{Index: m, scratch: scratches.Get().(*scratch), ctx: ctx, query: q, ranked: strings.TrimSpace(q.Text) != ""}
@@ -78,6 +80,7 @@ func (m *Index) match(ctx context.Context, q index.Query, meaning *Meaning) *mat
 	return mt
 }
 
+// close releases the read lock, and zeroes the scratch for the next query.
 func (mt *matcher) close() {
 	mt.mu.RUnlock()
 	if relevance := mt.relevance; len(mt.candidates) > len(relevance)/16 {
@@ -87,13 +90,16 @@ func (mt *matcher) close() {
 			relevance[id] = 0
 		}
 	}
-	if mt.candidates = mt.candidates[:0]; mt.indexedFilters > 0 {
+	mt.candidates = mt.candidates[:0]
+	if mt.indexedFilters > 0 {
 		clear(mt.filtersPassed)
 	}
 	scratches.Put(mt.scratch)
 }
 
+// addFilter marks the docs that pass a filter, or keeps the filter for later if it has no posting lists.
 func (mt *matcher) addFilter(f index.Filter) {
+	// A doc moves on only if it has passed all earlier filters, and only once for this one.
 	mark := func(id docID) {
 		if mt.filtersPassed[id] == mt.indexedFilters {
 			mt.filtersPassed[id]++
@@ -203,6 +209,7 @@ func (mt *matcher) cancelled() bool {
 	return mt.steps < 0
 }
 
+// matches reports whether a doc is the version of its identifier that the query finds.
 func (mt *matcher) matches(id docID) bool {
 	switch mt.visibility[id] {
 	case latest:
@@ -213,12 +220,16 @@ func (mt *matcher) matches(id docID) bool {
 	return false
 }
 
+// noDoc is an ID that no doc has.
+const noDoc docID = math.MaxUint32
+
+// latestThatPasses returns the first of an identifier's docs that passes the filters, or noDoc.
 func (mt *matcher) latestThatPasses(identifier string) docID {
 	if _, known := mt.latestPassing[identifier]; !known {
 		if mt.latestPassing == nil {
 			mt.latestPassing = map[string]docID{}
 		}
-		mt.latestPassing[identifier] = math.MaxUint32
+		mt.latestPassing[identifier] = noDoc
 		if at := slices.IndexFunc(mt.copies[identifier], mt.passes); at >= 0 {
 			mt.latestPassing[identifier] = mt.copies[identifier][at]
 		}
@@ -226,6 +237,7 @@ func (mt *matcher) latestThatPasses(identifier string) docID {
 	return mt.latestPassing[identifier]
 }
 
+// passes reports whether a doc meets all of the query's conditions except its text.
 func (mt *matcher) passes(id docID) bool {
 	q := &mt.query
 	if mt.filtersPassed[id] != mt.indexedFilters ||

@@ -63,7 +63,8 @@ func (m *Index) Entries(source string) (entries []string, lacksVectors bool) {
 	m.writeMu.Lock()
 	defer m.writeMu.Unlock()
 	for _, id := range m.sources[source] {
-		entries, lacksVectors = append(entries, m.docs[id].JSON), lacksVectors || !m.hasVector(id)
+		entries = append(entries, m.docs[id].JSON)
+		lacksVectors = lacksVectors || !m.hasVector(id)
 	}
 	return entries, lacksVectors
 }

@@ -19,14 +19,15 @@ type Index struct {
 	// writeMu is held for the whole of a change, and mu only while the change is applied.
 	// Queries therefore go on while a change is being prepared.
 	writeMu sync.Mutex
-	sources map[string][]docID
-	free    []docID
+	sources map[string][]docID // the docs of each source
+	free    []docID            // the IDs of removed docs, to be used again
 
 	mu   sync.RWMutex
 	docs []*doc // nil for a free ID
 	// visibility has an item for each doc. It is kept apart, because a query reads it for every candidate.
 	visibility []visibility
 
+	// count is the number of docs, and totalLength the sum of their lengths. BM25 needs the average.
 	count       int
 	totalLength float64
 	terms       map[term]postings
@@ -55,8 +56,8 @@ const (
 type docChange struct {
 	id        docID
 	old, next *doc
-	analysis  *analysis // of next
-	growth    float64   // of totalLength
+	analysis  *analysis // the terms and values of next
+	growth    float64   // what the change adds to totalLength
 }
 
 // Replace implements index.Index. Entries that have not changed cost nothing.
@@ -64,8 +65,10 @@ func (m *Index) Replace(_ context.Context, source string, entries []index.Entry)
 	wanted := make(map[doc]*docChange, len(entries))
 	var added []*docChange
 	for _, e := range entries {
-		if c := (&docChange{next: index.NewDoc(source, e)}); wanted[*c.next] == nil {
-			wanted[*c.next], added = c, append(added, c)
+		c := &docChange{next: index.NewDoc(source, e)}
+		if wanted[*c.next] == nil {
+			wanted[*c.next] = c
+			added = append(added, c)
 		}
 	}
 	// A new source is analysed before the lock is taken, so that many can load in parallel.
@@ -79,45 +82,61 @@ func (m *Index) Replace(_ context.Context, source string, entries []index.Entry)
 	defer m.writeMu.Unlock()
 	for _, id := range m.sources[source] {
 		if c := wanted[*m.docs[id]]; c != nil {
-			c.next, kept = nil, append(kept, id)
+			c.next = nil // The index has this doc already.
+			kept = append(kept, id)
 		} else {
 			removed = append(removed, id)
 		}
 	}
-	changes := m.assignIDs(slices.DeleteFunc(added, func(c *docChange) bool { return c.next == nil }), removed)
-
-	terms, values := make([]change[term], 0, 64*len(changes)), make([]change[keyValue], 0, 8*len(changes))
-	record := func(id docID, a *analysis, present uint16) {
-		for _, t := range a.terms {
-			terms = append(terms, change[term]{t.Term, posting{id, t.Count * present, a.length}})
-		}
-		for _, kv := range a.values {
-			values = append(values, change[keyValue]{kv, posting{id, present, a.length}})
-		}
-	}
+	added = slices.DeleteFunc(added, func(c *docChange) bool { return c.next == nil })
+	changes := m.assignIDs(added, removed)
 	for _, c := range changes {
-		if c.old != nil {
-			old := analyze(c.old)
-			record(c.id, old, 0)
-			c.growth -= float64(min(old.length, index.MaxUsualLength))
-		}
 		if c.next != nil {
-			if c.analysis == nil {
-				c.analysis = analyze(c.next)
-			}
-			record(c.id, c.analysis, 1)
-			c.growth += float64(min(c.analysis.length, index.MaxUsualLength))
 			kept = append(kept, c.id)
 		}
 	}
 	if m.sources == nil {
 		m.sources = map[string][]docID{}
 	}
-	if m.sources[source] = kept; len(kept) == 0 {
+	m.sources[source] = kept
+	if len(kept) == 0 {
 		delete(m.sources, source)
 	}
+	terms, values := postingChanges(changes)
 	m.commit(changes, byList(terms, cmp.Compare), byList(values, compareKeyValues))
 	return nil
+}
+
+// postingChanges returns the edits to the posting lists that the changes need, and sets each
+// change's growth. An old doc is analysed again, because the index does not keep its terms.
+func postingChanges(changes []*docChange) ([]change[term], []change[keyValue]) {
+	terms := make([]change[term], 0, 64*len(changes))
+	values := make([]change[keyValue], 0, 8*len(changes))
+	// The counts are multiplied by one of these, and a count of zero removes a posting.
+	const remove, add = 0, 1
+	edit := func(id docID, a *analysis, factor uint16) {
+		for _, t := range a.terms {
+			terms = append(terms, change[term]{t.Term, posting{id, t.Count * factor, a.length}})
+		}
+		for _, kv := range a.values {
+			values = append(values, change[keyValue]{kv, posting{id, factor, a.length}})
+		}
+	}
+	for _, c := range changes {
+		if c.old != nil {
+			old := analyze(c.old)
+			edit(c.id, old, remove)
+			c.growth -= float64(min(old.length, index.MaxUsualLength))
+		}
+		if c.next != nil {
+			if c.analysis == nil {
+				c.analysis = analyze(c.next)
+			}
+			edit(c.id, c.analysis, add)
+			c.growth += float64(min(c.analysis.length, index.MaxUsualLength))
+		}
+	}
+	return terms, values
 }
 
 func (m *Index) hasSource(source string) bool {
@@ -133,7 +152,8 @@ func (m *Index) assignIDs(changes []*docChange, removed []docID) []*docChange {
 	for _, c := range changes {
 		switch {
 		case len(removed) > 0:
-			c.id, c.old, removed = removed[0], m.docs[removed[0]], removed[1:]
+			c.id, removed = removed[0], removed[1:]
+			c.old = m.docs[c.id]
 		case len(m.free) > 0:
 			c.id, m.free = m.free[len(m.free)-1], m.free[:len(m.free)-1]
 		default:
@@ -141,12 +161,14 @@ func (m *Index) assignIDs(changes []*docChange, removed []docID) []*docChange {
 		}
 	}
 	for _, id := range removed {
-		changes, m.free = append(changes, &docChange{id: id, old: m.docs[id]}), append(m.free, id)
+		changes = append(changes, &docChange{id: id, old: m.docs[id]})
+		m.free = append(m.free, id)
 	}
 	slices.SortFunc(changes, func(a, b *docChange) int { return cmp.Compare(a.id, b.id) })
 	return changes
 }
 
+// commit applies prepared changes. It is the only part of Replace that makes queries wait.
 func (m *Index) commit(changes []*docChange, terms iter.Seq2[term, postings], values iter.Seq2[keyValue, postings]) {
 	if len(changes) == 0 {
 		return
@@ -164,7 +186,8 @@ func (m *Index) commit(changes []*docChange, terms iter.Seq2[term, postings], va
 		if m.values[kv.key] == nil {
 			m.values[strings.Clone(kv.key)] = map[string]postings{}
 		}
-		if apply(m.values[kv.key], strings.Clone(kv.value), edits); len(m.values[kv.key]) == 0 {
+		apply(m.values[kv.key], strings.Clone(kv.value), edits)
+		if len(m.values[kv.key]) == 0 {
 			delete(m.values, kv.key)
 		}
 	}
@@ -175,7 +198,9 @@ func (m *Index) commit(changes []*docChange, terms iter.Seq2[term, postings], va
 			m.docs, m.visibility = append(m.docs, nil), append(m.visibility, hidden)
 		}
 		if c.old != nil {
-			touched[c.old.Identifier] = slices.Clip(touched[c.old.Identifier]) // this only adds the key
+			if _, ok := touched[c.old.Identifier]; !ok {
+				touched[c.old.Identifier] = nil
+			}
 			m.count--
 			m.dropVector(c.id)
 		}
@@ -193,19 +218,24 @@ func (m *Index) commit(changes []*docChange, terms iter.Seq2[term, postings], va
 
 // rankCopies sorts the docs of an identifier, and sets the visibility of each.
 func (m *Index) rankCopies(identifier string, added []docID) {
-	ids := slices.DeleteFunc(append(m.copies[identifier], added...), func(id docID) bool { return m.docs[id] == nil || m.docs[id].Identifier != identifier })
+	isGone := func(id docID) bool { return m.docs[id] == nil || m.docs[id].Identifier != identifier }
+	ids := slices.DeleteFunc(append(m.copies[identifier], added...), isGone)
+	// The key is set again from the winner, so that it does not keep a removed entry's JSON in memory.
 	delete(m.copies, identifier)
 	slices.SortFunc(ids, func(i, j docID) int { return cmp.Or(index.CompareCopies(m.docs[i], m.docs[j]), cmp.Compare(i, j)) })
-	if ids = slices.Compact(ids); len(ids) == 0 {
+	ids = slices.Compact(ids) // A new doc may have the ID of the one that it replaces.
+	if len(ids) == 0 {
 		return
 	}
 	winner := m.docs[ids[0]]
 	for _, id := range ids {
-		if m.visibility[id] = hidden; m.docs[id].Source == winner.Source {
+		m.visibility[id] = hidden
+		if m.docs[id].Source == winner.Source {
 			m.visibility[id] = older
 		}
 	}
-	m.visibility[ids[0]], m.copies[winner.Identifier] = latest, ids
+	m.visibility[ids[0]] = latest
+	m.copies[winner.Identifier] = ids
 }
 
 // Len implements index.Index.

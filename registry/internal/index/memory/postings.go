@@ -77,6 +77,7 @@ func byList[K comparable](changes []change[K], compare func(a, b K) int) iter.Se
 	}
 }
 
+// apply edits the list of a key, and deletes the key if its list is then empty.
 func apply[K comparable](lists map[K]postings, key K, edits postings) {
 	if after := lists[key].edit(edits); len(after) > 0 {
 		lists[key] = after

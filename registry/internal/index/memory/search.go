@@ -39,8 +39,8 @@ func (m *Index) SearchByMeaning(ctx context.Context, q index.Query, meaning *Mea
 		after = new(mt.followCursor(*after))
 	}
 
-	// top holds the best so far, in order, and one more to show that a page follows.
 	var page index.Page
+	// top holds the best so far, in order, and one more to show that a page follows.
 	top := make([]sortedDoc, 0, paging.Size+2)
 	err := mt.each(func(id docID) {
 		full := len(top) > paging.Size
@@ -50,16 +50,26 @@ func (m *Index) SearchByMeaning(ctx context.Context, q index.Query, meaning *Mea
 			}
 			page.Total++
 		}
-		if full && byRelevance && -float64(mt.relevance[id]) > top[paging.Size].Number || mt.visibility[id] == hidden {
+		// The cheap checks come first, and the filters last.
+		if full && byRelevance && -float64(mt.relevance[id]) > top[paging.Size].Number {
+			return
+		}
+		if mt.visibility[id] == hidden {
 			return
 		}
 		cursor := mt.cursorAt(id, paging.Order)
-		if full && compare(cursor, top[paging.Size].Cursor) > 0 || after != nil && compare(cursor, *after) <= 0 || !paging.Count && !mt.matches(id) {
+		switch {
+		case full && compare(cursor, top[paging.Size].Cursor) > 0: // It is on a later page.
+			return
+		case after != nil && compare(cursor, *after) <= 0: // It was on an earlier page.
+			return
+		case !paging.Count && !mt.matches(id):
 			return
 		}
 		at, _ := slices.BinarySearchFunc(top, cursor, func(p sortedDoc, c index.Cursor) int { return compare(p.Cursor, c) })
 		top = slices.Insert(top, at, sortedDoc{id, cursor})
-		if top = top[:min(len(top), paging.Size+1)]; len(top) > paging.Size && byRelevance && !paging.Count {
+		top = top[:min(len(top), paging.Size+1)]
+		if len(top) > paging.Size && byRelevance && !paging.Count {
 			mt.minRelevance = mt.relevance[top[paging.Size].id]
 		}
 	})
@@ -67,7 +77,8 @@ func (m *Index) SearchByMeaning(ctx context.Context, q index.Query, meaning *Mea
 		return index.Page{}, err
 	}
 	if len(top) > paging.Size {
-		if top = top[:paging.Size]; len(top) > 0 {
+		top = top[:paging.Size]
+		if len(top) > 0 {
 			page.Next = &top[len(top)-1].Cursor
 		}
 	}
@@ -78,6 +89,7 @@ func (m *Index) SearchByMeaning(ctx context.Context, q index.Query, meaning *Mea
 	return page, nil
 }
 
+// cursorAt returns a doc's place in an order. Relevance is negated, so that the best doc sorts first.
 func (mt *matcher) cursorAt(id docID, order index.Order) index.Cursor {
 	d := mt.docs[id]
 	c := index.Cursor{Identifier: d.Identifier}
@@ -98,7 +110,7 @@ func (mt *matcher) cursorAt(id docID, order index.Order) index.Cursor {
 // all relevances a little, so the cursor's old relevance would make the next page repeat or
 // skip entries.
 func (mt *matcher) followCursor(c index.Cursor) index.Cursor {
-	if id := mt.latestThatPasses(c.Identifier); int(id) < len(mt.docs) && mt.relevance[id] > 0 {
+	if id := mt.latestThatPasses(c.Identifier); id != noDoc && mt.relevance[id] > 0 {
 		return mt.cursorAt(id, index.ByRelevance)
 	}
 	return c
