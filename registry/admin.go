@@ -50,7 +50,8 @@ func runsWithID(r *http.Request, id string) ([]*catalog.Run, error) {
 		ids = append(ids, h.config.Store.ID)
 	}
 	slices.Sort(ids)
-	if ids = slices.Compact(ids); id == "" && len(ids) == 1 {
+	ids = slices.Compact(ids)
+	if id == "" && len(ids) == 1 {
 		id = ids[0]
 	}
 	var runs []*catalog.Run

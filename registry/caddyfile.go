@@ -165,7 +165,8 @@ func one[T any](d *caddyfile.Dispenser, usage string, into *string, parse func(s
 // list reads an option that has atLeast arguments or more, and checks each with parse.
 func list[T any](d *caddyfile.Dispenser, usage string, atLeast int, into *[]string, parse func(string) (T, error)) error {
 	values, err := directive.List(d, usage, atLeast)
-	if *into = append(*into, values...); err != nil {
+	*into = append(*into, values...)
+	if err != nil {
 		return err
 	}
 	return check(d, values, parse)

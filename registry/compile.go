@@ -47,7 +47,8 @@ func (c *compiled) nameFor(host string) string { return placeholder.WithHost(c.n
 func parseAll[T any](errs *[]error, option string, written []string, parse func(string) (T, error)) (values []T) {
 	for _, text := range written {
 		value, err := parseOne(text, parse)
-		if values = append(values, value); err != nil {
+		values = append(values, value)
+		if err != nil {
 			*errs = append(*errs, fmt.Errorf("%s: %w", option, err))
 		}
 	}

@@ -184,7 +184,8 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyht
 		respond.Fixed(w, r, reg.Manifest())
 		return nil
 	}
-	if reg.Run = h.awaitStart(r); reg.Run == nil && route == routePage {
+	reg.Run = h.awaitStart(r)
+	if reg.Run == nil && route == routePage {
 		return caddyhttp.Error(http.StatusServiceUnavailable, catalog.ErrUnavailable)
 	}
 	client, _ := caddyhttp.GetVar(r.Context(), caddyhttp.ClientIPVarKey).(string)

@@ -142,7 +142,8 @@ func parseSearch(body []byte) (req searchRequest, err error) {
 	if err != nil {
 		return req, err
 	}
-	if req.query = q; !q.hasText {
+	req.query = q
+	if !q.hasText {
 		return req, invalid(`query.text is missing; write {"query": {"text": "what you need"}}, or an empty text to list everything`)
 	}
 	federation, err := members.text("federation")

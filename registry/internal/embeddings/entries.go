@@ -130,7 +130,9 @@ func (e *embedder) embedEntries(m *model, entries []entry, vectors map[string]ve
 		var batch []entry
 		var texts []string
 		for len(entries) > 0 && len(texts)+len(entries[0].texts) < maxInputs {
-			batch, texts, entries = append(batch, entries[0]), append(texts, entries[0].texts...), entries[1:]
+			batch = append(batch, entries[0])
+			texts = append(texts, entries[0].texts...)
+			entries = entries[1:]
 		}
 		embedded, err := e.batcher(m).embedAll(e.ctx, e.DocumentPrefix, texts)
 		if err != nil {

@@ -138,7 +138,8 @@ func Passes(entry []byte, filters []Filter) bool {
 			wanted[f.Key.Normalize(value)] = true
 		}
 		found := false
-		if f.Key.Each(parsed, func(value string) { found = found || wanted[value] }); !found {
+		f.Key.Each(parsed, func(value string) { found = found || wanted[value] })
+		if !found {
 			return false
 		}
 	}

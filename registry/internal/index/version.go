@@ -1,7 +1,6 @@
 package index
 
 import (
-	"cmp"
 	"regexp"
 	"strings"
 )
@@ -31,7 +30,10 @@ func compareVersions(a, b string) int {
 			return order
 		}
 		x, y := strings.TrimLeft(as[i], "0"), strings.TrimLeft(bs[i], "0")
-		if order := cmp.Or(max(kind(as, i), 0)*(len(x)-len(y)), strings.Compare(x, y)); order != 0 {
+		if kind(as, i) > 0 && len(x) != len(y) { // The number with more digits is the greater.
+			return len(x) - len(y)
+		}
+		if order := strings.Compare(x, y); order != 0 {
 			return order
 		}
 	}

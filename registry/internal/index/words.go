@@ -95,7 +95,8 @@ func eachPart(word string, add func(string)) {
 		}
 		previous = r
 	}
-	if add(word[start:]); start > 0 {
+	add(word[start:])
+	if start > 0 {
 		add(word)
 	}
 }
@@ -125,7 +126,7 @@ func Fold(text string) string {
 		}
 		// These letters have a stroke, which Unicode does not take for an accent.
 		if at := strings.IndexRune("øłđı", r); at >= 0 {
-			return rune("oldi"[at/2])
+			return rune("oldi"[at/2]) // Each of the four letters has two bytes.
 		}
 		return r
 	}, norm.NFD.String(cases.Fold().String(text))))

@@ -34,9 +34,11 @@ type facet struct {
 
 var facets = []facet{
 	{"type", "Kind", index.TypeKey, manifest.TypeName},
-	{"publisher", "Publisher", index.PublisherKey, strings.Clone},
-	{"tag", "Tag", "tags", strings.Clone},
+	{"publisher", "Publisher", index.PublisherKey, verbatim},
+	{"tag", "Tag", "tags", verbatim},
 }
+
+func verbatim(value string) string { return value }
 
 // search is what the query string asks for.
 type search struct {

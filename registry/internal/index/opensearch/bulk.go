@@ -138,7 +138,8 @@ func (c *client) bulk(ctx context.Context, target string, operations []*operatio
 			}
 			operations = operations[n:]
 		}
-		if operations = again; len(again) > 0 && (attempt == attempts || !timeutil.Sleep(ctx, backoff(attempt))) {
+		operations = again
+		if len(again) > 0 && (attempt == attempts || !timeutil.Sleep(ctx, backoff(attempt))) {
 			return fmt.Errorf("writing %d documents: %w", len(again), lastFailure)
 		}
 	}

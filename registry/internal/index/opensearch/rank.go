@@ -63,7 +63,8 @@ func termsOf(doc *index.Doc) (terms []string, frequencies map[string]float32) {
 	counts, length := analyzer.Entry(gjson.Parse(doc.JSON))
 	frequencies = make(map[string]float32, len(counts))
 	for _, t := range counts {
-		if terms = append(terms, t.Term); !strings.HasPrefix(t.Term, wholePrefix) {
+		terms = append(terms, t.Term)
+		if !strings.HasPrefix(t.Term, wholePrefix) {
 			// Lucene keeps nine significant bits, so more digits would only lengthen the request.
 			frequencies[t.Term] = float32(math.Ceil(1e4*float64(t.Count)/lengthFactor(float64(length))) / 1e4)
 		}

@@ -211,7 +211,8 @@ func (ix *Index) writeAndVerify(ctx context.Context, rec index.Record, targets [
 				ix.remember(c.source, c.digest)
 			}
 		}
-		if contents = changed; len(changed) == 0 {
+		contents = changed
+		if len(changed) == 0 {
 			return nil
 		}
 	}

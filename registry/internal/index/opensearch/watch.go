@@ -73,7 +73,8 @@ func (ix *Index) updateState(ctx context.Context, rec index.Record) error {
 		ix.cached.incompleteSince = time.Time{}
 		maps.DeleteFunc(ix.interrupted, func(key targetSource, _ []string) bool { return key.target == writeAlias(old) })
 	}
-	if ix.cached.state = s; s.live == "" {
+	ix.cached.state = s
+	if s.live == "" {
 		ix.cached.entries = 0
 	}
 	return err
