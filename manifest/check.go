@@ -174,9 +174,11 @@ func (c *checker) checkHost(h *Host) {
 	// An operator may publish for another domain. The host's trustManifest must then agree
 	// with the domain in the host's identifier, and not with the site's.
 	owner := c.site.Publisher
-	if named, ok := domainOf(h.Identifier); c.author != Untrusted && (ok || c.author == Operator) {
+	named, hasDomain := domainOf(h.Identifier)
+	if c.author == Operator || c.author == remoteServer && hasDomain {
 		owner = named
 	}
+	// Of a host's other members, only trustManifest has rules. The rest just have to be JSON.
 	for _, m := range h.Extra {
 		if m.Name == memberTrust || !json.Valid(m.Value) {
 			c.checkExtra([]Member{m}, owner)

@@ -50,7 +50,8 @@ var (
 // have two.
 func interpretDate(written string) (readings []string) {
 	add := func(year, month, day, clock string) {
-		if clock = strings.Replace(strings.ToUpper(clock), "GMT", "UTC", 1); clock != "" {
+		if clock != "" {
+			clock = strings.Replace(strings.ToUpper(clock), "GMT", "UTC", 1)
 			if t, err := time.Parse("3:04PM", strings.ReplaceAll(clock, " ", "")); err == nil {
 				clock = t.Format("15:04")
 			}
@@ -62,6 +63,7 @@ func interpretDate(written string) (readings []string) {
 		}
 	}
 	written = strings.TrimSpace(written)
+	// Where two groups are joined, as in m[2]+m[4], they are alternatives and one is empty.
 	if m := yearFirst.FindStringSubmatch(written); m != nil {
 		add(m[1], m[2]+m[4], m[3]+m[5], m[6])
 	}

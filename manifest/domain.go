@@ -28,7 +28,7 @@ func (c *checker) checkIdentities(member string, trust gjson.Result, publisher s
 			continue
 		}
 		if identity.Type != gjson.String || identity.Str == "" {
-			if !c.failed {
+			if !c.failed { // checkTrustManifest may have reported this identity already.
 				c.add(Error, codeTrustIdentity, member, "trustManifest has an identity that is empty or not text", "keep one identity, and make it a string")
 			}
 		} else if !c.mayClaim(identity.Str, publisher) {
@@ -54,7 +54,7 @@ func (c *checker) mayClaim(identity, publisher string) bool {
 
 // domainOfDID returns the domain in a DID, which is given without "did:". In did:web the
 // domain comes first. Other methods that are based on DNS, such as did:webvh, may put an
-// ID before it.
+// ID before it. A did:ens name has dots too, but is not in the DNS.
 func domainOfDID(did string) (authority string, hasDomain bool) {
 	if end := strings.IndexAny(did, "/?#"); end >= 0 {
 		did = did[:end]
@@ -75,10 +75,11 @@ func domainOfDID(did string) (authority string, hasDomain bool) {
 func domainOf(identity string) (domain string, hasDomain bool) {
 	identity = strings.ToLower(strings.TrimSpace(identity))
 	scheme, rest, hasScheme := strings.Cut(identity, ":")
+	var authority string
 	switch {
 	case scheme == "did":
-		var ok bool
-		if identity, ok = domainOfDID(rest); !ok {
+		authority, hasDomain = domainOfDID(rest)
+		if !hasDomain {
 			return "", false
 		}
 	case scheme == "https" || scheme == "http" || scheme == "spiffe" || strings.HasPrefix(rest, "//"):
@@ -86,18 +87,19 @@ func domainOf(identity string) (domain string, hasDomain bool) {
 		if err != nil {
 			return "", true
 		}
-		identity = u.Host
+		authority = u.Host
 	case scheme == "urn":
-		identity = publisherOf(identity)
-		if identity == "" {
+		authority = publisherOf(identity)
+		if authority == "" {
 			return "", false
 		}
 	case !strings.Contains(scheme, "."), !hasScheme && strings.ContainsAny(identity, " @"):
+		// The identity has some other scheme, or is a name or an email address.
 		return "", false
 	default:
-		identity, _, _ = strings.Cut(identity, "/")
+		authority, _, _ = strings.Cut(identity, "/")
 	}
-	domain, _, _ = hostname.Split(identity)
+	domain, _, _ = hostname.Split(authority)
 	return domain, true
 }
 
@@ -105,7 +107,8 @@ func domainOf(identity string) (domain string, hasDomain bool) {
 // host inside one. Consumers index nested entries as if they were in the manifest itself.
 func (c *checker) checkNestedDomains(object gjson.Result, isHost bool) {
 	for key, value := range members(object) {
-		switch key = strings.ToLower(key); key {
+		key = strings.ToLower(key)
+		switch key {
 		case memberIdentifier, "id", memberID:
 			c.checkPublisher(memberData, value.Str)
 			if isHost && c.author == Untrusted {

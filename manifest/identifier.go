@@ -19,8 +19,8 @@ var (
 	urnPattern       = regexp.MustCompile(`^` + urnPrefix + `[A-Za-z0-9.\-]+:` + urnName + `$`)
 	shortNamePattern = regexp.MustCompile(`^` + urnName + `$`)
 	urlAsPublisher   = regexp.MustCompile(`(?i)^(?:` + urnPrefix + `)?https?://([a-z0-9.\-]+)(.*)`)
-	// outsideOldGrammar matches the characters that identifiers may have now, but that the
-	// earlier grammar did not allow.
+	// outsideOldGrammar matches the characters that ARD v0.91 allows in an identifier, but
+	// that its earlier grammar does not.
 	outsideOldGrammar = regexp.MustCompile(`%[0-9A-Fa-f]{2}|[^A-Za-z0-9._:\-]`)
 	nonPortableChars  = regexp.MustCompile(`[^A-Za-z0-9._]+`)
 )
@@ -87,7 +87,8 @@ func (c *checker) reportBadIdentifier(id, publisher string) {
 	prefix := urnPrefix + cmp.Or(publisher, c.site.Publisher, "<your domain>") + ":"
 	switch {
 	case strings.HasPrefix(id, urnPrefix):
-		if parts = parts[3:]; len(parts) > 2 {
+		parts = parts[3:]
+		if len(parts) > 2 {
 			problem = "has too many colons"
 		}
 	case len(parts) > 2 && strings.EqualFold(parts[0], "urn"):

@@ -87,7 +87,8 @@ func (c *checker) checkMemberShapes(extra []Member) []Member {
 	if c.failed {
 		return extra
 	}
-	fits := func(member, path string, s shape, value gjson.Result) bool {
+	// check warns if a value does not match its shape, and reports whether to serve it.
+	check := func(member, path string, s shape, value gjson.Result) bool {
 		problem := s.mismatch(path, value)
 		if problem == "" {
 			return true
@@ -107,20 +108,21 @@ func (c *checker) checkMemberShapes(extra []Member) []Member {
 	for _, m := range extra {
 		s, value := entryShape.member(m.Name), gjson.ParseBytes(m.Value)
 		if m.Name == memberTrust && value.IsObject() {
+			// Only the parts that do not match are removed, so that the identity is still served.
 			trust := []byte{'{'}
-			allFit := true
+			removedAny := false
 			for name, part := range members(value) {
-				if fits(m.Name, m.Name+"."+name, s.member(name), part) {
+				if check(m.Name, m.Name+"."+name, s.member(name), part) {
 					trust = append(appendName(trust, name), part.Raw...)
 				} else {
-					allFit = false
+					removedAny = true
 				}
 			}
-			if !allFit {
+			if removedAny {
 				trust = append(trust, '}')
 				m.Value = trust
 			}
-		} else if !fits(m.Name, m.Name, s, value) {
+		} else if !check(m.Name, m.Name, s, value) {
 			continue
 		}
 		kept = append(kept, m)

@@ -108,7 +108,7 @@ func (c *checker) checkURL(member, ref string) {
 	const anyOrigin = "https://example.com"
 	_, relative := parseURI(resolve(anyOrigin, ref))
 	if relative && c.site.Origin == "" && c.author != remoteServer {
-		return
+		return // Complete will resolve the URL once the site is known.
 	}
 	fix := "write a full URL such as " + anyOrigin + "/card.json, and percent-encode any %, # or [ that is meant as text"
 	switch encoded := encodeURL(ref, isForbidden); {

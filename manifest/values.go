@@ -59,11 +59,11 @@ func (p *parser) entryFromValue(i int, e Entry) Entry {
 		if isOld && value.Type == gjson.String && !isSet[proper] && !slices.ContainsFunc(extra, func(m Member) bool { return m.Name == proper }) {
 			name = o.rename(name, proper)
 		}
+		keepAsJSON := o.readMember(name, value)
 		switch {
-		case !o.readMember(name, value):
-		case name == memberData:
+		case keepAsJSON && name == memberData:
 			e.Data = m.Value
-		default:
+		case keepAsJSON:
 			e.Extra = append(e.Extra, m)
 		}
 	}
