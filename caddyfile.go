@@ -1,7 +1,6 @@
 package caddyard
 
 import (
-	"cmp"
 	"errors"
 	"math"
 	"slices"
@@ -131,8 +130,8 @@ func (p *parser) peekArgs() []caddyfile.Token {
 	return args
 }
 
-// text returns an option with one argument. name is the option.name under which its token
-// is recorded, and usage is shown if the line is malformed.
+// text returns an option that has one argument, which is recorded under name. usage is
+// shown if the line is malformed.
 func (p *parser) text(name, usage string, into *string) directive.Option {
 	return directive.Option{Parse: func() error {
 		p.record(name, p.peekArgs()...)
@@ -158,6 +157,12 @@ func (p *parser) list(name, usage string, atLeast int, set func([]string)) direc
 	}}
 }
 
+// repeated allows an option to appear more than once.
+func repeated(o directive.Option) directive.Option {
+	o.Repeats = true
+	return o
+}
+
 func (p *parser) options(h *Handler) directive.Options {
 	return directive.Options{
 		"origin":    p.text("origin", "origin <scheme://host[:port]>", &h.Origin),
@@ -166,11 +171,14 @@ func (p *parser) options(h *Handler) directive.Options {
 		"entry":     {Parse: func() error { return p.parseEntry(h) }, Repeats: true},
 		"file":      p.repeatedText("file", "file <path or glob>, one to a line", &h.Files),
 		"discover": p.list("discover", "discover [<paths...>]", 0, func(paths []string) {
-			h.Discover = &Discover{Paths: append(cmp.Or(h.Discover, new(Discover)).Paths, paths...)}
+			if h.Discover == nil { // The directive's first line may have set it.
+				h.Discover = new(Discover)
+			}
+			h.Discover.Paths = append(h.Discover.Paths, paths...)
 		}),
-		"exclude": {Repeats: true, Parse: p.list("exclude", "exclude <name or /path...>", 1, func(args []string) {
+		"exclude": repeated(p.list("exclude", "exclude <name or /path...>", 1, func(args []string) {
 			h.Exclude = append(h.Exclude, args...)
-		}).Parse},
+		})),
 		"tenant":      {Parse: func() error { return p.parseTenant(h) }},
 		"refresh":     {Parse: func() error { return directive.Duration(p.d, &h.Refresh) }},
 		"cache_size":  {Parse: func() error { return p.parseCacheSize(h) }},
@@ -186,6 +194,8 @@ func (p *parser) options(h *Handler) directive.Options {
 	}
 }
 
+// parsePages reads the arguments of link_tag or json_ld. It keeps both off and the paths if
+// both are given, so that the compiler can report that.
 func parsePages(args []string) *Pages {
 	paths := slices.DeleteFunc(slices.Clone(args), func(arg string) bool { return arg == "off" })
 	return &Pages{Paths: paths, Off: len(paths) < len(args)}

@@ -61,6 +61,7 @@ func (p *parser) parseMetadata(e *Entry) error {
 		return err
 	}
 	p.record("metadata", args[1])
+	// An unquoted number or boolean keeps its type. Any other value is a string.
 	if !args[1].Quoted() && jsonScalar.MatchString(m.Value) {
 		m.JSON, m.Value = m.Value, ""
 	}

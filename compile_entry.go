@@ -54,8 +54,10 @@ func (c *compiler) entry(number int, e Entry) {
 	}
 	c.site.Inline.Entries = append(c.site.Inline.Entries, out)
 
-	for i := firstErr; i < len(c.errs) && e.Name != ""; i++ {
-		c.errs[i].error = fmt.Errorf("entry %q: %w", e.Name, c.errs[i].error)
+	if e.Name != "" {
+		for i := firstErr; i < len(c.errs); i++ {
+			c.errs[i].error = fmt.Errorf("entry %q: %w", e.Name, c.errs[i].error)
+		}
 	}
 }
 
@@ -91,7 +93,8 @@ func (c *compiler) list(loc location, written []string) (items []string) {
 
 // metadata returns the items as a JSON object, in the order written.
 func (c *compiler) metadata(loc location, items []Metadata) json.RawMessage {
-	var object manifest.Entry // with only Extra, an entry encodes as an object of those members
+	// An entry that has nothing but Extra encodes as an object of just those members.
+	var object manifest.Entry
 	for i, m := range items {
 		loc := loc.withIndex(i)
 		switch {

@@ -44,11 +44,14 @@ func Handler(newModule func() Module) httpcaddyfile.UnmarshalFunc {
 func Off(d *caddyfile.Dispenser, name, byDefault string, into **bool) Option {
 	return Option{Parse: func() error {
 		var value string
-		if err := Line(d, name+" off", &value); err != nil || value == "off" {
-			*into = new(false)
+		if err := Line(d, name+" off", &value); err != nil {
 			return err
 		}
-		return Errorf(d, "%s %q is unknown; write %[1]s off, or remove the line to %[3]s", name, value, byDefault)
+		if value != "off" {
+			return Errorf(d, "%s %q is unknown; write %[1]s off, or remove the line to %[3]s", name, value, byDefault)
+		}
+		*into = new(false)
+		return nil
 	}}
 }
 
@@ -56,12 +59,14 @@ func Off(d *caddyfile.Dispenser, name, byDefault string, into **bool) Option {
 func Header(d *caddyfile.Dispenser, into *http.Header) Option {
 	return Option{Repeats: true, Parse: func() error {
 		var name, value string
-		err := Line(d, "header <name> <value>", &name, &value)
+		if err := Line(d, "header <name> <value>", &name, &value); err != nil {
+			return err
+		}
 		if *into == nil {
 			*into = http.Header{}
 		}
 		into.Add(name, value)
-		return err
+		return nil
 	}}
 }
 
