@@ -86,6 +86,7 @@ func (f *prefixFinder) walk(routes caddyhttp.RouteList, outer []discover.Prefix,
 				f.add(within, false)
 			}
 		}
+		// A route that every request takes also strips its prefix for the routes after it.
 		if len(route.MatcherSets) == 0 && route.Group == "" {
 			stripped = inner
 		}

@@ -1,15 +1,15 @@
 // Package routes reads and copies the routes of a running Caddy server. It never
 // changes them.
 //
-// Server sends the module's own requests through a copy that does not affect health
-// checks. Tail is a copy of the routes after one handler. The other functions find
-// the hosts, path prefixes and handlers in the routes.
+// There are two kinds of copy. Server is for the module's own requests, so it leaves
+// out health checks, metrics and error routes. Tail is for a client's request, so it
+// must behave like the original, and copies only the routes in which a handler is
+// replaced. The other functions find the hosts, path prefixes and handlers in the routes.
 package routes
 
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"net/http"
 	"slices"
 	"sync"
@@ -55,7 +55,9 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	r = caddyhttp.PrepareRequest(r, caddy.NewReplacer(), w, s.server)
 	if err := s.routes.ServeHTTP(w, r, noHandler); err != nil {
 		handlerErr, _ := errors.AsType[caddyhttp.HandlerError](err)
-		if _, refused := errors.AsType[reverseproxy.DialError](err); handlerErr.StatusCode == http.StatusBadGateway && !refused {
+		// The scanner has to tell an app that hangs up from one that is down. Both cause a 502.
+		_, isDown := errors.AsType[reverseproxy.DialError](err)
+		if handlerErr.StatusCode == http.StatusBadGateway && !isDown {
 			w.Header().Set("Proxy-Status", discover.ConnectionTerminated)
 		}
 		w.WriteHeader(cmp.Or(handlerErr.StatusCode, http.StatusInternalServerError))
@@ -64,70 +66,63 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 // lazySubroute is a handler that copies its routes on first use.
 type lazySubroute struct {
-	routes func() (caddyhttp.RouteList, error)
+	routes func() caddyhttp.RouteList
 }
 
 func (s *Server) copyLazily(original func() caddyhttp.RouteList) lazySubroute {
-	return lazySubroute{sync.OnceValues(func() (caddyhttp.RouteList, error) { return s.copyRoutes(original()) })}
+	return lazySubroute{sync.OnceValue(func() caddyhttp.RouteList { return s.copyRoutes(original()) })}
 }
 
 // CaddyModule is needed because Caddy asks a route's first handler for its name.
 func (lazySubroute) CaddyModule() caddy.ModuleInfo { return caddyhttp.Subroute{}.CaddyModule() }
 
 func (sr lazySubroute) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) error {
-	routes, err := sr.routes()
-	if err != nil {
-		return fmt.Errorf("copying routes: %w", err)
-	}
-	return routes.Compile(next).ServeHTTP(w, r)
+	return sr.routes().Compile(next).ServeHTTP(w, r)
 }
 
-func (s *Server) copyRoutes(original caddyhttp.RouteList) (caddyhttp.RouteList, error) {
+func (s *Server) copyRoutes(original caddyhttp.RouteList) caddyhttp.RouteList {
 	routes := slices.Clone(original)
-	for i := range routes {
-		routes[i].Handlers = slices.Clone(routes[i].Handlers)
-		for j, handler := range routes[i].Handlers {
-			var err error
-			if routes[i].Handlers[j], err = s.copyHandler(handler); err != nil {
-				return nil, err
-			}
+	for i, route := range routes {
+		handlers := slices.Clone(route.Handlers)
+		for j, handler := range handlers {
+			handlers[j] = s.copyHandler(handler)
 		}
+		routes[i] = withHandlers(caddy.Context{}, route, handlers, nil)
 	}
-	// The handlers are loaded already, so this only chains them.
-	return routes, routes.ProvisionHandlers(caddy.Context{}, nil)
+	return routes
 }
 
 // copyHandler replaces the handlers that are, or may contain, a reverse proxy.
-func (s *Server) copyHandler(handler caddyhttp.MiddlewareHandler) (_ caddyhttp.MiddlewareHandler, err error) {
+func (s *Server) copyHandler(handler caddyhttp.MiddlewareHandler) caddyhttp.MiddlewareHandler {
 	switch h := handler.(type) {
 	case *caddyhttp.Subroute:
-		return s.copyLazily(func() caddyhttp.RouteList { return h.Routes }), nil
+		return s.copyLazily(func() caddyhttp.RouteList { return h.Routes })
 	case *caddyhttp.Invoke:
 		if named, ok := s.named[h.Name]; ok {
-			return named, nil
+			return named
 		}
 	case *intercept.Intercept:
 		c := *h
-		c.HandleResponse, err = s.copyResponseHandlers(h.HandleResponse)
-		return &c, err
+		c.HandleResponse = s.copyResponseHandlers(h.HandleResponse)
+		return &c
 	case *reverseproxy.Handler:
 		c := &proxy{*h}
-		c.HandleResponse, err = s.copyResponseHandlers(h.HandleResponse)
-		return c, err
+		c.HandleResponse = s.copyResponseHandlers(h.HandleResponse)
+		return c
 	}
-	return handler, nil
+	return handler
 }
 
-func (s *Server) copyResponseHandlers(original []caddyhttp.ResponseHandler) (_ []caddyhttp.ResponseHandler, err error) {
+// copyResponseHandlers copies handle_response blocks, and puts the routes of each behind
+// undoPublic.
+func (s *Server) copyResponseHandlers(original []caddyhttp.ResponseHandler) []caddyhttp.ResponseHandler {
 	handlers := slices.Clone(original)
 	for i := range handlers {
 		if original[i].Routes == nil {
 			continue
 		}
 		copied := undoPublic{s.copyLazily(func() caddyhttp.RouteList { return original[i].Routes })}
-		if handlers[i].Routes, err = s.copyRoutes(caddyhttp.RouteList{{Handlers: []caddyhttp.MiddlewareHandler{copied}}}); err != nil {
-			return nil, err
-		}
+		handlers[i].Routes = s.copyRoutes(caddyhttp.RouteList{{Handlers: []caddyhttp.MiddlewareHandler{copied}}})
 	}
-	return handlers, nil
+	return handlers
 }

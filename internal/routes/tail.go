@@ -34,7 +34,7 @@ func (t Tail) HandlerOr(next caddyhttp.Handler, r *http.Request) caddyhttp.Handl
 }
 
 // Tails makes the tails of one configuration. They share the routes that they have in
-// common, or else a list with n handlers would take memory for n² routes.
+// common. Otherwise, a list of n routes with a tail each would take memory for n² routes.
 type Tails struct {
 	replace ReplaceFunc
 
@@ -101,6 +101,8 @@ func pathTo(target caddyhttp.MiddlewareHandler, routes caddyhttp.RouteList) []st
 func (t *Tails) compile(ctx caddy.Context, path []step, metrics *caddyhttp.Metrics) caddyhttp.Handler {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	// The chain is built from its end. A request leaves the outermost list last, so that
+	// list comes first here, and each inner one is put in front of it.
 	next := endOfRoutes
 	for _, s := range path {
 		route := s.routes[0]
@@ -157,25 +159,31 @@ func (t *Tails) replaceHandlers(ctx caddy.Context, handlers []caddyhttp.Middlewa
 }
 
 // replacementFor is like t.replace, but also copies a subroute in which anything is replaced.
-func (t *Tails) replacementFor(ctx caddy.Context, handler caddyhttp.MiddlewareHandler) (replacement caddyhttp.MiddlewareHandler) {
+func (t *Tails) replacementFor(ctx caddy.Context, handler caddyhttp.MiddlewareHandler) caddyhttp.MiddlewareHandler {
 	subroute, ok := handler.(*caddyhttp.Subroute)
 	if !ok {
 		return t.replace(handler)
 	}
 	copied := *subroute
 	copied.Routes = slices.Clone(subroute.Routes)
-	for i, route := range copied.Routes {
-		if route, replaced := t.copyRoute(ctx, route, nil); replaced {
-			copied.Routes[i], replacement = route, &copied
-		}
+	anyReplaced := false
+	for i, original := range subroute.Routes {
+		route, replaced := t.copyRoute(ctx, original, nil)
+		copied.Routes[i] = route
+		anyReplaced = anyReplaced || replaced
 	}
-	return replacement
+	if !anyReplaced {
+		return nil
+	}
+	return &copied
 }
 
-// withHandlers returns route with other handlers, which are loaded already.
+// withHandlers returns a copy of route that runs other handlers, which must be provisioned.
 func withHandlers(ctx caddy.Context, route caddyhttp.Route, handlers []caddyhttp.MiddlewareHandler, metrics *caddyhttp.Metrics) caddyhttp.Route {
 	route.HandlersRaw, route.Handlers = nil, handlers
-	_ = route.ProvisionHandlers(ctx, metrics) // fails only to load a handler, and there is none to load
+	// Without HandlersRaw there is no module to load, so this only chains the handlers and
+	// cannot fail.
+	_ = route.ProvisionHandlers(ctx, metrics)
 	return route
 }
 

@@ -58,7 +58,9 @@ func (w *walker) walkRoutes(routes caddyhttp.RouteList, depth int, conditional b
 			continue
 		}
 		assumed = assumed || conditional
-		w.groups[route.Group] = route.Group != "" && !assumed
+		if route.Group != "" && !assumed {
+			w.groups[route.Group] = true
+		}
 		for _, handler := range route.Handlers {
 			w.visit(handler, depth, assumed)
 		}
@@ -90,7 +92,11 @@ func (w *walker) visit(handler caddyhttp.MiddlewareHandler, depth int, condition
 			w.reached = append(w.reached, handler)
 		}
 	}
-	w.answered = w.answered || answers && !conditional && w.scope != AnyRequest
+	// An answer hides the later handlers only if every request of the scope gets it. With
+	// AnyRequest it hides none, so that the caller also finds those that are misplaced.
+	if answers && !conditional && w.scope != AnyRequest {
+		w.answered = true
+	}
 }
 
 // match reports whether a route matches. A matcher whose result varies within the
