@@ -72,6 +72,8 @@ type AnonymousClient struct {
 	OnResponse func(r *http.Request, status int, err error)
 }
 
+// anonymousKey is the context key that marks a scan request. Its value is
+// AnonymousClient.Public, and a nil *url.URL marks the request too.
 type anonymousKey struct{}
 
 // IsScanRequest reports whether a request comes from an AnonymousClient that is scanning
@@ -126,22 +128,29 @@ func (c AnonymousClient) isOnSite(u *url.URL) bool {
 	if u.Scheme == "" && u.Host == "" {
 		return true
 	}
-	name, port, _ := hostname.Split(u.Host)
 	sameScheme := u.Scheme == "" || u.Scheme == "https" && c.TLS || u.Scheme == "http" && !c.TLS
-	return sameScheme && name == c.Host && (port == 0 || port == c.port()) || c.IsPublicOrigin(u)
+	return sameScheme && c.isOwnHost(u) || c.IsPublicOrigin(u)
 }
 
 // pathOnSite resolves a reference in a document, and returns its path if it is on this
 // site. Either scheme is accepted, because the app may not know that it is behind a TLS
 // terminator.
 func (c AnonymousClient) pathOnSite(base, ref string) (string, bool) {
-	u, err := url.Parse(ref)
-	if from, baseErr := url.Parse(base); err == nil && baseErr == nil {
-		u = from.ResolveReference(u)
-		name, port, _ := hostname.Split(u.Host)
-		return u.RequestURI(), c.isOnSite(u) || strings.HasPrefix(u.Scheme, "http") && name == c.Host && (port == 0 || port == c.port())
+	from, err := url.Parse(base)
+	if err != nil {
+		return "", false
 	}
-	return "", false
+	u, err := from.Parse(ref)
+	if err != nil {
+		return "", false
+	}
+	return u.RequestURI(), c.isOnSite(u) || strings.HasPrefix(u.Scheme, "http") && c.isOwnHost(u)
+}
+
+// isOwnHost reports whether a URL has the site's name, and the listener's port or none.
+func (c AnonymousClient) isOwnHost(u *url.URL) bool {
+	name, port, _ := hostname.Split(u.Host)
+	return name == c.Host && (port == 0 || port == c.port())
 }
 
 // origin returns the scheme and Host that the routes see.
@@ -193,7 +202,8 @@ func (c AnonymousClient) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	// Check the context first, because reverse_proxy responds to a cancelled request with a
 	// status that does not come from the app.
-	if err = cmp.Or(ctx.Err(), err); err != nil {
+	err = cmp.Or(ctx.Err(), err)
+	if err != nil {
 		_ = body.Close()
 		c.report(req, 0, err)
 		return nil, err

@@ -53,9 +53,9 @@ func (l *probeList) document(probe Probe) Document {
 	return d
 }
 
-// isListed decides whether a document gets an entry. It does not if it is a copy of an
-// earlier document. Nor does it if an earlier one of the same kind is under the same
-// prefix, and then second is true.
+// isListed decides whether a document gets an entry. A duplicate of an earlier document
+// gets none. Neither does a document whose kind is already listed under the same prefix,
+// and second is true in that case.
 func (l *probeList) isListed(d Document, earlier Documents) (listed, second bool) {
 	kind := d.Document.Kind
 	for _, other := range earlier {
@@ -77,10 +77,7 @@ func (l *probeList) endpointOf(d Document) string {
 	if d.Live {
 		return strings.TrimSuffix(d.Path, "/")
 	}
-	for _, endpoint := range l.ownEndpoints(d.Document) {
-		return strings.TrimSuffix(endpoint.Path, "/")
-	}
-	return ""
+	return strings.TrimSuffix(l.firstOwnEndpoint(d.Document), "/")
 }
 
 // mayTakeDefaultName reports whether an earlier candidate, whose result is not known yet,

@@ -61,9 +61,9 @@ func (sc *scan) listProbes() *probeList {
 }
 
 // add adds a probe to the list. blocked means that an earlier probe is still due and may
-// make this one unnecessary. It returns the probe's document, if it has one, and the value
-// of blocked for the probes that follow it.
-func (l *probeList) add(probe Probe, blocked bool) (*derive.Document, bool) {
+// make this one unnecessary. It returns the probe's document, if it has one, and whether
+// the probes that follow it are blocked.
+func (l *probeList) add(probe Probe, blocked bool) (doc *derive.Document, blocksNext bool) {
 	l.probes = appendNew(l.probes, probe)
 	state := l.stateOf(probe)
 	if state.Due && (!blocked || state.Document != nil) {
@@ -128,7 +128,10 @@ func (l *probeList) addGuesses(prefix Prefix, g guesses, blocked bool) {
 // is the card's endpoint, if that is on this site. If the card lists no tools, the later
 // guesses follow, because an older card format does list them.
 func (l *probeList) addToolSources(card Probe, doc *derive.Document, later []Probe, blocked bool) {
-	sources := l.ownEndpoints(doc)
+	var sources []Probe
+	if path := l.firstOwnEndpoint(doc); path != "" {
+		sources = append(sources, Probe{Path: path, Live: true})
+	}
 	if len(doc.Self.Capabilities) == 0 {
 		for _, probe := range later {
 			// If the card names its endpoint, a guessed endpoint may be another server.
@@ -147,15 +150,14 @@ func (l *probeList) addToolSources(card Probe, doc *derive.Document, later []Pro
 	}
 }
 
-// ownEndpoints returns a probe for the first endpoint of a card that is on this site, or
-// nil.
-func (l *probeList) ownEndpoints(card *derive.Document) []Probe {
+// firstOwnEndpoint returns the path of a card's first endpoint on this site, or "".
+func (l *probeList) firstOwnEndpoint(card *derive.Document) string {
 	for _, endpoint := range card.Endpoints {
 		if path, ok := l.Client.pathOnSite("/", endpoint); ok {
-			return []Probe{{Path: path, Live: true}}
+			return path
 		}
 	}
-	return nil
+	return ""
 }
 
 // addLinks adds the linkPages, and the paths that they link to.

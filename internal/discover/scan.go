@@ -32,8 +32,9 @@ type scan struct {
 
 	mu        sync.Mutex
 	states    map[Probe]probeState
-	responses map[string]func() response
-	// stopReason, once set, ends this scan's probes of paths that have no document yet.
+	responses map[string]func() response // the cache of getOnce
+	// stopReason says why the scan is ending early. Once it is set, only the paths that
+	// already have a document are still probed.
 	stopReason error
 }
 

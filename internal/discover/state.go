@@ -21,8 +21,8 @@ type Summary struct {
 	Reports []Report `json:"-"`
 	// Origin is the scheme and Host that the routes saw.
 	Origin string
-	// Unsearched holds the first of the prefixes that were not searched because of
-	// MaxPrefixes.
+	// Unsearched holds the prefixes that were not searched because the site has more than
+	// MaxPrefixes. The list itself is cut to that length.
 	Unsearched []string `json:",omitempty"`
 }
 

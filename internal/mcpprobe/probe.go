@@ -124,9 +124,10 @@ func listTools(ctx context.Context, session *mcp.ClientSession) (tools []Tool, e
 				tools = append(tools, Tool{tool.Name, tool.Title, tool.Description})
 			}
 		}
-		if cursor = page.NextCursor; cursor == "" {
+		if page.NextCursor == "" {
 			break
 		}
+		cursor = page.NextCursor
 	}
 	return tools, nil
 }
