@@ -63,7 +63,8 @@ func terms(text string) []string {
 // kind's certainWords.
 func housekeepingByName(name string) (found *housekeepingKind, certain bool) {
 	for _, word := range terms(name) {
-		switch i := slices.IndexFunc(housekeepingKinds, func(c *housekeepingKind) bool { return c.certainWords[word] || c.ambiguousWords[word] }); {
+		i := slices.IndexFunc(housekeepingKinds, func(k *housekeepingKind) bool { return k.certainWords[word] || k.ambiguousWords[word] })
+		switch {
 		case i >= 0 && !certain:
 			found, certain = housekeepingKinds[i], housekeepingKinds[i].certainWords[word]
 		case i < 0 && !fillerWords[word] && !isVersion(word):
@@ -91,18 +92,18 @@ func classifyOperation(op operation) (*housekeepingKind, bool) {
 		return byText, certainByText
 	}
 	name := segments[len(segments)-1]
-	c, certain := housekeepingByName(name)
-	if c == nil {
-		c, certain = byText, certainByText
+	kind, certain := housekeepingByName(name)
+	if kind == nil {
+		kind, certain = byText, certainByText
 	}
-	if c == nil {
+	if kind == nil {
 		return nil, false
 	}
 	// Apart from signing in, housekeeping only reads and takes no parameter. So
 	// /patients/{id}/health is not a health check.
 	reads := (op.method == "get" || op.method == "head" || op.method == "") && !strings.Contains(op.path, "{")
-	if (reads || c == signIn) && (certain || c.confirmingWords.hasAny(terms(name+" "+op.summary+" "+prefixBytes(op.description, maxLabel)))) {
-		return c, true
+	if (reads || kind == signIn) && (certain || kind.confirmingWords.hasAny(terms(name+" "+op.summary+" "+prefixBytes(op.description, maxLabel)))) {
+		return kind, true
 	}
 	// Without a confirming word, the whole path has to be about housekeeping. So
 	// /campaigns/metrics is taken to be about campaigns.
@@ -113,11 +114,11 @@ func classifyOperation(op operation) (*housekeepingKind, bool) {
 	// A path made only of commonDomainWords, such as /status, counts only if the summary
 	// agrees.
 	if byText == nil && !slices.ContainsFunc(terms(path), func(word string) bool {
-		return !commonDomainWords[word] && (c.ambiguousWords[word] || c.certainWords[word])
+		return !commonDomainWords[word] && (kind.ambiguousWords[word] || kind.certainWords[word])
 	}) {
 		return nil, false
 	}
-	return c, false
+	return kind, false
 }
 
 // findHousekeeping reports, for each operation of a service, whether it is housekeeping.
@@ -126,9 +127,9 @@ func classifyOperation(op operation) (*housekeepingKind, bool) {
 // title, or in at least half of its operations.
 func findHousekeeping(operations []operation, title string) []bool {
 	kinds, certain := make([]*housekeepingKind, len(operations)), make([]bool, len(operations))
-	// mayBeWork counts the operations that are not certainly housekeeping, and mentions
+	// uncertain counts the operations that are not certainly housekeeping, and mentions
 	// counts how many of their paths have a word of each kind.
-	mentions, mayBeWork, signIns := map[*housekeepingKind]int{}, 0, 0
+	mentions, uncertain, signIns := map[*housekeepingKind]int{}, 0, 0
 	for i, op := range operations {
 		kinds[i], certain[i] = classifyOperation(op)
 		if certain[i] {
@@ -137,33 +138,33 @@ func findHousekeeping(operations []operation, title string) []bool {
 			}
 			continue
 		}
-		mayBeWork++
+		uncertain++
 		// Several probes, such as /live and /ready, do not make a service about health.
 		if kinds[i] == healthChecks && op.method != "post" && !strings.Contains(op.path, "{") {
 			continue
 		}
 		path := words(prefixBytes(op.path, maxQuery))
-		for _, c := range housekeepingKinds {
-			if c.ambiguousWords.hasAny(path) {
-				mentions[c]++
+		for _, kind := range housekeepingKinds {
+			if kind.ambiguousWords.hasAny(path) {
+				mentions[kind]++
 			}
 		}
 	}
-	named := terms(title)
+	titleWords := terms(title)
 	result := make([]bool, len(operations))
-	for i, c := range kinds {
+	for i, kind := range kinds {
 		switch {
-		case c == nil:
-		case certain[i] && c == healthChecks:
+		case kind == nil:
+		case certain[i] && kind == healthChecks:
 			result[i] = true
 		// Sign-in is only the purpose if the title says so and it makes up most operations. A
 		// market for tokens has a login too, but mostly does other things.
-		case certain[i] && c == signIn:
-			result[i] = signIns < mayBeWork || !c.ambiguousWords.hasAny(named) && !c.certainWords.hasAny(named)
+		case certain[i] && kind == signIn:
+			result[i] = signIns < uncertain || !kind.ambiguousWords.hasAny(titleWords) && !kind.certainWords.hasAny(titleWords)
 		case certain[i]:
-			result[i] = !c.ambiguousWords.hasAny(named)
+			result[i] = !kind.ambiguousWords.hasAny(titleWords)
 		default:
-			result[i] = !c.ambiguousWords.hasAny(named) && (mentions[c] < 2 || 2*mentions[c] < mayBeWork)
+			result[i] = !kind.ambiguousWords.hasAny(titleWords) && (mentions[kind] < 2 || 2*mentions[kind] < uncertain)
 		}
 	}
 	return result

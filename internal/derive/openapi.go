@@ -62,9 +62,10 @@ func tagNames(doc object, all []operation) []string {
 	uses := map[string]int{}
 	for _, op := range all {
 		for _, tag := range op.tags {
-			if uses[tag]++; uses[tag] == 1 {
+			if uses[tag] == 0 {
 				names = append(names, tag)
 			}
+			uses[tag]++
 		}
 	}
 	slices.SortStableFunc(names, func(a, b string) int { return uses[b] - uses[a] })

@@ -12,6 +12,9 @@ import (
 )
 
 // These limit how much of a document is copied into its entry. Lengths are in bytes.
+//
+// A text is first cut to a multiple of its limit, as in 4*maxLabel. That bounds the work,
+// and leaves room for the markup and white space that are removed afterwards.
 const (
 	maxLabel        = 120
 	maxQuery        = 200

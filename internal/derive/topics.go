@@ -54,7 +54,8 @@ func (op operation) topic() string {
 // summaries, which are more general. Webhooks come last, because a client cannot call
 // them.
 func sortTopic(topic []operation) {
-	// Compare only the start of the word, so that "repositories" also matches "repository".
+	// The stem is the start of the topic's first word, so that "repositories" also matches
+	// "repository".
 	stem := cmp.Or(words(topic[0].topic())...)
 	stem = prefixBytes(stem, max(4, len(stem)-3))
 	const (

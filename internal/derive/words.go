@@ -35,7 +35,8 @@ func (s wordSet) hasAny(words []string) bool {
 	return slices.ContainsFunc(words, func(word string) bool { return s[word] })
 }
 
-// isVersion reports whether a word is a version or a part of one, such as v2 or 0.
+// isVersion reports whether a word is a version or a part of one, such as v2 or 0. A
+// number of several digits, such as 365, counts only with the v.
 func isVersion(word string) bool {
 	digits := strings.TrimPrefix(word, "v")
 	return digits != "" && strings.Trim(digits, "0123456789") == "" && (digits != word || len(digits) == 1)

@@ -136,14 +136,16 @@ func estimateNodes(text []byte) (n int) {
 
 // converter writes YAML as JSON. Every scalar becomes a string, exactly as it was written.
 type converter struct {
-	out   bytes.Buffer
+	out bytes.Buffer
+	// steps counts the merges with <<, which take time even if they write nothing.
 	steps int
 }
 
 func (c *converter) overLimit() bool { return c.out.Len()+c.steps > MaxBytes }
 
 func (c *converter) value(n *yaml.Node, depth int) {
-	switch n = resolveAlias(n); {
+	n = resolveAlias(n)
+	switch {
 	case c.overLimit():
 	case n.Kind == yaml.ScalarNode && n.Tag != "!!null":
 		c.out.WriteString(jsondoc.Quote(n.Value))
@@ -174,6 +176,7 @@ func (c *converter) members(n *yaml.Node, depth, merges int) {
 		case key.Tag != "!!merge":
 			c.writeComma()
 			c.out.WriteString(jsondoc.Quote(key.Value) + ":")
+			// Only components needs all of the rootDepth levels.
 			if depth == rootDepth && key.Value != "components" {
 				c.value(value, depth-2)
 			} else {
