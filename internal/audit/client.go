@@ -17,7 +17,7 @@ import (
 
 const (
 	fetchTimeout = 10 * time.Second
-
+	// maxFetches is how many documents are fetched at the same time.
 	maxFetches = 8
 	// browserOrigin is sent as the Origin header, so that a server responds with the CORS
 	// headers that a browser would get.
@@ -77,6 +77,7 @@ func (c *client) get(ctx context.Context, target *url.URL, accept string, limit 
 	return result
 }
 
+// send makes one request, and reads the body up to one byte past limit.
 func (c *client) send(ctx context.Context, method string, target *url.URL, header http.Header, limit int64) (response, []byte, error) {
 	req, err := http.NewRequestWithContext(ctx, method, target.String(), nil)
 	if err != nil {
@@ -84,15 +85,21 @@ func (c *client) send(ctx context.Context, method string, target *url.URL, heade
 	}
 	req.Header = header
 	resp, err := c.RoundTrip(req)
-	if err == nil {
-		defer resp.Body.Close()
-		var body []byte
-		if body, err = io.ReadAll(io.LimitReader(resp.Body, limit+1)); err == nil {
-			return response{url: target, status: resp.StatusCode, header: resp.Header}, body, nil
-		}
+	if err != nil {
+		return response{url: target}, nil, explainTimeout(err)
 	}
+	defer resp.Body.Close()
+	body, err := io.ReadAll(io.LimitReader(resp.Body, limit+1))
+	if err != nil {
+		return response{url: target}, nil, explainTimeout(err)
+	}
+	return response{url: target, status: resp.StatusCode, header: resp.Header}, body, nil
+}
+
+// explainTimeout replaces the error of a timeout with one that names the limit.
+func explainTimeout(err error) error {
 	if errors.Is(err, context.DeadlineExceeded) {
-		err = fmt.Errorf("no complete answer within %s", fetchTimeout)
+		return fmt.Errorf("no complete answer within %s", fetchTimeout)
 	}
-	return response{url: target}, nil, err
+	return err
 }

@@ -26,13 +26,7 @@ import (
 // an MCP server card, it also connects to the first endpoint that it can.
 func (c *siteCheck) checkEndpoints(ctx context.Context, doc *derive.Document, body []byte, at *url.URL) []problem {
 	site := manifest.Site{Origin: at.Scheme + "://" + at.Host, Publisher: c.publisher(at)}
-	var problems []problem
-	add := func(findings manifest.Findings) {
-		for _, f := range findings {
-			problems = append(problems, problem{f.Severity, f.Code, f.Message, f.Fix})
-		}
-	}
-	add(doc.CheckEndpoints(site, c.strippedPrefix(ctx, doc, at)))
+	problems := problemsOf(doc.CheckEndpoints(site, c.strippedPrefix(ctx, doc, at)))
 	if doc.Kind != derive.MCP || len(problems) > 0 {
 		return problems
 	}
@@ -41,25 +35,40 @@ func (c *siteCheck) checkEndpoints(ctx context.Context, doc *derive.Document, bo
 		// not accept a POST at its endpoint.
 		isTemplate := strings.Contains(written, "{") || strings.Contains(strings.ToLower(written), "%7b")
 		endpoint, err := at.Parse(written)
-		if err != nil || !strings.HasPrefix(endpoint.Scheme, "http") || isTemplate || usesSSE(body, endpoint) {
-			continue
+		if err == nil && strings.HasPrefix(endpoint.Scheme, "http") && !isTemplate && !usesSSE(body, endpoint) {
+			return c.checkMCPServer(ctx, doc, endpoint, site)
 		}
-		err = c.connectMCP(ctx, endpoint)
-		switch statusErr, _ := errors.AsType[*mcpprobe.StatusError](err); {
-		case err == nil:
-		case statusErr != nil && statusErr.RefusesHost():
-			problems = append(problems, problem{manifest.Error, codeDeadEndpoint, "the MCP server at " + fetch.DisplayURL(endpoint) + " refuses its public Host", "in Caddy, " + mcpprobe.HostFix})
-		case statusErr != nil && statusErr.Status == http.StatusUnauthorized:
-			locked := *doc
+	}
+	return nil
+}
+
+// checkMCPServer connects to an endpoint of a server card.
+func (c *siteCheck) checkMCPServer(ctx context.Context, card *derive.Document, endpoint *url.URL, site manifest.Site) []problem {
+	err := c.connectMCP(ctx, endpoint)
+	if err == nil {
+		return nil
+	}
+	if statusErr, ok := errors.AsType[*mcpprobe.StatusError](err); ok {
+		switch {
+		case statusErr.RefusesHost():
+			return []problem{{manifest.Error, codeDeadEndpoint, "the MCP server at " + fetch.DisplayURL(endpoint) + " refuses its public Host", "in Caddy, " + mcpprobe.HostFix}}
+		case statusErr.Status == http.StatusUnauthorized:
+			// Clients must be able to use the resource URL in the OAuth metadata too.
+			locked := *card
 			locked.Endpoints = c.oauthResource(ctx, endpoint, statusErr)
-			add(locked.CheckEndpoints(site, ""))
-		case statusErr != nil && slices.Contains([]int{http.StatusPaymentRequired, http.StatusForbidden}, statusErr.Status):
+			return problemsOf(locked.CheckEndpoints(site, ""))
+		case statusErr.Status == http.StatusPaymentRequired, statusErr.Status == http.StatusForbidden:
 			// The server is there, but is not open to anonymous clients.
-		default:
-			problems = append(problems, problem{manifest.Error, codeDeadEndpoint, fmt.Sprintf("no MCP server answers at %s: %.300v", fetch.DisplayURL(endpoint), err),
-				"correct the endpoint in the server card, or start the server"})
+			return nil
 		}
-		break
+	}
+	return []problem{{manifest.Error, codeDeadEndpoint, fmt.Sprintf("no MCP server answers at %s: %.300v", fetch.DisplayURL(endpoint), err),
+		"correct the endpoint in the server card, or start the server"}}
+}
+
+func problemsOf(findings manifest.Findings) (problems []problem) {
+	for _, f := range findings {
+		problems = append(problems, problem{f.Severity, f.Code, f.Message, f.Fix})
 	}
 	return problems
 }
@@ -119,6 +128,8 @@ func (c *siteCheck) strippedPrefix(ctx context.Context, doc *derive.Document, at
 		}
 		return status(pathParameter.ReplaceAllString(path, "1")) != status("/caddy-ard-check/no-such-path")
 	}
+	// Try the file's folders from the outermost, as /a and then /a/b for /a/b/openapi.json.
+	// Before the first, check whether the operation does exist where the file says.
 	const maxSegments = 3
 	segments := strings.Split(at.Path, "/")
 	for n := 2; n < min(len(segments), maxSegments+2); n++ {

@@ -90,8 +90,9 @@ func (c *siteCheck) fetchSignalTarget(ctx context.Context, p signalTarget) (resu
 		return c.primary, c.primary.failure()
 	}
 	result = c.fetchManifest(ctx, target)
-	if why = result.failure(); why != "" || gjson.GetBytes(jsondoc.ToUTF8(result.body), "entries").IsArray() {
-		return result, why
+	why = result.failure()
+	if why == "" && !gjson.GetBytes(jsondoc.ToUTF8(result.body), "entries").IsArray() {
+		why = "some other document"
 	}
-	return result, "some other document"
+	return result, why
 }

@@ -60,9 +60,9 @@ func typeMismatch(mediaType string, body []byte) string {
 	}
 	switch {
 	case strings.HasSuffix(mediaType, "+zip") && !bytes.HasPrefix(body, []byte("PK")):
-		return "no zip archive"
+		return "not a zip archive"
 	case strings.HasSuffix(mediaType, "+gzip") && !bytes.HasPrefix(body, []byte("\x1f\x8b")):
-		return "no gzip archive"
+		return "not a gzip archive"
 	case (strings.HasSuffix(mediaType, "+json") || mediaType == "application/json") && !json.Valid(jsondoc.ToUTF8(body)):
 		return "not JSON"
 	}
