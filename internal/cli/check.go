@@ -105,9 +105,11 @@ func (f *checkFlags) options() (opts audit.Options, err error) {
 	if f.tenant != "" && f.registry != "" {
 		return opts, errors.New("--tenant gives the admin API's verdict, which asks no registry; leave out one of --tenant and --registry")
 	}
-	if opts.Header, err = parseHeaders(f.header); err == nil {
-		opts.RegistryHeader, err = parseHeaders(f.registryHeader)
+	opts.Header, err = parseHeaders(f.header)
+	if err != nil {
+		return opts, err
 	}
+	opts.RegistryHeader, err = parseHeaders(f.registryHeader)
 	return opts, err
 }
 
@@ -135,6 +137,7 @@ func (f *checkFlags) check(ctx context.Context, target string, stdin io.Reader, 
 	if f.tenant != "" {
 		return audit.Report{}, errors.New("--tenant takes a file, and there is none named " + target)
 	}
+	// A registry on the site's own origin gets the site's headers, unless it has its own.
 	if len(f.registryHeader) == 0 && opts.Registry != nil && fetch.SameOrigin(u, opts.Registry) {
 		opts.RegistryHeader = opts.Header
 	}

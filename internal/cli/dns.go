@@ -32,13 +32,13 @@ They are optional: consumers also try the well-known path.`,
 		Args:    oneArgument,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			domain, err := site.ParsePublisher(args[0])
-			if err == nil && len(domain) > maxDomain {
-				err = fmt.Errorf("the domain is past the limit of %d characters that the records leave room for", maxDomain)
-			}
-			if err == nil {
-				_, err = fmt.Fprintf(cmd.OutOrStdout(), zone, domain, manifest.Path)
-			}
 			if err != nil {
+				return exitWithError(cmd, err)
+			}
+			if len(domain) > maxDomain {
+				return exitWithError(cmd, fmt.Errorf("the domain is past the limit of %d characters that the records leave room for", maxDomain))
+			}
+			if _, err := fmt.Fprintf(cmd.OutOrStdout(), zone, domain, manifest.Path); err != nil {
 				return exitWithError(cmd, err)
 			}
 			return nil

@@ -15,8 +15,11 @@ type jsonObject map[string]json.RawMessage
 // it is added only if change puts something in it.
 func (o jsonObject) edit(name string, change func(jsonObject)) {
 	member := jsonObject{}
-	if raw, exists := o[name]; exists && json.Unmarshal(raw, &member) != nil || member == nil {
-		return
+	if raw, exists := o[name]; exists {
+		// JSON's null sets the map to nil without an error.
+		if err := json.Unmarshal(raw, &member); err != nil || member == nil {
+			return
+		}
 	}
 	change(member)
 	if len(member) > 0 || o[name] != nil {

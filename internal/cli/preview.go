@@ -42,9 +42,12 @@ and 2 if the configuration does not load or has no such host.`,
 		Example: "  caddy ard preview\n  caddy ard preview --config /etc/caddy/Caddyfile example.com\n  caddy ard preview --strict --json",
 		RunE: func(cmd *cobra.Command, hosts []string) error {
 			reports, err := flags.preview(cmd, hosts)
-			if err == nil && flags.json {
+			if err != nil {
+				return exitWithError(cmd, err)
+			}
+			if flags.json {
 				err = printJSON(cmd.OutOrStdout(), reports)
-			} else if err == nil {
+			} else {
 				err = printSites(cmd.OutOrStdout(), reports, styleFor(cmd.OutOrStdout()))
 			}
 			if err != nil {
@@ -132,7 +135,8 @@ func reportAll(cmd *cobra.Command, config published.Config, hosts []string, requ
 			}
 			ctx, cancel := context.WithTimeout(ctx, hostTimeout)
 			defer cancel()
-			if reports[i], ok = config.Report(ctx, host, port, true); !ok && required {
+			reports[i], ok = config.Report(ctx, host, port, true)
+			if !ok && required {
 				return fmt.Errorf("no ard directive applies to %s", written)
 			}
 			mu.Lock()

@@ -74,7 +74,9 @@ func printSite(out io.Writer, report site.Report, s style) {
 		if f.File == "ard" {
 			f.File = ""
 		}
-		fmt.Fprint(out, s.finding(f, strings.TrimSuffix(manifest.Finding{Place: f.Place}.String(), "; ")))
+		// A finding without a message or a fix prints as its place, followed by "; ".
+		place := strings.TrimSuffix(manifest.Finding{Place: f.Place}.String(), "; ")
+		fmt.Fprint(out, s.finding(f, place))
 	}
 	fmt.Fprintln(out)
 }

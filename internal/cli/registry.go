@@ -141,7 +141,9 @@ func (f *searchFlags) search(ctx context.Context, client *fetch.Registry, text s
 		all.Referrals = appendNew(all.Referrals, page.Referrals)
 		all.Missed = appendNew(all.Missed, page.Missed)
 		all.KeywordsOnly = all.KeywordsOnly || page.KeywordsOnly
-		if emptyPages++; len(page.Results) > 0 {
+		if len(page.Results) == 0 {
+			emptyPages++
+		} else {
 			emptyPages = 0
 		}
 		if len(all.Results) == f.limit || emptyPages == maxEmptyPages || page.PageToken == "" || page.PageToken == request.PageToken {
@@ -220,17 +222,21 @@ if the registry could not be asked.`,
 				return exitWithError(cmd, err)
 			}
 			reply, err := client.Submit(cmd.Context(), args[0])
+			// An error that comes with findings is the registry's verdict on the site.
 			refused := err != nil && len(reply.Findings) > 0
+			if err != nil && !refused {
+				return exitWithError(cmd, err)
+			}
 			out, heading := cmd.OutOrStdout(), args[0]+" is indexed"
 			if reply.Findings == nil {
 				reply.Findings = manifest.Findings{} // JSON output has [] and not null.
 			}
 			if refused {
-				reply.Status, heading, err = "refused", args[0]+" is not indexed", nil
+				reply.Status, heading = "refused", args[0]+" is not indexed"
 			}
-			if err == nil && flags.json {
+			if flags.json {
 				err = printJSON(out, reply)
-			} else if err == nil {
+			} else {
 				err = printText(out, audit.Report{Target: heading, Entries: reply.Entries, Findings: reply.Findings}, styleFor(out))
 			}
 			switch {
