@@ -79,20 +79,23 @@ func (g Guard) dial(ctx context.Context, _, address string) (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	err = ErrNotAllowed
+	lastErr := ErrNotAllowed
 	for i, addr := range addrs {
-		if addr = addr.Unmap(); !g.Allow(addr) {
+		addr = addr.Unmap()
+		if !g.Allow(addr) {
 			continue
 		}
-		var conn net.Conn
-		if conn, err = g.dialOne(ctx, net.JoinHostPort(addr.String(), port), i == len(addrs)-1); err == nil {
-			if g.OnConnect != nil {
-				g.OnConnect(addr)
-			}
-			return conn, nil
+		conn, err := g.dialOne(ctx, net.JoinHostPort(addr.String(), port), i == len(addrs)-1)
+		if err != nil {
+			lastErr = err
+			continue
 		}
+		if g.OnConnect != nil {
+			g.OnConnect(addr)
+		}
+		return conn, nil
 	}
-	return nil, err
+	return nil, lastErr
 }
 
 // dialOne dials one address. Unless that is the last one, it uses a short timeout to leave

@@ -205,10 +205,15 @@ func (r *Registry) Submit(ctx context.Context, target string) (reply SubmitReply
 		return reply, err
 	}
 	resp, err := r.post(ctx, "submit", payload, 2*time.Minute)
-	if (json.Unmarshal(resp.body, &reply) != nil || reply.Status != "indexed") && err == nil {
+	// The body is decoded even after an error, because a refusal has the findings.
+	decodeErr := json.Unmarshal(resp.body, &reply)
+	if err != nil {
+		return reply, err
+	}
+	if decodeErr != nil || reply.Status != "indexed" {
 		return SubmitReply{}, errors.New("the reply does not say that the site is indexed")
 	}
-	return reply, err
+	return reply, nil
 }
 
 // response is an HTTP response whose body has been read.
@@ -221,10 +226,7 @@ type response struct {
 // post sends payload to a route, follows redirects, and retries after a 429.
 // The timeout applies to each request. With a StatusError it also returns the response.
 func (r *Registry) post(ctx context.Context, route string, payload []byte, timeout time.Duration) (response, error) {
-	const (
-		maxRedirects = 5
-		maxBackOff   = 30 * time.Second
-	)
+	const maxBackOff = 30 * time.Second
 	target := r.Base.JoinPath(route)
 	for retries, redirects := 0, 0; ; {
 		resp, err := r.send(ctx, target, payload, timeout)

@@ -81,7 +81,8 @@ func firstTooDeep(text []byte, maxDepth int) int {
 			inString = !inString
 		case inString:
 		case c == '{' || c == '[':
-			if depth++; depth > maxDepth {
+			depth++
+			if depth > maxDepth {
 				return i
 			}
 		case c == '}' || c == ']':

@@ -15,6 +15,8 @@ const (
 	MaxBytes = 512 << 10
 )
 
+// lineStart matches up to the first word of a line. A line may also end in a lone CR, and
+// the file may start with a byte-order mark.
 const lineStart = `(?im)(?:^|\r)[ \t\x{feff}]*`
 
 var (

@@ -28,10 +28,12 @@ var errOutage = errors.New("the storage says that " + markerKey + " does not exi
 type marker struct {
 	// seen is set once the marker has been loaded.
 	seen atomic.Bool
-	// ensured is set once ensureMarker has run, and missed if the marker has been missing since.
-	ensured, missed atomic.Bool
-	// file is the path of a local file that records seen across restarts. It is created
-	// only if write is set.
+	// ensured is set once ensureMarker has run.
+	ensured atomic.Bool
+	// missed is set when the marker is found missing, and makes ensureMarker run again.
+	missed atomic.Bool
+	// file is the path of a local file whose existence shows, after a restart, that the
+	// marker has been seen. It is created only if write is set.
 	file  atomic.Pointer[string]
 	write atomic.Bool
 }
@@ -55,7 +57,8 @@ func (m *marker) wasSeen() bool {
 }
 
 func (m *marker) setSeen() {
-	if file := m.file.Load(); !m.seen.Swap(true) && file != nil && m.write.Load() {
+	alreadySeen := m.seen.Swap(true)
+	if file := m.file.Load(); !alreadySeen && file != nil && m.write.Load() {
 		// Errors are ignored, since the file matters only for a restart during an outage.
 		_ = os.MkdirAll(filepath.Dir(*file), 0o700)
 		_ = os.WriteFile(*file, []byte(markerContent), 0o600)
