@@ -129,6 +129,12 @@ func TestPreviewExitCodes(t *testing.T) {
 	}
 }
 
+func TestPreviewOfNullConfig(t *testing.T) {
+	code, _, errOut := caddyARD(t, "", "preview", "--config", testbed.WriteFile(t, t.TempDir(), "caddy.json", "null"))
+	equal(t, "exit code", code, 2)
+	contains(t, errOut, "the configuration is null, not a JSON object")
+}
+
 func TestPreviewOfManyTenants(t *testing.T) {
 	dir := t.TempDir()
 	for i := range 1000 {

@@ -3,6 +3,7 @@ package cli
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 
 	"github.com/caddyserver/caddy/v2"
@@ -38,8 +39,11 @@ func marshalRaw[T jsonObject | []json.RawMessage](value T) json.RawMessage {
 // port is bound, no certificate is requested, no log is opened and nothing is stored.
 func provisionOffline(config []byte) (caddy.Context, error) {
 	var root jsonObject
-	if err := json.Unmarshal(caddy.RemoveMetaFields(config), &root); err != nil || root == nil {
+	if err := json.Unmarshal(caddy.RemoveMetaFields(config), &root); err != nil {
 		return caddy.Context{}, fmt.Errorf("the configuration is not a JSON object: %w", err)
+	}
+	if root == nil {
+		return caddy.Context{}, errors.New("the configuration is null, not a JSON object")
 	}
 	root["admin"] = []byte(`{"disabled": true}`)
 	root["logging"] = []byte(`{"logs": {"default": {"level": "fatal"}}}`)
