@@ -35,11 +35,11 @@ func (h *Handler) environment(ctx caddy.Context, cfg site.Config) (env site.Envi
 		// them in that case.
 		h.release = append(h.release, loaded.(*app).warn)
 	}
-	routed := share(h, server, func() *routes.Server { return routes.New(server) })
-	env = site.Environment{Log: h.logger, Listeners: fmt.Sprint(server.Listen), Names: routed.Names, Prefixes: routed.Prefixes}
+	routeCopy := share(h, server, func() *routes.Server { return routes.New(server) })
+	env = site.Environment{Log: h.logger, Listeners: fmt.Sprint(server.Listen), Names: routeCopy.Names, Prefixes: routeCopy.Prefixes}
 	env.Client = func(r *http.Request) discover.AnonymousClient {
 		listener, _ := r.Context().Value(http.LocalAddrContextKey).(net.Addr)
-		return discover.AnonymousClient{Server: routed, Listener: listener, TLS: r.TLS != nil}
+		return discover.AnonymousClient{Server: routeCopy, Listener: listener, TLS: r.TLS != nil}
 	}
 	apps := share(h, processKey{}, site.NewAppLimiter)
 	env.Shared = share(h, configKey(ctx.Done()), func() *site.Shared {

@@ -136,11 +136,12 @@ func (h *Handler) Provision(ctx caddy.Context) error {
 	}
 
 	env, err := h.environment(ctx, c.site)
-	if err == nil {
-		env.Exclude = c.exclude
-		h.sites, err = site.New(c.site, env)
-		h.release = append(h.release, published.Register(h, h.sites), h.sites.Close)
+	if err != nil {
+		return err
 	}
+	env.Exclude = c.exclude
+	h.sites, err = site.New(c.site, env)
+	h.release = append(h.release, published.Register(h, h.sites), h.sites.Close) // even after an error
 	return err
 }
 

@@ -66,8 +66,11 @@ func (sc *scan) readOAuthMetadata(ctx context.Context, state *probeState, endpoi
 		if resp.err == nil && resp.status != http.StatusOK {
 			resp.err = statusError(resp.status, resp.header)
 		}
+		if errors.Is(resp.err, errStatus) {
+			return derive.LiveServer{}, fmt.Errorf("its OAuth metadata at %s cannot be read (status %d)", path, resp.status)
+		}
 		if _, absent := errors.AsType[noDocumentError](resp.err); resp.err != nil && !absent {
-			return derive.LiveServer{}, fmt.Errorf("its OAuth metadata at %s cannot be read (status %d) %w", path, resp.status, resp.err)
+			return derive.LiveServer{}, fmt.Errorf("its OAuth metadata at %s cannot be read: %w", path, resp.err)
 		}
 		var metadata mcpprobe.Metadata
 		if json.Unmarshal(resp.body, &metadata) != nil || !sc.isResourceOf(metadata.Resource, endpoint) {

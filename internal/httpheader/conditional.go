@@ -32,9 +32,9 @@ func SetCondition(h http.Header, condition string) {
 	}
 }
 
-// NoneMatch reports whether the values of If-None-Match list etag, and so call for a 304.
+// ListsETag reports whether the values of If-None-Match list etag, and so call for a 304.
 // It uses the weak comparison of RFC 9110 section 13.1.2.
-func NoneMatch(values []string, etag string) bool {
+func ListsETag(values []string, etag string) bool {
 	etag = strings.TrimPrefix(etag, "W/")
 	for item := range Items(values) {
 		if item == "*" || strings.TrimPrefix(item, "W/") == etag {

@@ -325,10 +325,12 @@ func (s *scanner) stepComment(c byte) bool {
 	case c == '>' && (s.state == inBogusComment || s.commentEnds || s.dashes >= 2):
 		s.state = inText
 	case c == '-':
+		// Only the first dash keeps it set, for <!--->.
 		s.commentEnds = s.commentEnds && s.offset == s.tokenStart+len("<!--")
 		s.dashes++
 	default:
-		s.commentEnds, s.dashes = c == '!' && s.dashes >= 2, 0
+		s.commentEnds = c == '!' && s.dashes >= 2 // as in --!>
+		s.dashes = 0
 	}
 	return true
 }

@@ -65,7 +65,7 @@ func (w *plainWriter) isPlainPage() bool {
 }
 
 func (w *plainWriter) Write(p []byte) (int, error) {
-	sent := 0
+	probed := 0 // how many bytes of p the probe has sent
 	if !w.started && len(p) > 0 {
 		w.started = true
 		// The probe would change the encoder's decision if the Content-Length is wrong.
@@ -74,14 +74,15 @@ func (w *plainWriter) Write(p []byte) (int, error) {
 			if err := w.probe(p); err != nil {
 				return 0, err
 			}
-			sent = 1
+			probed = 1
 		}
 	}
 	if w.splicer == nil {
-		n, err := w.ResponseWriter.Write(p[sent:])
-		return sent + n, err
+		n, err := w.ResponseWriter.Write(p[probed:])
+		return probed + n, err
 	}
-	w.alreadySent += sent
+	// The splicer needs the whole page, and send leaves out what the probe has sent.
+	w.alreadySent += probed
 	if err := w.splicer.write(p); err != nil {
 		return 0, err
 	}
@@ -96,7 +97,7 @@ func (w *plainWriter) probe(p []byte) error {
 		h["Content-Length"] = []string{strconv.Itoa(len(p))}
 		w.addedLength = true
 	}
-	w.outer.probing = w
+	w.outer.probing = w // During this write, the outer writer may call startEditing.
 	_, err := w.ResponseWriter.Write(p[:1])
 	w.outer.probing = nil
 	w.restoreLength()

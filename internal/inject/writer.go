@@ -115,7 +115,7 @@ func (w *responseWriter) chooseMode() {
 func (w *responseWriter) skip(reason Outcome) {
 	h := w.Header()
 	w.outcome = reason
-	if withheld := w.request.withheldETags; len(withheld) == 0 || !httpheader.NoneMatch(withheld, httpheader.First(h["Etag"])) {
+	if withheld := w.request.withheldETags; len(withheld) == 0 || !httpheader.ListsETag(withheld, httpheader.First(h["Etag"])) {
 		w.mode = passing
 		w.ResponseWriter.WriteHeader(http.StatusOK)
 		return

@@ -50,7 +50,7 @@ func Robots(w http.ResponseWriter, r *http.Request, origin site.Origin, next cad
 	h.Del("Last-Modified")
 	h.Del("Accept-Ranges")
 	h.Del("Content-Length")
-	if httpheader.NoneMatch(noneMatch, etag) {
+	if httpheader.ListsETag(noneMatch, etag) {
 		w.WriteHeader(http.StatusNotModified)
 		return nil
 	}

@@ -120,7 +120,7 @@ func (c Config) List(ctx context.Context, after string, limit int, state site.St
 			continue
 		}
 		// Filter by the block's own state first, which is much cheaper than matching the
-		// routes.
+		// routes. If the block is off for the host, a later block may still serve it.
 		if state != "" && host.block != nil {
 			if own, _ := host.block.State(ctx, host.Name); own != state && own != site.Off {
 				continue

@@ -16,6 +16,8 @@ const (
 	allowed    = "GET, HEAD, OPTIONS"
 	plainJSON  = "application/json"
 	retryAfter = "30"
+	// redirectStatus is 301, because some crawlers do not follow a 308.
+	redirectStatus = http.StatusMovedPermanently
 )
 
 // Request is a request for one of the two paths.
@@ -48,8 +50,7 @@ func Answer(w http.ResponseWriter, r Request, resolved site.Resolution) int {
 		h.setDefault("Cache-Control", "public, max-age=300")
 	}
 
-	// Redirects use 301, because some crawlers do not follow a 308.
-	status := http.StatusMovedPermanently
+	var status int
 	switch {
 	case r.Method == http.MethodOptions:
 		h.set("Allow", allowed)
@@ -67,8 +68,10 @@ func Answer(w http.ResponseWriter, r Request, resolved site.Resolution) int {
 		status = http.StatusServiceUnavailable
 	case resolved.Alias != nil:
 		h.set("Location", resolved.Alias.String()+manifest.Path)
+		status = redirectStatus
 	case r.Redirect:
 		h.set("Location", manifest.Path)
+		status = redirectStatus
 	default:
 		return send(w, &h, r, resolved.Rendered)
 	}
@@ -84,8 +87,8 @@ func Fixed(w http.ResponseWriter, r *http.Request, body []byte) {
 
 // send writes the representation of the manifest that the client prefers, or a 304.
 func send(w http.ResponseWriter, h *header, r Request, rendered *site.Rendered) int {
-	// Each representation has a strong ETag of its own (RFC 9110 section 8.8.3). The
-	// suffix is not "-gzip", which Caddy's encode handler would strip from requests.
+	// Each representation has a strong ETag of its own (RFC 9110 section 8.8.3), with -t for
+	// the other media type and -z for gzip. Caddy's encode handler would strip "-gzip" from requests.
 	var gzipped []byte
 	length, mediaType, etag := rendered.Size(), plainJSON, rendered.ETag
 	if prefers(r.Header["Accept"], r.MediaType) {
@@ -97,7 +100,7 @@ func send(w http.ResponseWriter, h *header, r Request, rendered *site.Rendered) 
 	}
 	h.set("Etag", etag)
 	h.add("Vary", "Accept, Accept-Encoding")
-	if httpheader.NoneMatch(r.Header["If-None-Match"], etag) {
+	if httpheader.ListsETag(r.Header["If-None-Match"], etag) {
 		w.WriteHeader(http.StatusNotModified)
 		return http.StatusNotModified
 	}

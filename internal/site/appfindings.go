@@ -3,6 +3,7 @@ package site
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 
@@ -26,21 +27,22 @@ func (b *Block) scanFindings(app appCopy, site manifest.Site) (findings manifest
 	refusesHost := false
 	for _, r := range app.Reports {
 		// A server that checks the Host does so on every path, so /api/mcp adds nothing to /mcp.
-		if r.Hint == discover.HostRefused && !slices.ContainsFunc(findings, func(f manifest.Finding) bool { return f.File == "/mcp" && r.Path == "/api/mcp" }) {
+		repeats := r.Path == "/api/mcp" && slices.ContainsFunc(findings, func(f manifest.Finding) bool { return f.File == "/mcp" })
+		if r.Hint == discover.HostRefused && !repeats {
 			refusesHost = true
 			warn(codeHostRefused, r.Path, fmt.Sprintf("the MCP server refuses the site's Host (status %d), so no client can use it", r.Status), mcpprobe.HostFix)
 		}
 	}
 	for _, r := range app.Reports {
+		wrongAddress := r.Hint == discover.WrongAddress && !refusesHost
 		switch {
 		case r.Hint == discover.Locked:
 			warn(codeLockedServer, r.Path, "a server here needs OAuth, and is not listed: "+r.Detail,
 				"route its /.well-known/oauth-protected-resource path to it; if it is an MCP server and is still not listed, add an entry with: from "+r.Path)
-		case r.Hint != discover.WrongAddress, refusesHost:
-		case !needsOrigin:
+		case wrongAddress && !needsOrigin:
 			warn(codeOriginNeeded, r.Path, "requests are turned away for their scheme or port, although origin is set ("+r.Describe()+")",
 				"check origin against the app's own setting; if a redir of Caddy's sends plain HTTP to HTTPS, add to its matcher: not remote_ip 192.0.2.1")
-		default:
+		case wrongAddress:
 			warn(codeOriginNeeded, r.Path, fmt.Sprintf("the app does not take requests for %s, which is Caddy's listener (%s)", app.Origin, r.Describe()), setOrigin)
 		}
 	}
@@ -79,8 +81,9 @@ func (l *lookup) appFindings() (findings manifest.Findings) {
 		failures := slices.DeleteFunc(slices.Clone(scan.Reports), func(r discover.Report) bool { return r.Outcome != source.Failed })
 		// The most informative failures come first: those of known documents, and then those that
 		// have a status.
+		const noStatus = math.MaxInt
 		slices.SortStableFunc(failures, func(a, b discover.Report) int {
-			return cmp.Or(strings.Compare(string(b.Kind), string(a.Kind)), cmp.Compare(cmp.Or(a.Status, 600), cmp.Or(b.Status, 600)))
+			return cmp.Or(strings.Compare(string(b.Kind), string(a.Kind)), cmp.Compare(cmp.Or(a.Status, noStatus), cmp.Or(b.Status, noStatus)))
 		})
 		f := findingsOf(l.app.Err, "app", "fix the app or its route, or exclude those paths; they are tried again by themselves")[0]
 		if shown := describePaths(failures[:min(len(failures), 3)]); len(failures) > 0 {

@@ -116,8 +116,9 @@ func (b *Block) checkSources(a *assembly, in *inputs, site manifest.Site) {
 	}
 	app := in.decodeApp()
 	if inline := b.cfg.Inline; inline.Host != nil || len(inline.Entries) > 0 {
-		var valid *manifest.Manifest
-		valid, a.findings = inline.build(in.host, site, filesOf(b.dataFiles), app)
+		valid, findings := inline.build(in.host, site, filesOf(b.dataFiles), app)
+		a.findings.add(kindEntry, findings.operator...)
+		a.findings.add(kindApp, findings.app...)
 		a.sources = append(a.sources, checkedSource{kindEntry, valid})
 	}
 	for _, f := range filesOf(b.manifestFiles) {

@@ -109,7 +109,7 @@ func TestAPageNeitherBuildsNorWaitsForALargeManifest(t *testing.T) {
 	for _, b := range []*Block{withFile, withTenant} {
 		origin := Origin{Host: "large.example"}
 		var l lookup
-		l.init(t.Context(), b, origin, true)
+		l.init(b, origin, source.NewCaller(t.Context(), true))
 		l.readSources(request)
 		if err := largeBuilds.Acquire(t.Context(), 1); err != nil {
 			t.Fatal(err)

@@ -110,9 +110,11 @@ func (set *fileSet) Read(ctx context.Context, _ source.Request) (source.Result, 
 	}
 	list, states := new(fileList), map[string]*source.State[parsedFile]{}
 	for _, path := range paths {
-		if states[path] = set.states[path]; states[path] == nil {
+		states[path] = set.states[path]
+		if states[path] == nil {
 			states[path] = new(source.State[parsedFile])
 		}
+		// A refresher's key is called Host, and here it is the file's path.
 		job := source.Job[parsedFile]{Host: path, Source: source.Func(readFile)}
 		if set.states != nil { // At load, an error is returned by Provision instead.
 			job.OnChange = func(before, after source.Status[parsedFile]) { logEdit(set.log, file{path, before}, file{path, after}) }

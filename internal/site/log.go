@@ -43,7 +43,8 @@ type loggedKey struct {
 	place manifest.Place
 }
 
-// add records key, and reports whether it is new.
+// add records key, and reports whether it is new. A key without a code stands for all
+// the findings on a file for one site.
 func (l *loggedFindings) add(key loggedKey) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -152,11 +153,14 @@ func (l *logger) scan(host string, plan discover.Plan, before, after []discover.
 	}
 	// If every path has failed, the scan does not show what the app has.
 	answered := func(reports []discover.Report) bool { return len(only(reports, failed)) < len(reports) }
-	switch names := found(after); {
-	case !plan.Discover, !answered(after), answered(before) && slices.Equal(names, found(before)), !l.perHostLimit.Allow():
-	case len(names) > 0:
+	names := found(after)
+	unchanged := answered(before) && slices.Equal(names, found(before))
+	if !plan.Discover || !answered(after) || unchanged || !l.perHostLimit.Allow() {
+		return
+	}
+	if len(names) > 0 {
 		l.log.Info("discovered documents", zap.String("host", host), zap.Strings("found", names))
-	default:
+	} else {
 		l.log.Warn("discovered nothing; give discover the path of the app's document", zap.String("host", host), zap.Strings("looked_at", describePaths(after)))
 	}
 }

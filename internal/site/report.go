@@ -88,7 +88,7 @@ func (b *Block) LastOrigin(host string) (Origin, bool) {
 // findings are computed anew, since caching them would double the size of a site.
 func (b *Block) Report(r *http.Request, requested Origin) Report {
 	var l lookup
-	l.init(r.Context(), b, requested, true)
+	l.init(b, requested, source.NewCaller(r.Context(), true))
 	l.readSources(r)
 	res := l.resolve(true)
 	identity := b.Site(requested)
@@ -115,7 +115,7 @@ func (b *Block) Report(r *http.Request, requested Origin) Report {
 // ReadAll reads a host's sources, and unlike a request waits however long that takes.
 func (b *Block) ReadAll(r *http.Request, requested Origin) {
 	var l lookup
-	l.init(r.Context(), b, requested, true)
+	l.init(b, requested, source.NewCaller(r.Context(), true))
 	s := b.site(l.host)
 	if b.tenants != nil {
 		l.tenant = b.tenants.Read(r.Context(), &s.tenant, b.tenantJob(l.host, s, l.origin))

@@ -1,7 +1,6 @@
 package site
 
 import (
-	"context"
 	"net/http"
 
 	"github.com/caddyard/caddy-ard/internal/source"
@@ -28,7 +27,7 @@ func (r Resolution) Advertised() bool { return r.HasEntries || r.Alias != nil }
 // Manifest resolves a request for the manifest. It waits for sources if it must.
 func (b *Block) Manifest(r *http.Request, requested Origin) Resolution {
 	var l lookup
-	l.init(r.Context(), b, requested, true)
+	l.init(b, requested, source.NewCaller(r.Context(), true))
 	l.readSources(r)
 	return l.resolve(true)
 }
@@ -38,7 +37,7 @@ func (b *Block) Manifest(r *http.Request, requested Origin) Resolution {
 // whether the site has entries.
 func (b *Block) Page(r *http.Request, requested Origin, needsLinkedData bool) Resolution {
 	var l lookup
-	l.init(r.Context(), b, requested, false)
+	l.init(b, requested, source.NewCaller(r.Context(), false))
 	l.readSources(r)
 	return l.resolve(needsLinkedData)
 }
@@ -53,8 +52,8 @@ type lookup struct {
 }
 
 // init sets up a zero lookup in place, since the struct is too large to copy on every request.
-func (l *lookup) init(ctx context.Context, b *Block, requested Origin, mayWait bool) {
-	l.block, l.caller, l.requested = b, source.NewCaller(ctx, mayWait), requested
+func (l *lookup) init(b *Block, requested Origin, caller source.Caller) {
+	l.block, l.caller, l.requested = b, caller, requested
 	l.host, l.origin = requested.Host, b.cfg.Identity.originFor(requested)
 	if !b.perHost {
 		l.host = b.cfg.Identity.Origin.Host
@@ -123,10 +122,13 @@ func (l *lookup) resolve(needsRendered bool) Resolution {
 
 	switch m, ok := l.manifest(needsRendered); {
 	case !ok:
-		// A page may still advertise a manifest that is not built yet.
-		res.HasEntries, res.Unavailable = res.HasEntries && !l.caller.MayWait, true
+		res.Unavailable = true
+		// Only a page may advertise a manifest that is not built yet.
+		res.HasEntries = res.HasEntries && !l.caller.MayWait
 	case m.entries == 0:
-		res.HasEntries, res.Unavailable = false, res.Partial
+		res.HasEntries = false
+		// The source that has not answered may have entries.
+		res.Unavailable = res.Partial
 	default:
 		res.HasEntries, res.Rendered = true, m.response()
 	}

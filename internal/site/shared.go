@@ -11,6 +11,7 @@ import (
 )
 
 // NewAppLimiter returns a limiter for the reads of apps. The whole process shares one.
+// Its limits are tighter than those for tenants, because each read sends the app dozens of requests.
 func NewAppLimiter() *source.Limiter {
 	return source.NewLimiter(source.Limits{Total: 32, Named: 28, BestEffort: 18, Unknown: 10, UnknownRate: 50, UnknownBurst: 500})
 }

@@ -106,7 +106,8 @@ func (s *site) addManifest(m cachedManifest) (first bool) {
 	defer s.mu.Unlock()
 	first = s.latest.sum == 0
 	if s.latest.sum == m.sum {
-		s.older = slices.Concat([]cachedManifest{s.latest}, s.older[:min(len(s.older), maxOrigins-2)])
+		s.older = slices.Insert(s.older, 0, s.latest)
+		s.older = slices.Delete(s.older, min(len(s.older), maxOrigins-1), len(s.older)) // m is one more
 	} else {
 		s.older = nil
 		if m.packed != "" {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"iter"
 
+	"github.com/caddyard/caddy-ard/internal/source"
 	"github.com/caddyard/caddy-ard/manifest"
 )
 
@@ -29,7 +30,8 @@ func (s *Summary) Count(findings manifest.Findings) {
 // if a source that could change the result has never been read.
 func (b *Block) peek(ctx context.Context, requested Origin, needsRendered bool) (lookup, Resolution, State) {
 	var l lookup
-	l.init(ctx, b, requested, needsRendered)
+	mayWait := needsRendered // for the build, since there is no read to wait for
+	l.init(b, requested, source.NewCaller(ctx, mayWait))
 	l.site = b.cachedSite(l.host)
 	l.takeCopies()
 	if b.tenants != nil && !l.tenant.Attempted() || l.enabled() && l.readsApp() && !l.app.Attempted() {

@@ -30,6 +30,7 @@ func (b *Block) newTenantRefresher() *source.Refresher[tenantDocument] {
 		Policy:  source.Policy{Refresh: b.cfg.refreshOr(fileRefresh), Local: true},
 		Parse:   b.parseTenantDocument,
 		Context: b.env.ctx, Epoch: b.env.epoch, OnRead: b.env.counter(kindTenant),
+		// Made-up and failing hosts can fill only 24 of the slots, so the others are always refreshed.
 		Limiter: source.NewLimiter(source.Limits{Total: 32, Named: 28, BestEffort: 24, Unknown: 24}),
 	}
 	if !b.env.Tenant.Local {

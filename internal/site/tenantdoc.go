@@ -36,7 +36,8 @@ func parseTenant(body []byte, host string) (*manifest.Manifest, tenantDocument, 
 	root := gjson.ParseBytes(text)
 	if m == nil { // An alias has no entries, so it is not a manifest.
 		var err *jsondoc.Error
-		if root, err = jsondoc.Parse(text, manifest.MaxDepth); err != nil || !bytes.Contains(text, []byte(`"aliasOf"`)) || root.Get("aliasOf").Type == gjson.Null {
+		root, err = jsondoc.Parse(text, manifest.MaxDepth)
+		if err != nil || !bytes.Contains(text, []byte(`"aliasOf"`)) || root.Get("aliasOf").Type == gjson.Null {
 			return nil, tenantDocument{}, findings
 		}
 	}

@@ -35,7 +35,7 @@ func (p *permit) reserve(size int) error {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if !p.hasLock && p.inSource {
+	if !p.hasLock && p.inAttempt {
 		p.hasLock = largeLock.TryAcquire(1)
 	}
 	p.needsLock = !p.hasLock
@@ -45,9 +45,9 @@ func (p *permit) reserve(size int) error {
 	return nil
 }
 
-// lockIfNeeded waits for largeLock if the last attempt needed it. It reports false
-// if ctx ends first.
-func (p *permit) lockIfNeeded(ctx context.Context) bool {
+// beginAttempt waits for largeLock if the last attempt needed it, and lets reserve take
+// the lock until endAttempt is called. It reports false if ctx ends first.
+func (p *permit) beginAttempt(ctx context.Context) bool {
 	p.mu.Lock()
 	wanted := p.needsLock
 	p.mu.Unlock()
@@ -56,14 +56,14 @@ func (p *permit) lockIfNeeded(ctx context.Context) bool {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.inSource, p.needsLock, p.hasLock = true, false, wanted
+	p.inAttempt, p.needsLock, p.hasLock = true, false, wanted
 	return true
 }
 
-func (p *permit) unlock() {
+func (p *permit) endAttempt() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.inSource = false
+	p.inAttempt = false
 	if p.hasLock {
 		p.hasLock = false
 		largeLock.Release(1)

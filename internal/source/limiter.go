@@ -2,6 +2,7 @@ package source
 
 import (
 	"context"
+	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -97,7 +98,7 @@ type permit struct {
 	class   class
 
 	mu        sync.Mutex
-	inSource  bool // an attempt is in progress, so release will follow
+	inAttempt bool // endAttempt will be called
 	needsLock bool // the document was large, and another read had largeLock
 	hasLock   bool
 }
@@ -116,7 +117,7 @@ func permitFrom(ctx context.Context) *permit {
 // acquire waits until the next attempt may start. It takes largeLock before the
 // slots, so that a large document does not occupy a slot while it waits.
 func (p *permit) acquire(ctx context.Context) bool {
-	if !p.lockIfNeeded(ctx) {
+	if !p.beginAttempt(ctx) {
 		return false
 	}
 	if p.limiter == nil || p.limiter.acquire(p.class, tryAcquire) {
@@ -131,13 +132,13 @@ func (p *permit) acquire(ctx context.Context) bool {
 	defer cancel()
 	ok := p.limiter.acquire(p.class, func(s *semaphore.Weighted) bool { return s.Acquire(ctx, 1) == nil })
 	if !ok {
-		p.unlock()
+		p.endAttempt()
 	}
 	return ok
 }
 
 func (p *permit) release() {
-	p.unlock()
+	p.endAttempt()
 	if p.limiter != nil {
 		p.limiter.release(p.class)
 	}
@@ -159,11 +160,11 @@ const maxParallel = 4
 // in the caller's goroutine.
 func Parallel(ctx context.Context, tasks []func()) {
 	var next atomic.Int32
-	var panicked atomic.Pointer[func()]
+	var panicked atomic.Value
 	work := func() {
 		defer func() {
 			if cause := recover(); cause != nil {
-				panicked.Store(new(func() { panic(cause) }))
+				panicked.Store(fmt.Sprint(cause))
 			}
 		}()
 		for i := int(next.Add(1)); i <= len(tasks); i = int(next.Add(1)) {
@@ -182,7 +183,7 @@ func Parallel(ctx context.Context, tasks []func()) {
 	}
 	work()
 	workers.Wait()
-	if raise := panicked.Load(); raise != nil {
-		(*raise)()
+	if cause := panicked.Load(); cause != nil {
+		panic(cause)
 	}
 }

@@ -72,14 +72,14 @@ func (rd *read[T]) run() {
 	r, s, start := rd.refresher, rd.state, now()
 	s.mu.Lock()
 	status, scope := s.status, s.scope(r.Policy, start)
-	failing, hadCopy, invalidated := s.failures > 0, s.hadCopy, s.dueAt == 0
+	failing, hadCopy, needsFirstRead := s.failures > 0, s.hadCopy, s.needsFirstRead()
 	s.mu.Unlock()
 	if status.unread() {
 		rd.saved = r.Store.load(rd.Host)
 	}
 	rd.savedLoaded.Store(true)
 	hasCopy := status.HasCopy() || !rd.saved.IsZero()
-	rd.ignorePause = hasCopy && invalidated && r.ExpiresOnReload
+	rd.ignorePause = hasCopy && needsFirstRead && r.ExpiresOnReload
 
 	p := &permit{limiter: r.Limiter, class: rd.class(hasCopy, hadCopy, failing)}
 	for next := scope; p.acquire(rd.ctx); {
@@ -94,7 +94,9 @@ func (rd *read[T]) run() {
 		if !committed || !a.More {
 			return
 		}
-		next, p.class, rd.ignorePause = ScopeUnread, max(p.class, named), false
+		// The rest of the document matters less than the part that other hosts are refreshing.
+		next, rd.ignorePause = ScopeUnread, false
+		p.class = max(p.class, named)
 		if a.err != nil {
 			p.class = max(p.class, bestEffort)
 		}
@@ -131,6 +133,7 @@ func (rd *read[T]) attempt(p *permit, scope Scope) (a attempt[T]) {
 	rd.state.mu.Lock()
 	last, refused := rd.state.status, rd.state.refused
 	rd.state.mu.Unlock()
+	// Unless the source brings something new, the state keeps what it has.
 	a.copy, a.refused = last.Copy, refused
 	// This goroutine is not net/http's, so a panic would end the process.
 	defer func() {
@@ -144,7 +147,7 @@ func (rd *read[T]) attempt(p *permit, scope Scope) (a attempt[T]) {
 		req.Previous = rd.saved
 	}
 	a.Result, a.err = rd.callSource(p, req)
-	var parsed Copy[T]
+	var lastResort Copy[T]
 	switch sum := sumOf(a.Body); {
 	case a.Outcome == "":
 		a.deferred = errors.Is(a.err, ErrDeferred)
@@ -153,34 +156,40 @@ func (rd *read[T]) attempt(p *permit, scope Scope) (a attempt[T]) {
 		return a
 	case a.Outcome == Unchanged, refused != nil && sum == refused.sum:
 		a.Outcome = Unchanged
-	case sum == last.Copy.sum:
+	case sum == last.Copy.sum: // The document is back to the last good copy.
 		a.Outcome, a.refused = Unchanged, nil
-	case p.reserve(len(a.Body)) != nil:
-		a.deferred = true
 	default:
-		var err error
-		if parsed, err = rd.parse(a.Body); err == nil {
+		if err := p.reserve(len(a.Body)); err != nil {
+			a.deferred = true
+			break
+		}
+		parsed, err := rd.parse(a.Body)
+		if err == nil {
 			a.copy, a.refused = parsed, nil
 			return a
 		}
-		a.refused = &refusal{sum, err}
+		a.refused, lastResort = &refusal{sum, err}, parsed
 	}
+	rd.fallBack(&a, p, last, lastResort)
+	return a
+}
 
-	// There is no new good document. The next best is the last good copy, from memory
-	// or from disk, and after that a document that is only a last resort.
+// fallBack chooses the copy for an attempt that has no new good document. The best is the
+// last good copy, from memory or else from disk. After that comes lastResort, which is
+// zero unless Parse has refused the new document with ErrLastResort.
+func (rd *read[T]) fallBack(a *attempt[T], p *permit, last Status[T], lastResort Copy[T]) {
 	if last.unread() && !rd.saved.IsZero() && !a.deferred {
 		a.deferred = p.reserve(rd.saved.Size()) != nil
 		if !a.deferred {
 			a.copy, _ = rd.parse(rd.saved.Bytes()) // this release's rules may refuse it
 		}
 	}
-	if !parsed.IsZero() && (a.copy.IsZero() || a.copy.lastResort) {
-		a.copy, a.refused = parsed, nil
+	if !lastResort.IsZero() && (a.copy.IsZero() || a.copy.lastResort) {
+		a.copy, a.refused = lastResort, nil
 	}
 	if a.refused != nil {
 		a.err = cmp.Or(a.err, a.refused.err)
 	}
-	return a
 }
 
 // parse makes a copy of a document. It returns both a copy and an error only for
@@ -220,8 +229,8 @@ func (rd *read[T]) callSource(p *permit, req Request) (Result, error) {
 // still queued and no read for another host has succeeded meanwhile.
 func (rd *read[T]) statusAtTimeout(c Caller) Status[T] {
 	r, status, called := rd.refresher, rd.state.Status(), rd.called.Load()
-	unresponsive := called || !r.ExpiresOnReload && rd.savedLoaded.Load() && !r.busy.succeededSince(c.start)
-	if status.unread() && unresponsive && !rd.saved.IsZero() && rd.saved.Size() < LargeSize {
+	queueIsStuck := !r.ExpiresOnReload && rd.savedLoaded.Load() && !r.busy.succeededSince(c.start)
+	if status.unread() && (called || queueIsStuck) && !rd.saved.IsZero() && rd.saved.Size() < LargeSize {
 		status.Copy, _ = rd.parse(rd.saved.Bytes())
 	}
 	// A copy that a reload has invalidated may be served, but clients must not cache it.
@@ -257,12 +266,13 @@ func (rd *read[T]) commit(a attempt[T], scope Scope, start instant) bool {
 	}
 	rd.schedule(a)
 	after := s.status
+	goneFromSource := a.Outcome == Absent && !rd.saved.IsZero()
 	// An unchanged copy is saved once a day, which keeps its file from expiring.
-	save := changed || a.Outcome == Absent && !rd.saved.IsZero() || hasCopy && s.savedOn != start.day()
+	firstToday := hasCopy && s.savedOn != start.day()
 	s.savedOn = start.day()
 	s.mu.Unlock()
 
-	if save && r.Context.Err() == nil {
+	if (changed || goneFromSource || firstToday) && r.Context.Err() == nil {
 		r.Store.save(rd.ctx, rd.Host, after.Copy.Data)
 	}
 	rd.notify(a, before, after)

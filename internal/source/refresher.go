@@ -16,7 +16,7 @@ const (
 
 // ErrLastResort is wrapped by an error of Parse if the document is faulty but
 // better than nothing. The parsed value is then used unless there is a good copy.
-var ErrLastResort = errors.New("the document is used only for want of a better one")
+var ErrLastResort = errors.New("the document is used only because there is no better one")
 
 // Refresher keeps the copies of one kind of source up to date. It belongs to one
 // configuration, whereas the states that it works on may outlive a reload. T is
@@ -144,7 +144,7 @@ func (r *Refresher[T]) Revalidate(c Caller, s *State[T], host string, unchanged 
 	s.mu.Lock()
 	r.adopt(s)
 	dueAt, version := s.dueAt, s.status.Version
-	eligible := dueAt != 0 && dueAt <= c.start && s.reading == nil && version != "" && s.status.Err == nil
+	eligible := !s.needsFirstRead() && dueAt <= c.start && s.reading == nil && version != "" && s.status.Err == nil
 	s.mu.Unlock()
 	if !eligible || !r.Limiter.acquire(priority, tryAcquire) {
 		return
@@ -216,14 +216,13 @@ func isClosed(c <-chan struct{}) bool {
 
 // shouldWait reports whether a caller waits for the read that is due. s.mu must be held.
 func (r *Refresher[T]) shouldWait(c Caller, s *State[T]) bool {
-	unread := s.dueAt == 0
 	if !c.MayWait {
-		return r.Local && unread
+		return r.Local && s.needsFirstRead()
 	}
 	nothingToServe := !s.status.HasCopy() && !s.status.Complete
 	// A copy from disk has never been confirmed. Its source is down, so waiting would not help.
 	outdated := s.status.confirmedAt != 0 && c.start > s.status.confirmedAt.add(r.Refresh).add(r.Refresh)
-	return r.Local || unread || nothingToServe || outdated
+	return r.Local || s.needsFirstRead() || nothingToServe || outdated
 }
 
 // readUncached reads for a request that has outlived its configuration. The result

@@ -123,6 +123,9 @@ func (s *State[T]) Reset() {
 	s.status, s.refused = Status[T]{}, nil
 }
 
+// needsFirstRead reports whether no read has ended since the state was made or invalidated.
+func (s *State[T]) needsFirstRead() bool { return s.dueAt == 0 }
+
 func (s *State[T]) invalidate() {
 	s.cancelRead()
 	s.dueAt, s.refreshedAt, s.searchedAt, s.failures = 0, 0, 0, 0

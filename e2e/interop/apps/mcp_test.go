@@ -14,9 +14,9 @@ import (
 	"github.com/caddyard/caddy-ard/manifest"
 )
 
-// mendedSite puts Caddy in front of a server that refuses a public Host, and then
+// fixedSite puts Caddy in front of a server that refuses a public Host, and then
 // adds the line that the finding gives.
-func mendedSite(t *testing.T, upstream string) site {
+func fixedSite(t *testing.T, upstream string) site {
 	t.Helper()
 	s := newSite(t, "reverse_proxy "+upstream)
 	if got := s.fetch(s.origin() + manifest.Path); got.Names() != "" {
@@ -55,7 +55,7 @@ func callTool(t *testing.T, client *http.Client, entry gjson.Result, tool string
 }
 
 func TestTheStatefulTypeScriptServer(t *testing.T) {
-	s := mendedSite(t, startSDKExample(t, "simpleStreamableHttp"))
+	s := fixedSite(t, startSDKExample(t, "simpleStreamableHttp"))
 	entry := s.entry(`{
 		"identifier": "urn:air:shop.example:mcp",
 		"displayName": "simple-streamable-http-server",
@@ -74,7 +74,7 @@ func TestTheStatefulTypeScriptServer(t *testing.T) {
 }
 
 func TestTheStatelessTypeScriptServer(t *testing.T) {
-	s := mendedSite(t, startSDKExample(t, "simpleStatelessStreamableHttp"))
+	s := fixedSite(t, startSDKExample(t, "simpleStatelessStreamableHttp"))
 	entry := s.entry(`{
 		"displayName": "stateless-streamable-http-server",
 		"capabilities": ["start-notification-stream"],
@@ -88,7 +88,7 @@ func TestTheStatelessTypeScriptServer(t *testing.T) {
 }
 
 func TestThePythonServer(t *testing.T) {
-	s := mendedSite(t, startPython(t, "tides"))
+	s := fixedSite(t, startPython(t, "tides"))
 	entry := s.entry(`{
 		"identifier": "urn:air:shop.example:mcp",
 		"displayName": "Tide tables",

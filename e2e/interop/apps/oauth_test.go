@@ -19,7 +19,7 @@ func TestTheTypeScriptServerBehindOAuth(t *testing.T) {
 	cmd := sdkExample(t, "simpleStreamableHttp", port, "--oauth")
 	cmd.Env = append(cmd.Env, "MCP_AUTH_PORT="+authPort)
 	upstream := start(t, cmd, port, authPort)
-	s := mendedSite(t, upstream)
+	s := fixedSite(t, upstream)
 	entry := s.entry(`{
 		"identifier": "urn:air:shop.example:mcp",
 		"displayName": "MCP Demo Server",
