@@ -39,9 +39,9 @@ type splicer struct {
 }
 
 func (s *splicer) init(edit Edit, emit func([]byte) error) {
-	s.rel, s.markup, s.emit = edit.Rel, edit.Markup, emit
+	s.rel, s.markup, s.heads, s.emit = edit.Rel, edit.Markup, edit.Heads, emit
 	s.value = s.valueBuf[:0]
-	if s.heads = edit.Heads; s.heads != nil {
+	if s.heads != nil {
 		s.known = s.heads.latest.Load()
 	}
 	s.pooled = buffers.Get().(*[]byte)
