@@ -34,25 +34,27 @@ const (
 //
 // Its layout is chosen for the garbage collector, whose work is a large cost of having
 // many sites. A Go map of pointers, or a cache library's linked lists, make it visit the
-// sites in random order, with several cache misses for each. Here the map has no
+// sites in random order, with several cache misses for each. Here the table has no
 // pointers, and the slices have the sites in about the order in which they were allocated.
 type hostMap struct {
 	onEvict func(part)
 
 	mu sync.RWMutex
-	// positions is keyed by the hash of the host name.
-	positions map[uint64]position
-	parts     [2]struct {
+	// table leads from the hash of a host name to the site's position in parts.
+	table hashTable
+	parts [2]struct {
 		sites       []*site
 		used, limit int64 // in bytes
 	}
 }
 
-// position says where a site is in a hostMap.
-type position struct {
-	index int32
-	part  part
-}
+// position says where a site is in a hostMap. Its lowest bit is the part, and the others
+// are the index in that part's sites.
+type position uint32
+
+func newPosition(p part, index int) position { return position(index<<1) | position(p) } //nolint:gosec // there are far fewer sites
+func (at position) part() part               { return part(at & 1) }
+func (at position) index() int               { return int(at >> 1) }
 
 // mapEntry is what a hostMap keeps in each site. size, pins and part are guarded by the
 // map's mutex.
@@ -72,24 +74,25 @@ func rankNow(bonus time.Duration) uint32 {
 	return uint32((time.Since(processStart) + bonus) / time.Second) //nolint:gosec // it lasts for 136 years
 }
 
-func hashOf(host string) uint64 { return maphash.String(seed, host) }
+// hashOf returns the hash of a host name, which is never zero.
+func hashOf(host string) uint32 { return max(uint32(maphash.String(seed, host)>>32), 1) }
 
-// slot returns the site that has the same hash as host, or nil. m.mu must be held.
-func (m *hostMap) slot(host string) *site {
-	if at, ok := m.positions[hashOf(host)]; ok {
-		return m.parts[at.part].sites[at.index]
+// find returns a host's site and its slot in the table, or a nil site. m.mu must be held.
+func (m *hostMap) find(host string) (*site, slot) {
+	for candidate := range m.table.withHash(hashOf(host)) {
+		if s := m.parts[candidate.at.part()].sites[candidate.at.index()]; s.entry.host == host {
+			return s, candidate
+		}
 	}
-	return nil
+	return nil, slot{}
 }
 
 // peek returns a host's site or nil. It does not count as a use of the site.
 func (m *hostMap) peek(host string) *site {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
-	if s := m.slot(host); s != nil && s.entry.host == host {
-		return s
-	}
-	return nil
+	s, _ := m.find(host)
+	return s
 }
 
 // get returns a host's site. If there is none, it adds the result of create to the
@@ -108,7 +111,7 @@ func (m *hostMap) get(host string, create func(host string) *site) *site {
 	s.entry.rank.Store(rankNow(0))
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if other := m.slot(host); other != nil && other.entry.host == host {
+	if other, _ := m.find(host); other != nil {
 		return other
 	}
 	m.insert(s)
@@ -116,10 +119,10 @@ func (m *hostMap) get(host string, create func(host string) *site) *site {
 	return s
 }
 
-// insert adds a site to the part that its entry names. It does nothing if the site's hash
-// is taken, which in practice means that the host has a site. m.mu must be held.
+// insert adds a site to the part that its entry names. It does nothing if the host
+// already has a site. m.mu must be held.
 func (m *hostMap) insert(s *site) {
-	if m.slot(s.entry.host) != nil {
+	if other, _ := m.find(s.entry.host); other != nil {
 		return
 	}
 	p := &m.parts[s.entry.part]
@@ -127,22 +130,24 @@ func (m *hostMap) insert(s *site) {
 		m.onEvict(s.entry.part) // A site that can never fit must not evict all the others first.
 		return
 	}
-	if m.positions == nil {
-		m.positions = map[uint64]position{}
-	}
-	m.positions[hashOf(s.entry.host)] = position{int32(len(p.sites)), s.entry.part} //nolint:gosec // there are far fewer
+	m.table.add(slot{hashOf(s.entry.host), newPosition(s.entry.part, len(p.sites))})
 	p.sites = append(p.sites, s)
 	p.used += int64(s.entry.size)
 }
 
 // remove undoes insert, and moves the part's last site into the gap. m.mu must be held.
 func (m *hostMap) remove(s *site) {
-	hash, p := hashOf(s.entry.host), &m.parts[s.entry.part]
-	at, last := m.positions[hash], len(p.sites)-1
-	p.sites[at.index] = p.sites[last]
-	m.positions[hashOf(p.sites[last].entry.host)] = at
+	p := &m.parts[s.entry.part]
+	_, gap := m.find(s.entry.host)
+	m.table.remove(gap)
+	last := len(p.sites) - 1
+	if moved := p.sites[last]; moved != s {
+		hash := hashOf(moved.entry.host)
+		m.table.remove(slot{hash, newPosition(s.entry.part, last)})
+		m.table.add(slot{hash, gap.at})
+		p.sites[gap.at.index()] = moved
+	}
 	p.sites = slices.Delete(p.sites, last, last+1)
-	delete(m.positions, hash)
 	p.used -= int64(s.entry.size)
 }
 
@@ -151,7 +156,7 @@ func (m *hostMap) remove(s *site) {
 func (m *hostMap) update(s *site, size int32, p part) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.slot(s.entry.host) == s {
+	if current, _ := m.find(s.entry.host); current == s {
 		m.remove(s)
 	}
 	s.entry.size, s.entry.part = size, p

@@ -84,6 +84,26 @@ func TestASiteThatCanNeverFitEvictsNoOther(t *testing.T) {
 	}
 }
 
+func TestHostsWithTheSameHashKeepTheirOwnSites(t *testing.T) {
+	// It takes about 80,000 names to find two with the same hash.
+	var first, second string
+	for i, seen := 0, map[uint32]string{}; first == ""; i++ {
+		second = fmt.Sprint("host", i)
+		first = seen[hashOf(second)]
+		seen[hashOf(second)] = second
+	}
+	m, _ := newTestMap(10)
+	a := m.get(first, newTestSite)
+	if m.peek(second) != nil {
+		t.Fatalf("%s got the site of %s", second, first)
+	}
+	b := m.get(second, newTestSite)
+	m.update(a, testSiteSize, knownHosts)
+	if a == b || m.peek(first) != a || m.peek(second) != b {
+		t.Errorf("%s and %s do not each have their own site", first, second)
+	}
+}
+
 func TestSizesAddUpAfterConcurrentUse(t *testing.T) {
 	m, _ := newTestMap(50)
 	var workers sync.WaitGroup
