@@ -50,6 +50,10 @@ func (b *bench) rows() []row {
 			path:    manifestPath, proof: `"entries"`,
 		},
 		page("Page with the Link header", "/page.html", link),
+		{
+			name: "The same Link from Caddy's `header`, with no `ard`", againstName: without,
+			subject: caddy("header +Link `</.well-known/ard.json>; rel=\"ard\"`\n" + proxy), against: caddy(proxy), path: "/page.html", proof: link,
+		},
 		page("Response that is not HTML", "/small.json", "200 OK"),
 		page("Page with the tag", "/", ardTag),
 		{name: "Page with the tag, head differs each time", againstName: without, subject: caddy(ard + proxy), against: caddy(proxy), path: "/new-head", proof: ardTag},

@@ -20,6 +20,9 @@ var joinBuffers = sync.Pool{New: func() any { return new(make([]byte, 0, 40<<10)
 // and the extra system call costs more than all else that this module does to a
 // page. So a write that would have waited in the server's buffer waits here instead.
 // If net/http changes its buffer size, only this saving is lost.
+//
+// Joining more writes would delay bytes that Caddy sends at once. It would also save
+// nothing on a page of over 64 KB, since Caddy splits any longer write.
 type joiner struct {
 	waiting bool    // the next write is the first one of a long response
 	first   *[]byte // the first write, while it is held back
