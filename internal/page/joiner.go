@@ -18,25 +18,26 @@ var joinBuffers = sync.Pool{New: func() any { return new(make([]byte, 0, 40<<10)
 // with the upstream's headers. That usually just fits into the server's buffer
 // after the response's own headers. The Link header and the tag make it overflow,
 // and the extra system call costs more than all else that this module does to a
-// page. So a write that would have waited in the server's buffer waits here instead.
+// page. So a first write that is shorter than that buffer waits here for the second.
 // If net/http changes its buffer size, only this saving is lost.
 //
-// Joining more writes would delay bytes that Caddy sends at once. It would also save
-// nothing on a page of over 64 KB, since Caddy splits any longer write.
+// The second write must not wait, even if it fills the proxy's 32 KB buffer. Apps that
+// write in blocks of 4 KB may pause at just that point.
 type joiner struct {
-	waiting bool    // the next write is the first one of a long response
-	first   *[]byte // the first write, while it is held back
+	holdNext bool    // the next write is the first one of a long response
+	first    *[]byte // the first write, while it is held back
 }
 
-// start is called with the Content-Length of a 200 response, or -1.
+// start is called with the Content-Length of a 200 response, or -1. A short response is
+// left alone, since the rest of it goes through the server's buffer anyway.
 func (j *joiner) start(length int64) {
-	j.waiting = length > 2*connBufferSize
+	j.holdNext = length > 2*connBufferSize
 }
 
 func (j *joiner) write(w io.Writer, p []byte) (int, error) {
 	switch {
-	case j.waiting && len(p) < connBufferSize:
-		j.waiting = false
+	case j.holdNext && len(p) < connBufferSize:
+		j.holdNext = false
 		j.first = joinBuffers.Get().(*[]byte)
 		*j.first = append((*j.first)[:0], p...)
 		return len(p), nil

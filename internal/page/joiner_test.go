@@ -37,13 +37,14 @@ func TestWhichWritesAreJoined(t *testing.T) {
 		length       string
 		writes, want []int
 	}{
-		"a short first write waits": {long, []int{short}, nil},
-		"only the first":            {long, []int{short, 1, 1}, []int{short + 1, 1}},
-		"as the proxy writes":       {long, []int{short, full, full}, []int{short + full, full}},
-		"a long first write":        {long, []int{full, short, full}, []int{full, short, full}},
-		"a write that does not fit": {long, []int{short, 2 * full}, []int{short, 2 * full}},
-		"a short page":              {"5000", []int{short, 1200}, []int{short, 1200}},
-		"an unknown length":         {"", []int{short, full}, []int{short, full}},
+		"a short first write waits":     {long, []int{short}, nil},
+		"a short second write does not": {long, []int{short, 1, 1}, []int{short + 1, 1}},
+		"a full second write does not":  {long, []int{short, full}, []int{short + full}},
+		"as the proxy writes":           {long, []int{short, full, full}, []int{short + full, full}},
+		"a long first write":            {long, []int{full, short, full}, []int{full, short, full}},
+		"a write that does not fit":     {long, []int{short, 2 * full}, []int{short, 2 * full}},
+		"a short page":                  {"5000", []int{short, 1200}, []int{short, 1200}},
+		"an unknown length":             {"", []int{short, full}, []int{short, full}},
 	} {
 		w, recorder := startPage(test.length)
 		for _, size := range test.writes {

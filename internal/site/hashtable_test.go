@@ -8,15 +8,15 @@ import (
 )
 
 // The hashes are few, so that they collide. Half of them lead to the end of the table,
-// where a search goes on at the start.
+// where a lookup goes on at the start.
 func TestHashTableAgreesWithAList(t *testing.T) {
 	hashes := []uint32{1, 2, 3, 5, 64, 65, math.MaxUint32, math.MaxUint32 - 1, math.MaxUint32 - 3, 63, 62, 127}
 	for seed := range uint64(100) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		var table hashTable
-		var list []slot
+		var list []item
 		for range 300 {
-			s := slot{hashes[random.IntN(len(hashes))], position(random.Uint64N(1 + seed%8))} //nolint:gosec // it is small
+			s := item{hashes[random.IntN(len(hashes))], position(random.Uint64N(1 + seed%8))} //nolint:gosec // it is small
 			if i := slices.Index(list, s); i >= 0 {
 				table.remove(s)
 				list = slices.Delete(list, i, i+1)
@@ -24,11 +24,11 @@ func TestHashTableAgreesWithAList(t *testing.T) {
 				table.add(s)
 				list = append(list, s)
 			}
-			var found []slot
+			var found []item
 			for _, hash := range hashes {
-				found = slices.AppendSeq(found, table.withHash(hash))
+				found = slices.AppendSeq(found, table.lookup(hash))
 			}
-			if len(found) != len(list) || slices.ContainsFunc(list, func(s slot) bool { return !slices.Contains(found, s) }) {
+			if len(found) != len(list) || slices.ContainsFunc(list, func(s item) bool { return !slices.Contains(found, s) }) {
 				t.Fatalf("seed %d: after %v, the table finds %v, want %v", seed, s, found, list)
 			}
 		}

@@ -40,7 +40,7 @@ type hostMap struct {
 	onEvict func(part)
 
 	mu sync.RWMutex
-	// table leads from the hash of a host name to the site's position in parts.
+	// table maps the hash of a host name to its site's position in parts.
 	table hashTable
 	parts [2]struct {
 		sites       []*site
@@ -52,9 +52,9 @@ type hostMap struct {
 // are the index in that part's sites.
 type position uint32
 
-func newPosition(p part, index int) position { return position(index<<1) | position(p) } //nolint:gosec // there are far fewer sites
-func (at position) part() part               { return part(at & 1) }
-func (at position) index() int               { return int(at >> 1) }
+func newPosition(p part, index int) position { return position(index<<1) | position(p) } //nolint:gosec // the index fits in 31 bits
+func (pos position) part() part              { return part(pos & 1) }
+func (pos position) index() int              { return int(pos >> 1) }
 
 // mapEntry is what a hostMap keeps in each site. size, pins and part are guarded by the
 // map's mutex.
@@ -77,14 +77,14 @@ func rankNow(bonus time.Duration) uint32 {
 // hashOf returns the hash of a host name, which is never zero.
 func hashOf(host string) uint32 { return max(uint32(maphash.String(seed, host)>>32), 1) }
 
-// find returns a host's site and its slot in the table, or a nil site. m.mu must be held.
-func (m *hostMap) find(host string) (*site, slot) {
-	for candidate := range m.table.withHash(hashOf(host)) {
-		if s := m.parts[candidate.at.part()].sites[candidate.at.index()]; s.entry.host == host {
+// find returns a host's site and its item in the table, or a nil site. m.mu must be held.
+func (m *hostMap) find(host string) (*site, item) {
+	for candidate := range m.table.lookup(hashOf(host)) {
+		if s := m.parts[candidate.pos.part()].sites[candidate.pos.index()]; s.entry.host == host {
 			return s, candidate
 		}
 	}
-	return nil, slot{}
+	return nil, item{}
 }
 
 // peek returns a host's site or nil. It does not count as a use of the site.
@@ -130,22 +130,23 @@ func (m *hostMap) insert(s *site) {
 		m.onEvict(s.entry.part) // A site that can never fit must not evict all the others first.
 		return
 	}
-	m.table.add(slot{hashOf(s.entry.host), newPosition(s.entry.part, len(p.sites))})
+	m.table.add(item{hashOf(s.entry.host), newPosition(s.entry.part, len(p.sites))})
 	p.sites = append(p.sites, s)
 	p.used += int64(s.entry.size)
 }
 
-// remove undoes insert, and moves the part's last site into the gap. m.mu must be held.
+// remove deletes a site that is in the map, and moves the part's last site into the gap.
+// m.mu must be held.
 func (m *hostMap) remove(s *site) {
 	p := &m.parts[s.entry.part]
-	_, gap := m.find(s.entry.host)
-	m.table.remove(gap)
+	_, removed := m.find(s.entry.host)
+	m.table.remove(removed)
 	last := len(p.sites) - 1
 	if moved := p.sites[last]; moved != s {
 		hash := hashOf(moved.entry.host)
-		m.table.remove(slot{hash, newPosition(s.entry.part, last)})
-		m.table.add(slot{hash, gap.at})
-		p.sites[gap.at.index()] = moved
+		m.table.remove(item{hash, newPosition(s.entry.part, last)})
+		m.table.add(item{hash, removed.pos})
+		p.sites[removed.pos.index()] = moved
 	}
 	p.sites = slices.Delete(p.sites, last, last+1)
 	p.used -= int64(s.entry.size)
