@@ -1,6 +1,8 @@
 package routes
 
 import (
+	"context"
+	"maps"
 	"net/http"
 	"time"
 
@@ -20,9 +22,12 @@ func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyhttp
 	h := p.Handler
 	h.Upstreams, h.DynamicUpstreams, h.HealthChecks = p.upstreams(r), nil, nil
 
-	// The FastCGI transport uses a request's context only to dial, so the context's
-	// deadline has to be set as timeouts.
-	if transport, ok := h.Transport.(*fastcgi.Transport); ok {
+	switch transport := h.Transport.(type) {
+	case *reverseproxy.HTTPTransport:
+		h.Transport = varsCopier{transport}
+	case *fastcgi.Transport:
+		// This transport uses a request's context only to dial, so the context's deadline
+		// has to be set as timeouts.
 		if deadline, ok := r.Context().Deadline(); ok {
 			limited := *transport
 			limited.ReadTimeout = caddy.Duration(max(time.Until(deadline), time.Millisecond))
@@ -31,6 +36,19 @@ func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyhttp
 		}
 	}
 	return h.ServeHTTP(w, asPublic(r), next)
+}
+
+// varsCopier gives the transport a copy of each request's variables.
+//
+// If a connection becomes free while another is being dialled, the request takes the free
+// one, and the dial goes on in the background. The dial reads the variables, which a later
+// handler, such as the proxy after forward_auth, may be writing by then. That could end the
+// process, and the module's concurrent requests would make it more likely.
+type varsCopier struct{ *reverseproxy.HTTPTransport }
+
+func (t varsCopier) RoundTrip(r *http.Request) (*http.Response, error) {
+	vars, _ := r.Context().Value(caddyhttp.VarsCtxKey).(map[string]any)
+	return t.HTTPTransport.RoundTrip(r.WithContext(context.WithValue(r.Context(), caddyhttp.VarsCtxKey, maps.Clone(vars))))
 }
 
 // upstreams returns the upstreams with counters of their own and no circuit
