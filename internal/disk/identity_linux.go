@@ -29,7 +29,7 @@ func fromStat(stat *syscall.Stat_t) identity {
 func isLocal(f *os.File) bool {
 	const zfsMagic = 0x2fc12fc1 // ZFS is not part of the kernel, so package unix lacks it.
 	var stat unix.Statfs_t
-	if unix.Fstatfs(int(f.Fd()), &stat) != nil { //nolint:gosec // a descriptor fits
+	if unix.Fstatfs(int(f.Fd()), &stat) != nil {
 		return false
 	}
 	switch uint32(stat.Type) { //nolint:gosec // the field is signed, and its size depends on the processor

@@ -16,7 +16,7 @@ func TestHashTableAgreesWithAList(t *testing.T) {
 		var table hashTable
 		var list []item
 		for range 300 {
-			s := item{hashes[random.IntN(len(hashes))], position(random.Uint64N(1 + seed%8))} //nolint:gosec // it is small
+			s := item{hashes[random.IntN(len(hashes))], position(random.Uint64N(1 + seed%8))}
 			if i := slices.Index(list, s); i >= 0 {
 				table.remove(s)
 				list = slices.Delete(list, i, i+1)
