@@ -200,7 +200,7 @@ func TestTheAppSeesThePublicOrigin(t *testing.T) {
 }
 
 func TestARedirectOfCaddysOwnToHTTPS(t *testing.T) {
-	const fix = "not remote_ip 192.0.2.1"
+	const fix = "not remote_ip 192.31.196.1"
 	site := "ard discover {\norigin https://shop.example\n}\n@plain {\nnot header X-Forwarded-Proto https\n%s\n}\nredir @plain https://{host}{uri} 308\nreverse_proxy " + testbed.App(t, files(documents))
 	c := testbed.Site(t, site, "")
 	contains(t, c.Admin.Get("/ard/sites/"+shop).JSON("findings.0.[code,fix]"), "origin-needed", fix)

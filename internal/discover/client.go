@@ -19,10 +19,6 @@ import (
 	"github.com/caddyard/caddy-ard/internal/source"
 )
 
-// clientAddress is the remote address of the client's requests. It is reserved for
-// documentation (RFC 5737), so no IP allow list should contain it. It is never dialled.
-const clientAddress = "192.0.2.1:49152"
-
 // maxAbandoned limits, for each block, how many handlers may still be running after their
 // request has ended. Past it, the client makes no more requests.
 const maxAbandoned = 32
@@ -55,6 +51,9 @@ type AnonymousClient struct {
 	Host     string
 	Listener net.Addr
 	TLS      bool
+	// ClientIPHeaders is the server's client_ip_headers. The requests have these as well as
+	// the usual ones.
+	ClientIPHeaders []string
 	// IsPublicOrigin reports whether a URL is on the site's public origin. Behind a CDN
 	// or a TLS terminator, that differs from the origin of the listener.
 	IsPublicOrigin func(*url.URL) bool
@@ -86,8 +85,9 @@ func PublicOrigin(r *http.Request) *url.URL {
 	return public
 }
 
-// Request returns a GET request for target, in the form in which a server receives it. ctx
-// must not be derived from a real client's request, whose values would come with it.
+// Request returns an outsider's GET request for target, in the form in which a server
+// receives it. ctx must not be derived from a real client's request, whose values would
+// come with it.
 func (c AnonymousClient) Request(ctx context.Context, target *url.URL) *http.Request {
 	if !c.SeesManifest {
 		ctx = context.WithValue(ctx, anonymousKey{}, c.Public)
@@ -95,13 +95,11 @@ func (c AnonymousClient) Request(ctx context.Context, target *url.URL) *http.Req
 	r := &http.Request{
 		Method: http.MethodGet, URL: &url.URL{Path: target.Path, RawPath: target.RawPath, RawQuery: target.RawQuery},
 		RequestURI: target.RequestURI(), Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1,
-		Host: c.Host, RemoteAddr: clientAddress, Body: http.NoBody,
-		Header: http.Header{
-			"User-Agent":      {httpheader.UserAgent},
-			"Accept":          {httpheader.AcceptJSON},
-			"Accept-Encoding": {"identity"},
-		},
+		Host: c.Host, RemoteAddr: outsiderAddrPort, Header: outsiderHeader(c.ClientIPHeaders), Body: http.NoBody,
 	}
+	r.Header.Set("User-Agent", httpheader.UserAgent)
+	r.Header.Set("Accept", httpheader.AcceptJSON)
+	r.Header.Set("Accept-Encoding", "identity")
 	if port := c.port(); port != 0 && port != 80 && port != 443 {
 		r.Host += ":" + strconv.Itoa(int(port))
 	}

@@ -10,6 +10,8 @@ import (
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp/reverseproxy"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp/reverseproxy/fastcgi"
+
+	"github.com/caddyard/caddy-ard/internal/discover"
 )
 
 // proxy is a reverse proxy whose requests do not count in passive health checks.
@@ -24,7 +26,7 @@ func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyhttp
 
 	switch transport := h.Transport.(type) {
 	case *reverseproxy.HTTPTransport:
-		h.Transport = varsCopier{transport}
+		h.Transport = withoutForwarded{varsCopier{transport}}
 	case *fastcgi.Transport:
 		// This transport uses a request's context only to dial, so the context's deadline
 		// has to be set as timeouts.
@@ -49,6 +51,19 @@ type varsCopier struct{ *reverseproxy.HTTPTransport }
 func (t varsCopier) RoundTrip(r *http.Request) (*http.Response, error) {
 	vars, _ := r.Context().Value(caddyhttp.VarsCtxKey).(map[string]any)
 	return t.HTTPTransport.RoundTrip(r.WithContext(context.WithValue(r.Context(), caddyhttp.VarsCtxKey, maps.Clone(vars))))
+}
+
+// withoutForwarded keeps the Forwarded header of the module's requests from the app, and
+// leaves one that header_up has set. Spring ignores X-Forwarded-Proto and X-Forwarded-Host
+// in a request that has it, and would write the wrong URLs.
+type withoutForwarded struct{ varsCopier }
+
+func (t withoutForwarded) RoundTrip(r *http.Request) (*http.Response, error) {
+	if r.Header.Get("Forwarded") == discover.Forwarded {
+		r = r.Clone(r.Context())
+		r.Header.Del("Forwarded")
+	}
+	return t.varsCopier.RoundTrip(r)
 }
 
 // upstreams returns the upstreams with counters of their own and no circuit

@@ -41,7 +41,7 @@ func (b *Block) scanFindings(app appCopy, site manifest.Site) (findings manifest
 				"route its /.well-known/oauth-protected-resource path to it; if it is an MCP server and is still not listed, add an entry with: from "+r.Path)
 		case wrongAddress && !needsOrigin:
 			warn(codeOriginNeeded, r.Path, "requests are turned away for their scheme or port, although origin is set ("+r.Describe()+")",
-				"check origin against the app's own setting; if a redir of Caddy's sends plain HTTP to HTTPS, add to its matcher: not remote_ip 192.0.2.1")
+				"check origin against the app's own setting; if a redir of Caddy's sends plain HTTP to HTTPS, add to its matcher: not remote_ip "+discover.OutsiderAddress.String())
 		case wrongAddress:
 			warn(codeOriginNeeded, r.Path, fmt.Sprintf("the app does not take requests for %s, which is Caddy's listener (%s)", app.Origin, r.Describe()), setOrigin)
 		}
