@@ -39,7 +39,7 @@ func (h *Handler) environment(ctx caddy.Context, cfg site.Config) (env site.Envi
 	env = site.Environment{Log: h.logger, Listeners: fmt.Sprint(server.Listen), Names: routeCopy.Names, Prefixes: routeCopy.Prefixes}
 	env.Client = func(r *http.Request) discover.AnonymousClient {
 		listener, _ := r.Context().Value(http.LocalAddrContextKey).(net.Addr)
-		return discover.AnonymousClient{Server: routeCopy, Listener: listener, TLS: r.TLS != nil}
+		return discover.AnonymousClient{Server: routeCopy, Listener: listener, TLS: r.TLS != nil, ClientIPHeaders: server.ClientIPHeaders}
 	}
 	apps := share(h, processKey{}, site.NewAppLimiter)
 	env.Shared = share(h, configKey(ctx.Done()), func() *site.Shared {
