@@ -17,6 +17,8 @@ const (
 	skills  = `{"skills":[{"name":"repair","description":"Mends punctures."}]}`
 
 	shop = "shop.example"
+	// outsider is the address that the module's requests claim.
+	outsider = "192.31.196.1"
 )
 
 var documents = map[string]string{
@@ -39,9 +41,13 @@ func TestDiscoverWithoutOptions(t *testing.T) {
 	reads := app.seen("/swagger.json")
 	equal(t, "reads", len(reads), 1)
 	equal(t, "host", reads[0].Host, shop+":"+c.Port)
+	address := []string{outsider}
 	equal(t, "headers", reads[0].Header, http.Header{
 		"Accept": {"application/json, */*;q=0.8"}, "Accept-Encoding": {"identity"}, "User-Agent": {"caddy-ard (+https://github.com/caddyard/caddy-ard)"},
-		"Via": {"1.1 Caddy"}, "X-Forwarded-For": {"192.0.2.1"}, "X-Forwarded-Host": {shop + ":" + c.Port}, "X-Forwarded-Proto": {"http"},
+		"Via": {"1.1 Caddy"}, "X-Forwarded-For": address, "X-Forwarded-Host": {shop + ":" + c.Port}, "X-Forwarded-Proto": {"http"},
+		"X-Real-Ip": address, "X-Client-Ip": address, "True-Client-Ip": address, "Cf-Connecting-Ip": address, "Fastly-Client-Ip": address,
+		"Fly-Client-Ip": address, "X-Azure-Clientip": address, "X-Envoy-External-Address": address, "Cloudfront-Viewer-Address": {outsider + ":49152"},
+		"Cf-Ray": {"0000000000000000"}, "Cdn-Loop": {"caddy-ard"}, "Tailscale-Funnel-Request": {"?1"},
 	})
 
 	equal(t, "lines on what was found", len(c.Logs("discovered", "mcp at /server-card", "openapi at /swagger.json")), 1)
@@ -118,6 +124,46 @@ func TestNothingBehindAuthenticationIsPublished(t *testing.T) {
 			equal(t, "with the guard back", c.Manifest(shop, insider...).Names(), "mcp a2a skill-repair")
 		})
 	}
+}
+
+func TestRulesOnACDNsHeadersSeeAnOutsider(t *testing.T) {
+	app := testbed.App(t, files(documents))
+	gate := testbed.App(t, func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Cf-Connecting-Ip") != "" {
+			w.WriteHeader(http.StatusForbidden)
+		}
+	})
+	const guarded = "mcp a2a skill-repair"
+	refuse := func(matcher string) string { return "@out {\npath /swagger.json\n" + matcher + "\n}\nrespond @out 403" }
+	rules := map[string]string{
+		refuse("header X-Forwarded-For *"):                    guarded,
+		refuse("header X-Real-IP *"):                          guarded,
+		refuse("header Cf-Connecting-Ip *"):                   guarded,
+		refuse("header Cf-Ray *"):                             guarded,
+		refuse("header X-Edge-Client *"):                      guarded,
+		refuse("not header X-Real-Ip 10.*"):                   guarded,
+		refuse("client_ip " + outsider):                       guarded,
+		refuse("not header Cf-Connecting-Ip *"):               discovered,
+		"forward_auth /swagger.json " + gate + " {\nuri /\n}": guarded,
+		"forward_auth " + testbed.App(t, status(200)) + " {\nuri /\n}\n" + refuse("header Forwarded *"): guarded,
+	}
+	c := testbed.Site(t, "respond 204")
+	for _, trusted := range []string{"private_ranges", "0.0.0.0/0", "0.0.0.0/0\ntrusted_proxies_strict"} {
+		for rule, want := range rules {
+			testbed.Must(t, c.Load(testbed.Config{
+				Servers: "client_ip_headers X-Edge-Client Cf-Connecting-Ip\ntrusted_proxies static " + trusted,
+				Site:    "ard discover\nreverse_proxy " + app + "\n" + rule,
+			}))
+			equal(t, trusted+": "+rule, c.Manifest(shop).Names(), want)
+		}
+	}
+}
+
+func TestAForwardedHeaderFromHeaderUpReachesTheApp(t *testing.T) {
+	app := newMock(t, files(documents))
+	c := testbed.Site(t, "ard discover\nreverse_proxy %s {\nheader_up Forwarded for={client_ip};proto=https\n}", app.addr)
+	c.Manifest(shop)
+	equal(t, "Forwarded", app.seen("/swagger.json")[0].Header["Forwarded"], []string{"for=" + outsider + ";proto=https"})
 }
 
 func TestAnInternalListenerDoesNotLeak(t *testing.T) {
