@@ -91,7 +91,7 @@ func (rd *read[T]) run() {
 		}
 		committed := rd.commit(a, scope, start)
 		p.release()
-		if !committed || !a.More {
+		if !committed || !a.More || !rd.pause(a.Pause) {
 			return
 		}
 		// The rest of the document matters less than the part that other hosts are refreshing.
@@ -100,6 +100,16 @@ func (rd *read[T]) run() {
 		if a.err != nil {
 			p.class = max(p.class, bestEffort)
 		}
+	}
+}
+
+// pause waits for d, and reports false if the read is cancelled first.
+func (rd *read[T]) pause(d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-rd.ctx.Done():
+		return false
 	}
 }
 
@@ -286,9 +296,13 @@ func (rd *read[T]) schedule(a attempt[T]) {
 	case a.More:
 		s.dueAt = overdue // in case the next attempt never gets a slot
 	case a.err == nil:
+		dueAt := s.refreshedAt.add(r.Refresh)
+		if !a.RetryAt.IsZero() {
+			dueAt = min(dueAt, now().add(time.Until(a.RetryAt)))
+		}
 		// The callers that have waited for this read must not start another, even if it
 		// took longer than Refresh.
-		s.dueAt, s.failures = max(s.refreshedAt.add(r.Refresh), now()+1), 0
+		s.dueAt, s.failures = max(dueAt, now()+1), 0
 	default:
 		delay := min(minBackoff<<s.failures, maxBackoff, r.Refresh)
 		if busy, ok := errors.AsType[BusyError](a.err); ok {

@@ -77,8 +77,11 @@ type Result struct {
 	Partial bool
 	// Stale means that Body holds the old copy of a part that could not be read again.
 	Stale bool
-	// More asks for another call of Read at once, with ScopeUnread.
-	More bool
+	// More asks for another call of Read after Pause, with ScopeUnread.
+	More  bool
+	Pause time.Duration
+	// RetryAt, unless it is zero, makes the next read due no later than that.
+	RetryAt time.Time
 }
 
 // Policy holds the settings that differ between kinds of source.
