@@ -24,6 +24,7 @@ func dataFolder(name string) string { return filepath.Join(caddy.AppDataDir(), "
 func (h *Handler) environment(ctx caddy.Context, cfg site.Config) (env site.Environment, err error) {
 	// There is no server if a program provisions the handler on its own.
 	server, ok := ctx.Value(caddyhttp.ServerCtxKey).(*caddyhttp.Server)
+	ardApp := new(app)
 	if !ok {
 		server = new(caddyhttp.Server)
 	} else {
@@ -31,9 +32,10 @@ func (h *Handler) environment(ctx caddy.Context, cfg site.Config) (env site.Envi
 		if err != nil {
 			return env, err
 		}
+		ardApp = loaded.(*app)
 		// The app logs its warnings when it starts. caddy validate never starts it, so Cleanup logs
 		// them in that case.
-		h.release = append(h.release, loaded.(*app).warn)
+		h.release = append(h.release, ardApp.warn)
 	}
 	routeCopy := share(h, server, func() *routes.Server { return routes.New(server) })
 	env = site.Environment{Log: h.logger, Listeners: fmt.Sprint(server.Listen), Names: routeCopy.Names, Prefixes: routeCopy.Prefixes}
@@ -43,7 +45,9 @@ func (h *Handler) environment(ctx caddy.Context, cfg site.Config) (env site.Envi
 	}
 	apps := share(h, processKey{}, site.NewAppLimiter)
 	env.Shared = share(h, configKey(ctx.Done()), func() *site.Shared {
-		return site.NewShared(ctx.Context, h.logger, apps, dataFolder("copies"), countRead)
+		ardApp.shared = site.NewShared(ctx.Context, h.logger, apps, dataFolder("copies"), countRead)
+		ardApp.shared.AcceptBrokenFiles = isStarting()
+		return ardApp.shared
 	})
 
 	// Blocks with the same key share their cache, also across reloads.

@@ -72,9 +72,10 @@ func TestWhatIsNeverSaved(t *testing.T) {
 	dir := t.TempDir()
 	testbed.WriteFile(t, dir, shop+".json", document("own"))
 	for name, tc := range map[string]struct{ site, names string }{
-		"persist off":  {"ard discover {\npersist off\n}\nreverse_proxy " + testbed.App(t, files(documents)), discovered},
-		"tenant file":  {hosting("file " + dir + "/{host}.json"), "own"},
-		"no documents": {ard("discover") + "reverse_proxy " + testbed.App(t, singlePageApp), "search"},
+		"a file, with persist off": {"ard {\nfile " + dir + "/*.json\npersist off\n}", "own"},
+		"persist off":              {"ard discover {\npersist off\n}\nreverse_proxy " + testbed.App(t, files(documents)), discovered},
+		"a good tenant file":       {hosting("file " + dir + "/{host}.json"), "own"},
+		"no documents":             {ard("discover") + "reverse_proxy " + testbed.App(t, singlePageApp), "search"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			c := testbed.Site(t, "%s", tc.site)
@@ -84,13 +85,18 @@ func TestWhatIsNeverSaved(t *testing.T) {
 	}
 }
 
-func TestValidateWritesNothing(t *testing.T) {
-	home := t.TempDir()
-	cmd := testbed.Command(t.Context(), "validate", "--config", testbed.WriteFile(t, t.TempDir(), "Caddyfile", "http://127.0.0.1:1 {\n"+hosting("storage", "discover")+"}"))
-	cmd.Env = append(cmd.Env, "XDG_DATA_HOME="+home)
-	testbed.Must(t, cmd.Run())
-	_, err := os.Stat(filepath.Join(home, "caddy", "ard"))
-	equal(t, "the folder is missing", os.IsNotExist(err), true)
+func TestValidateAndPreviewWriteNothing(t *testing.T) {
+	home, dir := t.TempDir(), t.TempDir()
+	file := testbed.WriteFile(t, dir, shop+".json", document("own"))
+	config := testbed.WriteFile(t, dir, "Caddyfile", siteBlock("http://other.example:1", hosting("storage", "discover"))+
+		siteBlock("http://"+shop+":1", hosting("file "+dir+"/{host}.json", "file "+file)))
+	for _, args := range [][]string{{"validate"}, {"ard", "preview", shop}} {
+		cmd := testbed.Command(t.Context(), append(args, "--config", config)...)
+		cmd.Env = append(cmd.Env, "XDG_DATA_HOME="+home)
+		testbed.Must(t, cmd.Run())
+		_, err := os.Stat(filepath.Join(home, "caddy", "ard"))
+		equal(t, "the folder is missing", os.IsNotExist(err), true)
+	}
 }
 
 func TestTheAdminAPIUpdatesTheSavedCopy(t *testing.T) {

@@ -127,7 +127,7 @@ func New(cfg Config, env Environment) (*Block, error) {
 func (b *Block) load() error {
 	ofFiles := b.loadFiles()
 	var ofInline manifest.Findings
-	ofInline, b.hasInlineEntries = b.cfg.Inline.check(b.cfg.Identity, filesOf(b.dataFiles))
+	ofInline, b.hasInlineEntries = b.checkInline()
 	inlineErrors := ofInline.Only(manifest.Error)
 	for i := range inlineErrors {
 		inlineErrors[i].File = "" // Caddy's own part of the error names the handler.

@@ -9,29 +9,61 @@ import (
 )
 
 // loadFiles reads the block's files, unless another block has already done so, and checks
-// them against what is known of the site.
+// them against what is known of the site. It logs the errors that do not stop the load, and
+// returns all other findings.
 func (b *Block) loadFiles() manifest.Findings {
-	refresh := b.cfg.refreshOr(fileRefresh)
-	for _, pattern := range b.cfg.Files {
-		b.manifestFiles = append(b.manifestFiles, b.env.fileSet(fileKey{pattern: pattern, refresh: refresh}, b.env.Log))
+	open := func(pattern string, isData bool) *fileSet {
+		return b.env.fileSet(fileKey{pattern, isData, b.cfg.refreshOr(fileRefresh), b.cfg.Persist}, b.env.Log)
 	}
-	findings := b.emptyPatterns()
+	for _, pattern := range b.cfg.Files {
+		b.manifestFiles = append(b.manifestFiles, open(pattern, false))
+	}
 	for _, e := range b.cfg.Inline.Entries {
 		if e.DataFile != "" {
-			b.dataFiles = append(b.dataFiles, b.env.fileSet(fileKey{pattern: e.DataFile, isData: true, refresh: refresh}, b.env.Log))
+			b.dataFiles = append(b.dataFiles, open(e.DataFile, true))
 		}
 	}
 
-	site := b.cfg.Identity.knownAtLoad()
+	findings, site := b.emptyPatterns(), b.cfg.Identity.knownAtLoad()
 	for _, f := range b.allFiles() {
-		findings = append(findings, f.readErrors()...)
 		// Thousands of blocks may name one file, so it is checked only once for each identity.
-		if f.Copy.Value.manifest != nil && b.env.logged.add(loggedKey{site: site, place: manifest.Place{File: f.path}}) {
-			_, checked := f.Copy.Value.manifest.Complete(site).Check(site, manifest.Operator)
-			findings = slices.Concat(findings, f.Copy.Value.repairs, checked)
+		var checked manifest.Findings
+		if m := f.Copy.Value.manifest; m != nil && b.env.logged.add(loggedKey{site: site, place: manifest.Place{File: f.path}}) {
+			_, checked = m.Complete(site).Check(site, manifest.Operator)
+			findings = append(findings, f.Copy.Value.repairs...)
 		}
+		if f.Err == nil && checked.Err() == nil || !b.mayBeBroken(f) {
+			findings = slices.Concat(findings, f.readErrors(), checked)
+			continue
+		}
+		if b.env.logged.add(loggedKey{place: manifest.Place{File: f.path}, code: codeUnreadable}) {
+			logEdit(b.env.Log, file{}, f)
+		}
+		b.log.operatorFindings("", checked)
 	}
 	return findings
+}
+
+// checkInline checks the block's entries with their data files. If only files that may be
+// broken are to blame for the errors, it logs the findings instead of returning them.
+func (b *Block) checkInline() (findings manifest.Findings, hasEntries bool) {
+	files := filesOf(b.dataFiles)
+	findings, hasEntries = b.cfg.Inline.check(b.cfg.Identity, files)
+	if findings.Err() == nil {
+		return findings, hasEntries
+	}
+	if strict, _ := b.cfg.Inline.check(b.cfg.Identity, slices.DeleteFunc(files, b.mayBeBroken)); strict.Err() != nil {
+		return findings, hasEntries
+	}
+	b.log.operatorFindings("", findings)
+	return nil, hasEntries
+}
+
+// mayBeBroken reports whether the block loads in spite of errors in f. See
+// Shared.AcceptBrokenFiles.
+func (b *Block) mayBeBroken(f file) bool {
+	wasSaved := func(set *fileSet) bool { return set.perFile.Store.Has(f.path) }
+	return b.env.AcceptBrokenFiles && f.HasCopy() && slices.ContainsFunc(slices.Concat(b.manifestFiles, b.dataFiles), wasSaved)
 }
 
 // emptyPatterns returns a warning for each glob that matches no file.

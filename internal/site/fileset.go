@@ -25,6 +25,7 @@ type fileKey struct {
 	pattern string
 	isData  bool
 	refresh time.Duration
+	persist bool
 }
 
 // fileSet watches the files that one pattern matches, or one data_file, for all the blocks
@@ -37,7 +38,6 @@ type fileSet struct {
 	schedule source.Refresher[struct{}]
 	state    source.State[struct{}]
 	perFile  source.Refresher[parsedFile]
-	states   map[string]*source.State[parsedFile] // by path, and used only by Read
 	current  atomic.Pointer[fileList]
 }
 
@@ -64,6 +64,8 @@ func (f file) readErrors() manifest.Findings {
 // fileList is an immutable snapshot of a fileSet.
 type fileList struct {
 	files []file
+	// states holds the state of each file by its path. It is nil until the first read.
+	states map[string]*source.State[parsedFile]
 	fileSummary
 }
 
@@ -90,13 +92,27 @@ func (s *Shared) fileSet(key fileKey, log *zap.Logger) *fileSet {
 	set := &fileSet{fileKey: key, log: log}
 	set.schedule = source.Refresher[struct{}]{Policy: source.Policy{Refresh: key.refresh, Local: true}, Context: s.ctx}
 	set.perFile = source.Refresher[parsedFile]{Parse: parseManifestFile, Context: s.ctx, OnRead: s.counter(kindFile)}
+	kind := kindFile
 	if key.isData {
-		set.perFile.Parse = parseDataFile
+		kind, set.perFile.Parse = kindDataFile, parseDataFile
+	}
+	// Servers with different working directories may share a data directory.
+	if pattern, err := filepath.Abs(key.pattern); err == nil && key.persist {
+		set.perFile.Store = s.folder.Store(kind + " " + pattern)
+		set.perFile.Store.SetReadOnly(true)
 	}
 	set.current.Store(new(fileList))
 	set.schedule.Read(s.ctx, &set.state, set.job())
 	s.files[key] = set
 	return set
+}
+
+// startSaving saves the present copies, and lets later reads save theirs.
+func (set *fileSet) startSaving() {
+	set.perFile.Store.SetReadOnly(false)
+	for path, state := range set.current.Load().states {
+		state.SaveIn(set.perFile.Store, path)
+	}
 }
 
 func (set *fileSet) job() source.Job[struct{}] { return source.Job[struct{}]{Source: set} }
@@ -108,23 +124,28 @@ func (set *fileSet) Read(ctx context.Context, _ source.Request) (source.Result, 
 	if !set.isData {
 		paths = expandGlob(set.pattern)
 	}
-	list, states := new(fileList), map[string]*source.State[parsedFile]{}
+	last, list := set.current.Load(), &fileList{states: map[string]*source.State[parsedFile]{}}
 	for _, path := range paths {
-		states[path] = set.states[path]
-		if states[path] == nil {
-			states[path] = new(source.State[parsedFile])
+		state := last.states[path]
+		if state == nil {
+			state = new(source.State[parsedFile])
 		}
+		list.states[path] = state
 		// A refresher's key is called Host, and here it is the file's path.
 		job := source.Job[parsedFile]{Host: path, Source: source.Func(readFile)}
-		if set.states != nil { // At load, an error is returned by Provision instead.
+		if last.states != nil { // At load, loadFiles deals with the errors.
 			job.OnChange = func(before, after source.Status[parsedFile]) { logEdit(set.log, file{path, before}, file{path, after}) }
 		}
-		f := file{path, set.perFile.Read(ctx, states[path], job)}
+		f := file{path, set.perFile.Read(ctx, state, job)}
 		list.files = append(list.files, f)
 		list.add(fileSummary{sum: f.Copy.Sum(), size: f.Copy.Size(), hasEntries: f.Copy.Value.hasEntries, partial: !f.HasCopy()})
 	}
+	for path := range last.states {
+		if list.states[path] == nil { // A new file of that name must not get this one's copy.
+			set.perFile.Store.Remove(ctx, path)
+		}
+	}
 	if ctx.Err() == nil {
-		set.states = states
 		set.current.Store(list)
 	}
 	return source.Result{Outcome: source.Unchanged}, nil

@@ -25,6 +25,10 @@ type Shared struct {
 	onRead func(kind string, outcome source.Outcome)
 	logged loggedFindings
 
+	// AcceptBrokenFiles lets a block load although one of the operator's files has errors, if a
+	// server has run with that file before and has saved a copy. The errors are then logged.
+	AcceptBrokenFiles bool
+
 	mu    sync.Mutex
 	files map[fileKey]*fileSet
 }
@@ -39,6 +43,16 @@ func NewShared(ctx context.Context, log *zap.Logger, apps *source.Limiter, folde
 		log.Warn("the copies on disk cannot be used, so a restart may forget a site until its source answers", zap.Error(err))
 	}
 	return &Shared{ctx: ctx, epoch: epochs.Add(1), apps: apps, folder: source.NewFolder(folder, warn), onRead: onRead, files: map[fileKey]*fileSet{}}
+}
+
+// Start lets the copies of the operator's files be saved. Until it is called, the
+// configuration may yet be refused, or may only be under test.
+func (s *Shared) Start() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, set := range s.files {
+		set.startSaving()
+	}
 }
 
 // counter returns the OnRead function for one kind of source.

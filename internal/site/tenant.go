@@ -27,15 +27,15 @@ type Tenant struct {
 func (b *Block) newTenantRefresher() *source.Refresher[tenantDocument] {
 	r := &source.Refresher[tenantDocument]{
 		// A file system call cannot be interrupted, so a local source has no timeout.
-		Policy:  source.Policy{Refresh: b.cfg.refreshOr(fileRefresh), Local: true},
+		Policy:  source.Policy{Refresh: b.cfg.refreshOr(fileRefresh), Local: true, SaveOnFailure: true},
 		Parse:   b.parseTenantDocument,
 		Context: b.env.ctx, Epoch: b.env.epoch, OnRead: b.env.counter(kindTenant),
 		// Made-up and failing hosts can fill only 24 of the slots, so the others are always refreshed.
 		Limiter: source.NewLimiter(source.Limits{Total: 32, Named: 28, BestEffort: 24, Unknown: 24}),
+		Store:   b.store("tenant " + b.env.Tenant.Config),
 	}
 	if !b.env.Tenant.Local {
 		r.Policy = source.Policy{Refresh: b.cfg.refreshOr(tenantRefresh), Timeout: 10 * time.Second}
-		r.Store = b.store("tenant " + b.env.Tenant.Config)
 	}
 	return r
 }

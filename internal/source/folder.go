@@ -64,13 +64,21 @@ func (f *Folder) RaiseLimit(size int64) {
 // Store is the part of a Folder that holds the copies of one source. A nil Store
 // holds nothing.
 type Store struct {
-	folder *Folder
-	source string
+	folder   *Folder
+	source   string
+	readOnly atomic.Bool
 }
 
 // Store returns the store of the named source. After a restart, the copies are found
 // only if the name is the same.
-func (f *Folder) Store(source string) *Store { return &Store{f, source} }
+func (f *Folder) Store(source string) *Store { return &Store{folder: f, source: source} }
+
+// SetReadOnly says whether the store leaves the disk as it is.
+func (s *Store) SetReadOnly(readOnly bool) {
+	if s != nil {
+		s.readOnly.Store(readOnly)
+	}
+}
 
 // file returns the path of a host's copy, and its lock. The name is a hash, since
 // a source's name may hold a secret.
@@ -99,7 +107,9 @@ func (s *Store) load(host string) Data {
 	if s == nil {
 		return Data{}
 	}
-	s.folder.sweepIfDue()
+	if !s.readOnly.Load() {
+		s.folder.sweepIfDue()
+	}
 	path, _ := s.file(host)
 	if info, err := os.Stat(path); isMissing(err) || err == nil && time.Since(info.ModTime()) > maxUnused {
 		return Data{}
@@ -126,6 +136,9 @@ func readCopy(path string) (Data, error) {
 	return FromGzip(compressed, maxCopyBytes)
 }
 
+// Remove deletes a host's copy.
+func (s *Store) Remove(ctx context.Context, host string) { s.save(ctx, host, Data{}) }
+
 // save makes the file hold data, or removes it if there is no data. It does
 // nothing once ctx is done, because a newer read may have saved since.
 func (s *Store) save(ctx context.Context, host string, data Data) {
@@ -135,7 +148,14 @@ func (s *Store) save(ctx context.Context, host string, data Data) {
 	path, lock := s.file(host)
 	lock.Lock()
 	defer lock.Unlock()
-	if ctx.Err() != nil {
+	if ctx.Err() == nil {
+		s.write(host, path, data)
+	}
+}
+
+// write changes a host's file, unless the store is read-only. The file's lock must be held.
+func (s *Store) write(host, path string, data Data) {
+	if s.readOnly.Load() {
 		return
 	}
 	if err := s.folder.write(path, data); err != nil {

@@ -259,7 +259,7 @@ func (rd *read[T]) commit(a attempt[T], scope Scope, start instant) bool {
 	}
 	before := s.status
 	s.status.Copy, s.status.Err, s.refused = a.copy, a.err, a.refused
-	hasCopy, changed := s.status.HasCopy(), a.copy.sum != before.Copy.sum
+	hasCopy := s.status.HasCopy()
 	s.hadCopy = s.hadCopy || hasCopy
 	if a.Outcome != "" {
 		s.status.Version = a.Version
@@ -276,14 +276,16 @@ func (rd *read[T]) commit(a attempt[T], scope Scope, start instant) bool {
 	}
 	rd.schedule(a)
 	after := s.status
-	goneFromSource := a.Outcome == Absent && !rd.saved.IsZero()
+	toSave := after.toSave(r.Policy)
+	changed := toSave.sum != before.toSave(r.Policy).sum
+	obsolete := !rd.saved.IsZero() && (a.Outcome == Absent || r.SaveOnFailure && a.err == nil)
 	// An unchanged copy is saved once a day, which keeps its file from expiring.
-	firstToday := hasCopy && s.savedOn != start.day()
+	firstToday := !toSave.IsZero() && s.savedOn != start.day()
 	s.savedOn = start.day()
 	s.mu.Unlock()
 
-	if (changed || goneFromSource || firstToday) && r.Context.Err() == nil {
-		r.Store.save(rd.ctx, rd.Host, after.Copy.Data)
+	if (changed || obsolete || firstToday) && r.Context.Err() == nil {
+		r.Store.save(rd.ctx, rd.Host, toSave)
 	}
 	rd.notify(a, before, after)
 	return true

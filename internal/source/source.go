@@ -98,4 +98,7 @@ type Policy struct {
 	// ExpiresOnReload marks a source whose answer depends on Caddy's configuration,
 	// so that it has to be read again after a reload.
 	ExpiresOnReload bool
+	// SaveOnFailure keeps a copy on disk only while its source fails. It is for a source
+	// that is on disk itself, whose documents would otherwise all be there twice.
+	SaveOnFailure bool
 }

@@ -49,6 +49,14 @@ func (s Status[T]) MemorySize() int { return len(s.Copy.gzip) + len(s.Version) }
 // unread reports whether the source has neither given a document nor said that there is none.
 func (s Status[T]) unread() bool { return !s.HasCopy() && s.confirmedAt == 0 }
 
+// toSave returns what the disk should hold, which is zero for nothing.
+func (s Status[T]) toSave(p Policy) Data {
+	if p.SaveOnFailure && s.Err == nil {
+		return Data{}
+	}
+	return s.Copy.Data
+}
+
 // State is the Status of one host's document, and the schedule of its reads. The
 // zero value has never been read. There may be a million states, so the struct is
 // small and points to as few objects as it can.
@@ -105,6 +113,19 @@ func (s *State[T]) StoreWithCopy(extra string) string {
 	joined := s.status.Copy.gzip + s.status.Version + extra
 	s.status.Copy.gzip, s.status.Version = joined[:copyEnd], joined[copyEnd:versionEnd]
 	return joined[versionEnd:]
+}
+
+// SaveIn writes the present copy to a store. It makes up for the writes that the store has
+// ignored while it was read-only.
+func (s *State[T]) SaveIn(store *Store, host string) {
+	if store == nil {
+		return
+	}
+	// The copy is taken under the file's lock, so that it cannot replace a newer one.
+	path, lock := store.file(host)
+	lock.Lock()
+	defer lock.Unlock()
+	store.write(host, path, s.Status().Copy.Data)
 }
 
 // Invalidate makes the next manifest request read the document again and wait for

@@ -240,12 +240,17 @@ func Validate(config []byte) error {
 	return caddy.Validate(cfg)
 }
 
-// Logs returns the module's log lines that contain every one of parts.
-func (c *Caddy) Logs(parts ...string) []string {
+// Log returns the whole log.
+func (c *Caddy) Log() string {
 	log, err := os.ReadFile(filepath.Join(c.dir, "log"))
 	Must(c.t, err)
+	return string(log)
+}
+
+// Logs returns the module's log lines that contain every one of parts.
+func (c *Caddy) Logs(parts ...string) []string {
 	parts = append(parts, `"http.handlers.ard`)
-	return slices.DeleteFunc(strings.Split(string(log), "\n"), func(line string) bool {
+	return slices.DeleteFunc(strings.Split(c.Log(), "\n"), func(line string) bool {
 		return slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(line, part) })
 	})
 }
@@ -302,10 +307,16 @@ func (c *Caddy) Restart(cfg Config) {
 		_ = c.process.Wait()
 		c.reloaded.Store(true)
 	}
-	c.process = Command(c.t.Context(), "run", "--config", c.WriteCaddyfile(cfg))
-	c.process.Env = append(c.process.Env, c.env...)
+	c.process = c.Command(cfg, "run")
 	Run(c.t, c.process, c.Port)
 	Eventually(c.t, "the configuration is in force", func() bool { return c.Admin.Get("/config/").Status == http.StatusOK })
+}
+
+// Command returns the caddy command with args, for cfg and a spawned Caddy's data directory.
+func (c *Caddy) Command(cfg Config, args ...string) *exec.Cmd {
+	cmd := Command(c.t.Context(), append(args, "--config", c.WriteCaddyfile(cfg))...)
+	cmd.Env = append(cmd.Env, c.env...)
+	return cmd
 }
 
 // WriteCaddyfile writes a configuration for this server's ports, and returns its path.
