@@ -39,6 +39,9 @@ func (h *Handler) loadTenant(ctx caddy.Context, persist bool) (*site.Tenant, err
 	t := &site.Tenant{Source: tenantSource{loaded}, Name: caddy.GetModuleName(module), Config: config}
 	if file, ok := loaded.(*tenant.File); ok {
 		path, _ := placeholder.Expand(file.Path) // the module has checked it
+		folder := tenantstore.FolderOf(path)
+		folder.RememberIn(dataFolder("folders"), persist)
+		t.Config += folder.Identity()
 		t.Local = true
 		t.Unchanged = func(host, version string) bool {
 			return disk.IsLocal(version) && disk.Unchanged(placeholder.WithHost(path, host), version)

@@ -84,7 +84,7 @@ func IsLocal(version string) bool { return len(version) > hashSize && version[ha
 // identity holds the attributes that differ once a file has been changed or replaced.
 type identity struct {
 	size, modified, changed int64 // the times are in nanoseconds
-	inode                   uint64
+	device, inode           uint64
 }
 
 var seed = maphash.MakeSeed()

@@ -21,7 +21,8 @@ func statIdentity(path string) (identity, error) {
 // fromStat returns an identity that includes the inode's change time, which "cp -p" and
 // rsync cannot set back.
 func fromStat(stat *syscall.Stat_t) identity {
-	return identity{size: stat.Size, modified: stat.Mtim.Nano(), changed: stat.Ctim.Nano(), inode: stat.Ino}
+	device := uint64(stat.Dev) //nolint:unconvert // its size depends on the processor
+	return identity{size: stat.Size, modified: stat.Mtim.Nano(), changed: stat.Ctim.Nano(), device: device, inode: stat.Ino}
 }
 
 // isLocal reports whether f is on a file system that is known to need no server. That

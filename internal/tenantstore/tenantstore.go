@@ -1,4 +1,5 @@
-// Package tenantstore keeps tenants' documents in Caddy's storage.
+// Package tenantstore keeps tenants' documents in Caddy's storage, and reads them from a
+// folder. For both, it tells a deleted document from an outage.
 //
 // The stored format is one key for each host, ard/tenants/<host>.json, whose
 // value is the document exactly as it was sent. Released versions have written
