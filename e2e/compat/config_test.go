@@ -30,26 +30,30 @@ const (
 )
 
 func TestCaddyfileAdaptsToTheSameHandlers(t *testing.T) {
-	adapted, err := testbed.Adapt(readFile(t, firstRelease, "Caddyfile"))
-	testbed.Must(t, err)
-	if *record {
-		var indented bytes.Buffer
-		testbed.Must(t, json.Indent(&indented, adapted, "", "\t"))
-		testbed.WriteFile(t, firstRelease, "caddy.json", indented.String()+"\n")
-	}
-	want := ardHandlers(gjson.Parse(readFile(t, firstRelease, "caddy.json")))
-	if len(want) == 0 {
-		t.Fatal("caddy.json has no ard handler")
-	}
-	if diff := cmp.Diff(want, ardHandlers(gjson.ParseBytes(adapted))); diff != "" {
-		t.Errorf("handlers (-recorded +now):\n%s", diff)
+	for _, release := range []string{firstRelease, releaseWithData} {
+		t.Run(filepath.Base(release), func(t *testing.T) {
+			adapted, err := testbed.Adapt(readFile(t, release, "Caddyfile"))
+			testbed.Must(t, err)
+			if *record {
+				var indented bytes.Buffer
+				testbed.Must(t, json.Indent(&indented, adapted, "", "\t"))
+				testbed.WriteFile(t, release, "caddy.json", indented.String()+"\n")
+			}
+			want := ardHandlers(gjson.Parse(readFile(t, release, "caddy.json")))
+			if len(want) == 0 {
+				t.Fatal("caddy.json has no ard handler")
+			}
+			if diff := cmp.Diff(want, ardHandlers(gjson.ParseBytes(adapted))); diff != "" {
+				t.Errorf("handlers (-recorded +now):\n%s", diff)
+			}
+		})
 	}
 }
 
-// ardHandlers returns the JSON of each ard handler in a configuration. The rest of
-// the configuration is left out, because it may change with Caddy's version.
+// ardHandlers returns the JSON of each ard and ard_registry handler in a configuration.
+// The rest is left out, because it may change with Caddy's version.
 func ardHandlers(config gjson.Result) (handlers []string) {
-	if config.Get("handler").Str == "ard" {
+	if name := config.Get("handler").Str; name == "ard" || name == "ard_registry" {
 		return []string{config.Get("@ugly").Raw}
 	}
 	if config.IsObject() || config.IsArray() {

@@ -7,4 +7,8 @@
 // its own, and run that test in a checkout of the release:
 //
 //	go test ./e2e/compat -run <test> -record
+//
+// Stored data is recorded from today's checkout, with a binary of the release:
+//
+//	go test ./e2e/compat -run TestStoredDataOpensWhole -record -binary <absolute path>
 package compat
