@@ -91,11 +91,15 @@ func (s server) askRegistry(t *testing.T) string {
 			s.site.Get("/agents", host).JSON("total") == "5" &&
 			strings.Contains(s.admin.Get("/metrics").Body, `caddy_ard_registry_entries_without_vector{id="default"} 0`)
 	})
-	// An entry that had lost its time of first sight would count as new.
-	isNew := "createdAfter > '" + strings.TrimSpace(readFile(t, releaseWithData, "recorded-at.txt")) + "'"
+	recordedAt, err := time.Parse(time.RFC3339, strings.TrimSpace(readFile(t, releaseWithData, "recorded-at.txt")))
+	testbed.Must(t, err)
+	createdAfter := func(at time.Time) string {
+		return s.site.Get("/agents?filter="+url.QueryEscape("createdAfter > '"+at.Format(time.RFC3339)+"'"), host).JSON("total")
+	}
 	return strings.Join([]string{
 		s.site.Get("/agents?orderBy=identifier", host).JSON("items|@pretty"),
-		"new entries: " + s.site.Get("/agents?filter="+url.QueryEscape(isNew), host).JSON("total"),
+		"first seen since a minute before the recording: " + createdAfter(recordedAt.Add(-time.Minute)),
+		"first seen since the recording: " + createdAfter(recordedAt),
 		s.admin.Get("/ard/registry/sources?id=default").JSON(`sources.#.{host,kind,state,entries,"findings":findings.#.code}|@pretty`),
 	}, "\n")
 }
