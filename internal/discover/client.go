@@ -25,7 +25,6 @@ const maxAbandoned = 32
 
 var (
 	errExcluded  = noDocumentError("excluded")
-	errTruncated = errors.New("the answer was cut short")
 	errAbandoned = errors.New("not asked, since too many earlier requests have not ended")
 )
 

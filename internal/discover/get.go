@@ -122,8 +122,8 @@ func (c AnonymousClient) get(ctx context.Context, target *url.URL, condition str
 		result.hint = WrongAddress
 	}
 	if result.status != http.StatusOK || errors.Is(result.err, errHTML) {
-		// Read a page of ordinary size to its end, because reverse_proxy logs each client that
-		// disconnects early.
+		// Read a page of ordinary size to its end, so that the connection can be used again and
+		// the app does not log a broken pipe.
 		_, _ = io.CopyN(io.Discard, resp.Body, maxPageBytes)
 	}
 	return result

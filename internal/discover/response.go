@@ -13,6 +13,9 @@ import (
 	"github.com/caddyard/caddy-ard/internal/httpheader"
 )
 
+// ErrTruncated is the error of a response that ends early. A handler may panic with it.
+var ErrTruncated = errors.New("the answer was cut short")
+
 // responseWriter turns what the handlers write into an http.Response.
 type responseWriter struct {
 	header      http.Header
@@ -33,7 +36,9 @@ func (w *responseWriter) serve(server http.Handler, r *http.Request) {
 			w.WriteHeader(http.StatusOK)
 			_ = w.body.Close()
 		case w.wroteHeader:
-			w.body.CloseWithError(errTruncated)
+			w.body.CloseWithError(ErrTruncated)
+		case errors.Is(err, ErrTruncated):
+			w.err = err
 		case errors.Is(err, http.ErrAbortHandler):
 			w.err = abortedError{}
 		default:

@@ -104,8 +104,8 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		return resp, t.setResult(nil, false)
 	}
 
-	// Read a body of ordinary size to its end, because reverse_proxy logs each client that
-	// disconnects early.
+	// Read a body of ordinary size to its end, so that the connection can be used again and
+	// the server does not log a broken pipe.
 	defer resp.Body.Close()
 	start, _ := io.ReadAll(io.LimitReader(resp.Body, 16<<10))
 	_, _ = io.CopyN(io.Discard, resp.Body, 1<<20)

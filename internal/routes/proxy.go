@@ -26,44 +26,44 @@ func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyhttp
 
 	switch transport := h.Transport.(type) {
 	case *reverseproxy.HTTPTransport:
-		h.Transport = withoutForwarded{varsCopier{transport}}
+		h.Transport = httpTransport{transport}
 	case *fastcgi.Transport:
 		// This transport uses a request's context only to dial, so the context's deadline
 		// has to be set as timeouts.
+		limited := *transport
 		if deadline, ok := r.Context().Deadline(); ok {
-			limited := *transport
 			limited.ReadTimeout = caddy.Duration(max(time.Until(deadline), time.Millisecond))
 			limited.WriteTimeout = limited.ReadTimeout
-			h.Transport = &limited
 		}
+		h.Transport = fastCGITransport{&limited}
 	}
-	return h.ServeHTTP(w, asPublic(r), next)
+	return h.ServeHTTP(quietWriter{&caddyhttp.ResponseWriterWrapper{ResponseWriter: w}, r.Context()}, asPublic(r), next)
 }
 
-// varsCopier gives the transport a copy of each request's variables.
-//
-// If a connection becomes free while another is being dialled, the request takes the free
-// one, and the dial goes on in the background. The dial reads the variables, which a later
-// handler, such as the proxy after forward_auth, may be writing by then. That could end the
-// process, and the module's concurrent requests would make it more likely.
-type varsCopier struct{ *reverseproxy.HTTPTransport }
+// httpTransport and fastCGITransport embed their transports, because the proxy looks for
+// further methods in them.
+type (
+	httpTransport    struct{ *reverseproxy.HTTPTransport }
+	fastCGITransport struct{ *fastcgi.Transport }
+)
 
-func (t varsCopier) RoundTrip(r *http.Request) (*http.Response, error) {
+func (t httpTransport) RoundTrip(r *http.Request) (*http.Response, error) {
+	// If a connection becomes free while another is being dialled, the request takes the free
+	// one, and the dial goes on in the background. The dial reads the variables, which a later
+	// handler, such as the proxy after forward_auth, may be writing by then. That could end the
+	// process, and the module's concurrent requests would make it more likely.
 	vars, _ := r.Context().Value(caddyhttp.VarsCtxKey).(map[string]any)
-	return t.HTTPTransport.RoundTrip(r.WithContext(context.WithValue(r.Context(), caddyhttp.VarsCtxKey, maps.Clone(vars))))
-}
-
-// withoutForwarded keeps the Forwarded header of the module's requests from the app, and
-// leaves one that header_up has set. Spring ignores X-Forwarded-Proto and X-Forwarded-Host
-// in a request that has it, and would write the wrong URLs.
-type withoutForwarded struct{ varsCopier }
-
-func (t withoutForwarded) RoundTrip(r *http.Request) (*http.Response, error) {
+	r = r.Clone(context.WithValue(r.Context(), caddyhttp.VarsCtxKey, maps.Clone(vars)))
+	// Spring ignores X-Forwarded-Proto and X-Forwarded-Host in a request that has this header,
+	// and would write the wrong URLs. A value from header_up stays.
 	if r.Header.Get("Forwarded") == discover.Forwarded {
-		r = r.Clone(r.Context())
 		r.Header.Del("Forwarded")
 	}
-	return t.varsCopier.RoundTrip(r)
+	return roundTripQuietly(t.HTTPTransport, r)
+}
+
+func (t fastCGITransport) RoundTrip(r *http.Request) (*http.Response, error) {
+	return roundTripQuietly(t.Transport, r)
 }
 
 // upstreams returns the upstreams with counters of their own and no circuit

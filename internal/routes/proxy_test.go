@@ -15,7 +15,7 @@ import (
 func TestADialDoesNotShareVariablesWithLaterHandlers(t *testing.T) {
 	var dialContext context.Context
 	errNoDial := errors.New("the test does not dial")
-	transport := varsCopier{&reverseproxy.HTTPTransport{Transport: &http.Transport{
+	transport := httpTransport{&reverseproxy.HTTPTransport{Transport: &http.Transport{
 		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
 			dialContext = ctx
 			return nil, errNoDial
