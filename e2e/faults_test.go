@@ -190,7 +190,7 @@ func TestNoGoroutineOutlivesItsConfiguration(t *testing.T) {
 	}`, hosting("http http://"+stuck.addr+"/{host}"), stuck.addr)})
 	c.Get("/", "Host: a.example")
 	c.Get("/", "Host: b.example")
-	testbed.Eventually(t, "reads are under way", func() bool { return len(stuck.seen("")) >= 5 })
+	testbed.Eventually(t, "reads are under way", func() bool { return len(stuck.seen("")) >= 2 })
 	equal(t, "there are goroutines", len(ownGoroutines()) > 0, true)
 
 	testbed.Must(t, caddy.Stop())

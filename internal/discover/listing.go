@@ -14,7 +14,7 @@ import (
 // very front.
 func (l *probeList) documents() Documents {
 	var docs Documents
-	failing := l.failedProbes()
+	failing, _ := l.failedProbes()
 	for i, c := range l.candidates {
 		if l.stateOf(c.Probe).Document == nil || docs.find(c.Probe) != nil {
 			continue

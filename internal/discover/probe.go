@@ -93,6 +93,15 @@ type probeState struct {
 	TimedOut bool `json:",omitempty"`
 	// Failures counts the consecutive failures, up to maxGuessAttempts.
 	Failures int `json:",omitempty"`
+	// Costly is set if the probe has no document, and was slow or failed last time.
+	Costly bool  `json:",omitempty"`
+	Retry  retry `json:",omitzero"`
+}
+
+// looksLikeUnknownPath reports whether the probe has failed in a way in which some apps
+// answer a path that they do not know.
+func (s probeState) looksLikeUnknownPath() bool {
+	return s.TimedOut || s.Status == http.StatusInternalServerError || s.Detail == errClosed.Error()
 }
 
 var hashSeed = maphash.MakeSeed()
@@ -139,9 +148,11 @@ func (sc *scan) probe(ctx context.Context, last probeState) (probeState, error) 
 			state.Slow, state.TimedOut = true, true
 		}
 	}
+	state.Retry = nextRetry(last, state)
 	switch {
 	case errors.Is(err, errExcluded):
-		// No request was made, so there is nothing to count.
+		// No request was made, so there is nothing to count or to try again.
+		state.Retry = retry{}
 	case err == nil && state.Sum == last.Sum && last.Document != nil:
 		sc.OnRead(source.Unchanged)
 	default:

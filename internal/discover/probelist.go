@@ -2,12 +2,10 @@ package discover
 
 import (
 	"maps"
-	"net/http"
 	"slices"
 	"strings"
 
 	"github.com/caddyard/caddy-ard/internal/derive"
-	"github.com/caddyard/caddy-ard/internal/source"
 )
 
 // probeList holds the probes that a Plan needs, given the results so far. Building
@@ -22,6 +20,8 @@ type probeList struct {
 	// precedence. It includes those that have not found a document, because one that
 	// finds a document later affects the names of the others.
 	candidates []candidate
+	// depth holds the place of each guess among the usual paths of its kind.
+	depth map[Probe]int
 	// tools maps the probe of an MCP server card to the probe that has the server's tools.
 	tools map[Probe]Probe
 }
@@ -37,7 +37,7 @@ type candidate struct {
 // listProbes lists the probes for the configured paths, the guesses and the links, in that
 // order.
 func (sc *scan) listProbes() *probeList {
-	l := &probeList{scan: sc, tools: map[Probe]Probe{}}
+	l := &probeList{scan: sc, depth: map[Probe]int{}, tools: map[Probe]Probe{}}
 	for _, path := range sc.From {
 		l.addConfiguredPath(path)
 	}
@@ -114,6 +114,7 @@ func (l *probeList) addGuesses(prefix Prefix, g guesses, blocked bool) {
 	for i := 0; i < len(probes) && !l.hasDocument(prefix, g.kind); i++ {
 		var doc *derive.Document
 		doc, blocked = l.add(probes[i], blocked)
+		l.depth[probes[i]] = i
 		if doc != nil && doc.Kind != g.kind {
 			continue
 		}
@@ -187,39 +188,4 @@ func (l *probeList) addLinks() {
 		}
 		l.candidates = append(l.candidates, candidate{Probe: probe, linked: true})
 	}
-}
-
-// maxGuessAttempts is how many times a guess has to fail before it may count as absent.
-const maxGuessAttempts = 2
-
-// failedProbes returns the probes that have failed and should be retried.
-//
-// Many apps answer 500, hang or close the connection on every path that they do not know.
-// If most guesses keep failing in that way while another probe gets a response, those
-// guesses count as absent and are not returned.
-func (l *probeList) failedProbes() []Probe {
-	var failing, mayBeAbsent []Probe
-	guesses, appIsUp := 0, false
-	for _, probe := range l.probes {
-		state := l.stateOf(probe)
-		isGuess := state.Document == nil && !l.isConfigured(probe.Path)
-		if isGuess {
-			guesses++
-		}
-		looksLikeUnknownPath := state.TimedOut || state.Status == http.StatusInternalServerError || state.Detail == errClosed.Error()
-		switch {
-		case state.Outcome == "":
-			// The probe has not been made yet.
-		case state.Outcome != source.Failed:
-			appIsUp = true
-		case isGuess && state.Failures == maxGuessAttempts && looksLikeUnknownPath:
-			mayBeAbsent = append(mayBeAbsent, probe)
-		default:
-			failing = append(failing, probe)
-		}
-	}
-	if appIsUp && len(mayBeAbsent) > guesses/2 {
-		return failing
-	}
-	return append(failing, mayBeAbsent...)
 }

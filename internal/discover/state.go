@@ -3,6 +3,7 @@ package discover
 import (
 	"encoding/json"
 	"net/http"
+	"time"
 
 	"github.com/caddyard/caddy-ard/internal/derive"
 	"github.com/caddyard/caddy-ard/internal/source"
@@ -12,6 +13,8 @@ import (
 // encoded as the version of the source.
 type scanState struct {
 	Probes []probeState
+	// CheckedAt and FailingSince are the fields of scan with those names.
+	CheckedAt, FailingSince time.Time `json:",omitzero"`
 	Summary
 }
 
@@ -19,6 +22,8 @@ type scanState struct {
 type Summary struct {
 	// Reports holds the outcome of each probe that has been made.
 	Reports []Report `json:"-"`
+	// Unfinished is set if some probe has never been made.
+	Unfinished bool `json:",omitempty"`
 	// Origin is the scheme and Host that the routes saw.
 	Origin string
 	// Unsearched holds the prefixes that were not searched because the site has more than

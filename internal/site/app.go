@@ -60,11 +60,17 @@ func (b *Block) appJob(host string, s *site, origin Origin, r *http.Request) sou
 	}
 	job.OnChange = func(before, after source.Status[struct{}]) {
 		old, current := discover.Summarize(before.Version), discover.Summarize(after.Version)
-		b.log.scan(host, plan, old.Reports, current.Reports)
+		b.log.scan(host, plan, reportsToLog(old), reportsToLog(current))
 		if before.Copy.Sum() != after.Copy.Sum() || !slices.Equal(b.problemReports(old), b.problemReports(current)) {
 			b.rebuild(host, s, origin)
 		}
 		b.updateCache(host, s)
 	}
 	return job
+}
+
+// reportsToLog leaves out the paths that had no document while others have yet to be tried,
+// so that the log does not say too early that nothing was discovered.
+func reportsToLog(scan discover.Summary) []discover.Report {
+	return slices.DeleteFunc(slices.Clone(scan.Reports), func(r discover.Report) bool { return scan.Unfinished && r.Outcome == source.Absent })
 }
