@@ -80,3 +80,16 @@ func TestDjangoNinja(t *testing.T) {
 	s.warns()
 	s.passesCheck()
 }
+
+func TestAnAppThatAdmitsOnlyPrivateAddresses(t *testing.T) {
+	s := newSite(t, "reverse_proxy "+startPython(t, "intranet"))
+	if got := s.fetch(s.origin() + "/openapi.json"); got.Status != http.StatusOK {
+		t.Errorf("an insider gets status %d", got.Status)
+	}
+	if got := s.fetch(s.origin() + "/.well-known/ard.json"); got.Status != http.StatusNotFound {
+		t.Errorf("the manifest has status %d: %s", got.Status, got.Body)
+	}
+	if status := s.Admin.Get("/ard/sites/" + host).JSON(`sources.0.paths.#(path=="/openapi.json").status`); status != "403" {
+		t.Errorf("discover got status %q", status)
+	}
+}
