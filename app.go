@@ -14,10 +14,11 @@ const appID = "ard"
 
 func init() { caddy.RegisterModule(app{}) }
 
-// app does what has to wait until the whole configuration is loaded. It logs a warning for
-// each ard directive that no request can reach, and saves the copies of the operator's files.
-// The app has no options, and the first handler loads it.
+// app does what has to wait until the whole configuration is loaded. It logs each ard directive
+// that no request can reach and each site that is private, and saves the copies of the
+// operator's files. The app has no options, and the first handler loads it.
 type app struct {
+	ctx  caddy.Context
 	warn func()
 	// shared is set by the first handler.
 	shared *site.Shared
@@ -30,16 +31,27 @@ func (app) CaddyModule() caddy.ModuleInfo {
 
 // Provision prepares the warnings, which have to wait until all routes are provisioned.
 func (a *app) Provision(ctx caddy.Context) error {
-	a.warn = sync.OnceFunc(func() { published.Of(ctx).LogMisplaced() })
+	a.ctx = ctx
+	a.warn = sync.OnceFunc(func() {
+		for finding := range published.Of(ctx).Misplaced() {
+			finding.Log()
+		}
+	})
 	return nil
 }
 
-// Start logs the warnings and saves the copies.
+// Start logs the findings and saves the copies. It does not wait for a site's guards to answer.
 func (a *app) Start() error {
 	a.warn()
 	if a.shared != nil {
 		a.shared.Start()
 	}
+	config := published.Of(a.ctx)
+	go func() {
+		for finding := range config.Guarded(a.ctx) {
+			finding.Log()
+		}
+	}()
 	return nil
 }
 

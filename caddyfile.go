@@ -18,13 +18,14 @@ import (
 
 func init() {
 	httpcaddyfile.RegisterDirective("ard", directive.Handler(func() directive.Module { return new(Handler) }))
-	// ard runs before redirects, rewrites and authentication, any of which would hide the manifest.
+	// ard runs before redirects and rewrites, which would hide the manifest. It looks ahead for guards.
 	httpcaddyfile.RegisterDirectiveOrder("ard", httpcaddyfile.Before, "redir")
 }
 
 // UnmarshalCaddyfile sets up the handler from Caddyfile tokens. Syntax:
 //
 //	ard [@matcher] [discover [<more paths...>]] {
+//		public
 //		origin    <scheme://host[:port]>
 //		publisher <domain>
 //		host <display name> {
@@ -187,10 +188,8 @@ func (p *parser) options(h *Handler) directive.Options {
 		"link_header": directive.Off(p.d, "link_header", "keep the header", &h.LinkHeader),
 		"link_tag":    p.list("link_tag", "link_tag <paths...>, or link_tag off", 1, func(args []string) { h.LinkTag = parsePages(args) }),
 		"json_ld":     p.list("json_ld", "json_ld [<paths...>]", 0, func(args []string) { h.JSONLD = parsePages(args) }),
-		"agentmap": {Parse: func() error {
-			h.Agentmap = true
-			return directive.Line(p.d, "agentmap alone to turn it on, or remove the line")
-		}},
+		"agentmap":    directive.Flag(p.d, "agentmap", &h.Agentmap),
+		"public":      directive.Flag(p.d, "public", &h.Public),
 	}
 }
 

@@ -39,11 +39,19 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyht
 }
 
 func (h *Handler) serveManifest(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler, origin site.Origin, isLegacyPath bool) error {
+	standsFor := ""
+	if isLegacyPath && h.Legacy == legacyServe {
+		standsFor = manifest.Path
+	}
+	if !h.gate.Admits(r, standsFor) {
+		return next.ServeHTTP(w, r)
+	}
 	resolved := h.sites.Manifest(r, origin)
 	if !resolved.Advertised() && !resolved.Unavailable {
 		return next.ServeHTTP(w, r)
 	}
 	request := respond.Request{Request: r, MediaType: manifest.MediaType, Authenticated: isAuthenticated(r)}
+	request.Private = h.gate.IsPrivate(r, "") || standsFor != "" && h.gate.IsPrivate(r, standsFor)
 	if isLegacyPath {
 		request.MediaType = manifest.TypeCatalog
 		request.Redirect = h.Legacy != legacyServe
@@ -54,7 +62,8 @@ func (h *Handler) serveManifest(w http.ResponseWriter, r *http.Request, next cad
 
 // advertise calls next, and adds the signals that are configured for the path to its response.
 func (h *Handler) advertise(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler, origin site.Origin, original *url.URL) error {
-	wantsLinkedData := matchesPath(h.jsonLDPaths, r, original)
+	// The entries of a private site stay out of its pages, since some of those may be public.
+	wantsLinkedData := matchesPath(h.jsonLDPaths, r, original) && !h.gate.IsPrivate(r, manifest.Path)
 	resolved := h.sites.Page(r, origin, wantsLinkedData)
 	if !resolved.Advertised() {
 		return next.ServeHTTP(w, r)
@@ -110,10 +119,10 @@ func matchesPath(patterns caddyhttp.MatchPath, r *http.Request, original *url.UR
 	return patterns.Match(r)
 }
 
-// isAuthenticated reports whether an earlier handler or a client certificate has identified the client.
+// isAuthenticated reports whether an earlier handler has identified the client.
 func isAuthenticated(r *http.Request) bool {
 	user, _ := r.Context().Value(caddy.ReplacerCtxKey).(*caddy.Replacer).GetString("http.auth.user.id")
-	return user != "" || r.TLS != nil && len(r.TLS.PeerCertificates) > 0
+	return user != ""
 }
 
 // isUpgrade reports whether the request asks for another protocol. An offer of h2c

@@ -29,9 +29,13 @@ func init() { caddy.RegisterModule(Handler{}) }
 // Text and URL values may contain `{env.*}`, which is resolved when the configuration
 // is loaded, and `{host}`, which is the host name of the request.
 //
-// The manifest is public: it is served ahead of any authentication that comes
-// later in the route.
+// The manifest is only served to a client that the site's routes would let in at its
+// path, even if their authentication or other guards come later in the route.
 type Handler struct {
+	// Serves the manifest to every client that reaches this handler, whatever guards come
+	// later in the route. Default: false.
+	Public bool `json:"public,omitempty"`
+
 	// The site's public address, as `scheme://host[:port]`. Relative URLs in entries are
 	// resolved against it. Set it if the site has several names or is behind a CDN.
 	// Default: the scheme and Host of each request.
@@ -101,6 +105,7 @@ type Handler struct {
 	Agentmap bool `json:"agentmap,omitempty"`
 
 	sites       *site.Block
+	gate        *routes.Gate
 	tagPaths    caddyhttp.MatchPath // the pages that get the link tag
 	jsonLDPaths caddyhttp.MatchPath // the pages that get JSON-LD
 	logger      *zap.Logger
@@ -129,6 +134,7 @@ func (h *Handler) Provision(ctx caddy.Context) error {
 		return c.err()
 	}
 	h.tagPaths, h.jsonLDPaths = c.tagPaths, c.jsonLDPaths
+	h.gate = routes.NewGate(ctx, h, h.Public)
 	tails := share(h, tailsKey(ctx.Done()), func() *routes.Tails { return routes.NewTails(page.WrapEncode) })
 	h.editingRoutes, h.heads = tails.After(ctx, h), new(inject.HeadCache)
 	if err := registerMetrics(ctx.GetMetricsRegistry()); err != nil {
@@ -141,7 +147,7 @@ func (h *Handler) Provision(ctx caddy.Context) error {
 	}
 	env.Exclude = c.exclude
 	h.sites, err = site.New(c.site, env)
-	h.release = append(h.release, published.Register(h, h.sites), h.sites.Close) // even after an error
+	h.release = append(h.release, published.Register(h, h.sites, h.gate), h.sites.Close) // even after an error
 	return err
 }
 

@@ -79,3 +79,25 @@ func TestLocalDropsASiteOnceItIsGuarded(t *testing.T) {
 	testbed.Must(t, c.Load(guarded))
 	awaitIndexed(t, c.Client, "", "")
 }
+
+func TestLocalDropsASiteThatTurnsPrivateWhateverFails(t *testing.T) {
+	auth := newMock(t, status(200))
+	forwardAuth := "forward_auth " + auth.addr + " {\nuri /\n}\n"
+	cfg := testbed.Config{
+		Site: registryDirective("local"), StorageModule: "failing_for_registry",
+		Sites: siteBlock("http://open.localhost:$PORT", ard("public")+forwardAuth) +
+			siteBlock("http://never.localhost:$PORT", ard()+basicAuth) +
+			siteBlock("http://later.localhost:$PORT", ard()+forwardAuth) +
+			siteBlock("http://earlier.localhost:$PORT", "route {\n"+forwardAuth+ard()+"}"),
+	}
+	c := testbed.Start(t, cfg)
+	t.Cleanup(func() { failStoring.Store(false) })
+	for _, refusal := range []http.HandlerFunc{status(500), hang} {
+		auth.set(status(200))
+		failStoring.Store(false)
+		awaitIndexed(t, c.Client, "", "earlier:search later:search open:search")
+		auth.set(refusal)
+		failStoring.Store(true)
+		awaitIndexed(t, c.Client, "", "open:search")
+	}
+}

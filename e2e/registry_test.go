@@ -206,15 +206,6 @@ func TestAuthenticationMakesTheRegistryPrivate(t *testing.T) {
 	}
 }
 
-func TestAnIPGuardThatComesLaterLeavesTheRegistryOpen(t *testing.T) {
-	for _, guard := range []string{"abort @outside", "respond @outside 403"} {
-		t.Run(guard, func(t *testing.T) {
-			c := startRegistry(t, "@outside not client_ip 10.0.0.0/8\n"+guard+"\n"+registryOver(t, townManifest))
-			expect(t, c.Do("POST", "/search", lastBoatSearch), 200)
-		})
-	}
-}
-
 func TestAMatcherKeepsTheRegistryToANetwork(t *testing.T) {
 	registry := strings.Replace(registryOver(t, townManifest, "submit"), "ard_registry", "ard_registry @inside", 1)
 	c := startRegistry(t, "@inside client_ip 10.0.0.0/8\n"+registry+"respond 403")

@@ -77,8 +77,8 @@ func TestLegacyOff(t *testing.T) {
 	equal(t, "body", c.Get(legacyPath).Body, "app")
 }
 
-func TestNothingHidesTheManifest(t *testing.T) {
-	app, denier := testbed.App(t, singlePageApp), testbed.App(t, status(401))
+func TestNoRuleOnPathsHidesTheManifest(t *testing.T) {
+	app := testbed.App(t, singlePageApp)
 	root := t.TempDir()
 	testbed.WriteFile(t, root, "index.html", smallPage)
 	for name, tc := range map[string]struct {
@@ -88,8 +88,6 @@ func TestNothingHidesTheManifest(t *testing.T) {
 	}{
 		"an app's fallback":    {"reverse_proxy " + app, "/x", 200},
 		"a try_files fallback": {"root " + root + "\ntry_files {path} /index.html\nfile_server", "/x", 200},
-		"basic_auth":           {basicAuth + "reverse_proxy " + app, "/x", 401},
-		"forward_auth":         {"forward_auth " + denier + " {\nuri /\n}\nreverse_proxy " + app, "/x", 401},
 		"a dotfile rule":       {"@dot path */.*\nhandle @dot {\nrespond 403\n}\nreverse_proxy " + app, "/.well-known/other", 403},
 		"a site-wide redir":    {"redir https://elsewhere.example{uri}", "/x", 302},
 		"a rewrite":            {"rewrite * /app{uri}\nreverse_proxy " + app, "/x", 200},

@@ -6,7 +6,9 @@ import (
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+	"go.uber.org/zap"
 
+	"github.com/caddyard/caddy-ard/internal/published"
 	"github.com/caddyard/caddy-ard/internal/routes"
 	"github.com/caddyard/caddy-ard/internal/storageutil"
 	"github.com/caddyard/caddy-ard/registry/internal/catalog"
@@ -47,7 +49,7 @@ func (a *app) add(h *Handler) error {
 		return err
 	}
 	a.handlers = append(a.handlers, h)
-	return nil
+	return checkSharedSubmissions(a.handlers, mayBeOneBlock)
 }
 
 // newCatalog returns a catalog with an index of the kind that is configured.
@@ -61,6 +63,9 @@ func (h *Handler) newCatalog() (caddy.Destructor, error) {
 
 // Start gives each registry the index that it had before a reload, or a new one.
 func (a *app) Start() error {
+	if err := checkSharedSubmissions(a.handlers, haveLikeGuards); err != nil {
+		return err
+	}
 	taken := map[string]int{}
 	for _, h := range a.handlers {
 		// A registry keeps its index as long as it is served at the same place, and its index option stays the same.
@@ -80,6 +85,7 @@ func (a *app) Start() error {
 		run := pooled.(pooledCatalog).Start(h.config)
 		h.run.Store(run)
 		close(h.started)
+		go h.logIfPrivate(h.listeners())
 		a.stops = append(a.stops, func() {
 			run.Stop()
 			stopEmbedding()
@@ -101,16 +107,35 @@ func (h *Handler) server() *caddyhttp.Server {
 	return h.ctx.Value(caddyhttp.ServerCtxKey).(*caddyhttp.Server)
 }
 
+// listeners returns those of the handler's server.
+func (h *Handler) listeners() []routes.Listener {
+	return slices.DeleteFunc(routes.Listeners(h.ctx), func(l routes.Listener) bool { return l.Server != h.server() })
+}
+
+// hostPatterns returns those of the handler's site block.
+func (h *Handler) hostPatterns(listeners []routes.Listener) []string {
+	if len(listeners) == 0 {
+		return nil
+	}
+	return listeners[0].PatternsOf(h)
+}
+
+// logIfPrivate logs the note guarded if an anonymous outsider could not list the entries.
+func (h *Handler) logIfPrivate(listeners []routes.Listener) {
+	patterns := h.hostPatterns(listeners)
+	if len(patterns) == 0 {
+		return
+	}
+	r := listeners[0].Request(h.ctx, routes.ExampleHost(patterns[0]), h.basePath+"/agents")
+	for _, f := range published.GuardedFindings(h.gate.Outsider(r, "")) {
+		f.Message = "the site refuses an anonymous outsider, so the registry does too"
+		h.config.Log.Info("registry note", zap.String("site", patterns[0]), zap.String("code", string(f.Code)), zap.Stringer("finding", f))
+	}
+}
+
 // location identifies a registry across reloads, by its storage, its id and where it is served.
 func (h *Handler) location() string {
-	var hosts []string
-	named, _ := routes.SiteBlocks(h.server())
-	for _, block := range named {
-		if slices.Contains(slices.Collect(routes.AllHandlers(&caddyhttp.Server{Routes: block})), caddyhttp.MiddlewareHandler(h)) {
-			hosts = routes.HostPatterns(block)
-		}
-	}
-	return fmt.Sprintf("%q %q %q %q %q", storageutil.Identity(h.config.Store.Storage), h.config.Store.ID, h.server().Listen, hosts, h.basePath)
+	return fmt.Sprintf("%q %q %q %q %q", storageutil.Identity(h.config.Store.Storage), h.config.Store.ID, h.server().Listen, h.hostPatterns(h.listeners()), h.basePath)
 }
 
 // running returns the registries of the active configuration.

@@ -13,14 +13,33 @@ import (
 )
 
 func init() {
-	httpcaddyfile.RegisterDirective("ard_registry", directive.Handler(func() directive.Module { return new(Handler) }))
-	// ard_registry runs after basic_auth and forward_auth, so that they can make it private.
+	httpcaddyfile.RegisterDirective("ard_registry", parseCaddyfile)
+	// ard_registry runs before whatever answers for the rest of the site. It looks ahead for guards.
 	httpcaddyfile.RegisterDirectiveOrder("ard_registry", httpcaddyfile.Before, "handle")
+}
+
+// parseCaddyfile reads the directive, and refuses a second one that has submit and no id. Only
+// here can two blocks be told from one block with two addresses.
+func parseCaddyfile(helper httpcaddyfile.Helper) ([]httpcaddyfile.ConfigValue, error) {
+	const stateKey = "ard_registry with submit and no id"
+	h := new(Handler)
+	values, err := directive.Handler(func() directive.Module { return h })(helper)
+	if err != nil || !h.submitsWithoutID() {
+		return values, err
+	}
+	helper.Reset()
+	helper.Next()
+	if helper.State[stateKey] != nil {
+		return nil, directive.At(helper.Token(), errSharedSubmissions)
+	}
+	helper.State[stateKey] = true
+	return values, nil
 }
 
 // UnmarshalCaddyfile sets up the handler from Caddyfile tokens. Syntax:
 //
 //	ard_registry [@matcher] {
+//		public
 //		name      <text>
 //		base_path </path>
 //		id        <name>
@@ -63,6 +82,7 @@ func (h *Handler) UnmarshalCaddyfile(d *caddyfile.Dispenser) error {
 		return directive.Errorf(d, "ard_registry takes only a named matcher, not %q; put options in a block", d.Val())
 	}
 	err := directive.Block(d, "ard_registry", directive.Options{
+		"public":    directive.Flag(d, "public", &h.Public),
 		"name":      {Parse: func() error { return h.unmarshalName(d) }},
 		"base_path": {Parse: func() error { return one(d, "base_path </path>", &h.BasePath, parseBasePath) }},
 		"id":        {Parse: func() error { return one(d, "id <name>", &h.ID, parseID) }},

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"net"
+	"net/http"
 	"net/url"
 	"slices"
 	"sync/atomic"
@@ -41,11 +42,10 @@ type localServer struct {
 }
 
 func newLocalSites(h *Handler) *localSites {
-	own := slices.DeleteFunc(routes.Listeners(h.ctx), func(l routes.Listener) bool { return l.Server != h.server() })
 	return &localSites{
 		Handler:           h,
 		config:            published.Of(h.ctx),
-		registryListeners: own,
+		registryListeners: h.listeners(),
 		servers:           map[*caddyhttp.Server]localServer{},
 		matchesPatterns:   routes.HostMatcher(h.localHosts),
 	}
@@ -124,12 +124,25 @@ func (l *localSites) target(ctx context.Context, host string) (crawl.Target, boo
 		for _, block := range m.Blocks {
 			publishers = append(publishers, block.Site(origin).Publisher)
 		}
+		server := unlessPrivate(m, l.servers[m.Server].routes)
 		return crawl.Target{
 			URL: address, Listed: true, Publishers: publishers, MaxEntries: manifest.MaxEntries,
-			InMemory: discover.AnonymousClient{Server: l.servers[m.Server].routes, Host: host, Listener: m.Addr, TLS: m.TLS, SeesManifest: true, Abandoned: &l.abandoned},
+			InMemory: discover.AnonymousClient{Server: server, Host: host, Listener: m.Addr, TLS: m.TLS, ClientIPHeaders: m.Server.ClientIPHeaders, SeesManifest: true, Abandoned: &l.abandoned},
 		}, err == nil
 	}
 	return crawl.Target{}, false
+}
+
+// unlessPrivate answers 403 while a site is private. Its own refusal may be a 5xx or a hang,
+// which the crawler would take for an outage, and so keep the entries.
+func unlessPrivate(m published.Match, server http.Handler) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if m.Outsider() != routes.Open {
+			w.WriteHeader(http.StatusForbidden)
+			return
+		}
+		server.ServeHTTP(w, r)
+	}
 }
 
 // isLessReachable reports whether the registry listens on an address that none of
@@ -175,5 +188,6 @@ type anonymousConn struct {
 
 func (c anonymousConn) LocalAddr() net.Addr { return c.local }
 
-// RemoteAddr returns a documentation address (RFC 5737), which is never dialled.
-func (anonymousConn) RemoteAddr() net.Addr { return &net.TCPAddr{IP: net.IPv4(192, 0, 2, 1)} }
+func (anonymousConn) RemoteAddr() net.Addr {
+	return &net.TCPAddr{IP: discover.OutsiderAddress.AsSlice()}
+}

@@ -38,7 +38,14 @@ func init() { caddy.RegisterModule(new(Handler)) }
 //
 // It needs at least one source: `crawls`, `crawl_files`, `local` or `submit`. Text values
 // may contain `{env.*}`, which is resolved when the configuration is loaded.
+//
+// It only answers a client that the site's routes would let in at the same path, even if
+// their authentication or other guards come later in the route.
 type Handler struct {
+	// Answers every client that reaches this handler, whatever guards come later in the
+	// route. Default: false.
+	Public bool `json:"public,omitempty"`
+
 	// The name shown to people. It may contain `{host}`. Default: `{host} registry`.
 	Name string `json:"name,omitempty"`
 
@@ -46,7 +53,8 @@ type Handler struct {
 	BasePath string `json:"base_path,omitempty"`
 
 	// Keeps the records of two registries apart in one storage. Servers that share
-	// the storage and the id share the submissions and the crawling. Default: `default`.
+	// the storage and the id share the submissions and the crawling. Of the registries
+	// with `submit` in one configuration, at most one may leave it out. Default: `default`.
 	ID string `json:"id,omitempty"`
 
 	// The publishers to crawl.
@@ -83,6 +91,7 @@ type Handler struct {
 
 	compiled
 	ctx       caddy.Context
+	gate      *routes.Gate
 	upstreams []*federation.Upstream
 	// run is set, and started is closed, once the configuration starts.
 	run     atomic.Pointer[catalog.Run]
@@ -137,6 +146,7 @@ func (h *Handler) Provision(ctx caddy.Context) (err error) {
 		return err
 	}
 	h.ctx, h.started = ctx, make(chan struct{})
+	h.gate = routes.NewGate(ctx, h, h.Public)
 	h.config.Log = ctx.Logger()
 	h.config.Store.Storage = ctx.Storage()
 	h.config.OnCrawl = crawlCounter(h.config.Store.ID)
@@ -177,11 +187,20 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyht
 	if route == "" || !ok {
 		return next.ServeHTTP(w, r)
 	}
+	basePath := strippedPrefix(r) + h.basePath
+	standsFor := ""
+	if same := sameAs(r.Method, route, path); same != path {
+		standsFor = basePath + same
+	}
+	if !h.gate.Admits(r, standsFor) {
+		return next.ServeHTTP(w, r)
+	}
+	private := h.gate.IsPrivate(r, "") || standsFor != "" && h.gate.IsPrivate(r, standsFor)
 
-	base := origin.String() + (&url.URL{Path: strippedPrefix(r) + h.basePath}).EscapedPath()
-	reg := api.Registry{Name: h.nameFor(origin.Host), Base: base, Upstreams: h.upstreams}
+	base := origin.String() + (&url.URL{Path: basePath}).EscapedPath()
+	reg := api.Registry{Name: h.nameFor(origin.Host), Base: base, Private: private, Upstreams: h.upstreams}
 	if route == routeManifest {
-		respond.Fixed(w, r, reg.Manifest())
+		respond.Fixed(w, r, reg.Manifest(), private)
 		return nil
 	}
 	reg.Run = h.awaitStart(r)
@@ -203,6 +222,18 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyht
 	}
 	countRequest(h.config.Store.ID, route, status, time.Since(start))
 	return nil
+}
+
+// sameAs returns the usual path of what a request does, so that a guard on that path also covers
+// the other ways to do it.
+func sameAs(method, route, path string) string {
+	switch {
+	case route == routePage && method == http.MethodPost:
+		return "/submit"
+	case path == "/"+route+"/":
+		return "/" + route
+	}
+	return path
 }
 
 // awaitStart returns the running catalog, or nil. Caddy may start the HTTP app before

@@ -101,7 +101,7 @@ func (f *previewFlags) preview(cmd *cobra.Command, given []string) ([]site.Repor
 	reports = slices.DeleteFunc(reports, func(r site.Report) bool { return r.Host == "" })
 	// A wildcard or catch-all block has no host of its own, so its findings get a report
 	// under its pattern.
-	for _, m := range config.Misplaced() {
+	for _, m := range slices.AppendSeq(slices.Collect(config.Misplaced()), config.Guarded(cmd.Context())) {
 		if strings.Contains(m.Site, "*") {
 			reports = append(reports, site.Report{Host: m.Site, State: site.Unread, Sources: []site.SourceReport{}, Findings: manifest.Findings{m.Finding}})
 		}

@@ -55,6 +55,14 @@ func Off(d *caddyfile.Dispenser, name, byDefault string, into **bool) Option {
 	}}
 }
 
+// Flag returns an option that has no argument, and is off unless it is written.
+func Flag(d *caddyfile.Dispenser, name string, into *bool) Option {
+	return Option{Parse: func() error {
+		*into = true
+		return Line(d, name+" alone to turn it on, or remove the line")
+	}}
+}
+
 // Header returns the option "header <name> <value>", which may repeat.
 func Header(d *caddyfile.Dispenser, into *http.Header) Option {
 	return Option{Repeats: true, Parse: func() error {

@@ -14,7 +14,7 @@ import (
 // WrapEncode is a routes.ReplaceFunc. It replaces the site's encode handler with
 // one that lets Markup.Edit insert its markup before the page is compressed.
 //
-// The ard handler must run before authentication, so it sees responses after encode
+// The ard handler must run before redir, so it sees responses after encode
 // does. Without this, it has to decompress each page and compress it again.
 func WrapEncode(handler caddyhttp.MiddlewareHandler) caddyhttp.MiddlewareHandler {
 	enc, ok := handler.(*encode.Encode)

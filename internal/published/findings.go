@@ -3,10 +3,10 @@ package published
 import (
 	"context"
 	"fmt"
+	"iter"
 	"slices"
 	"strings"
 
-	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 	"go.uber.org/zap"
 
 	"github.com/caddyard/caddy-ard/internal/routes"
@@ -19,6 +19,7 @@ const (
 	codeUnreachable manifest.Code = "unreachable-manifest"
 	codeMisnamed    manifest.Code = "misnamed-tenant"
 	codeBrokenAlias manifest.Code = "broken-alias"
+	codeGuarded     manifest.Code = "guarded"
 )
 
 // placementFindings warns about the ard blocks of a site that cannot take effect. reached
@@ -42,45 +43,74 @@ func placementFindings(name string, reached, unreachable []*site.Block) (finding
 	return findings
 }
 
-// Misplaced is a finding on a site block whose ard directives cannot all take effect.
-type Misplaced struct {
+// GuardedFindings returns the note for a site that is private.
+func GuardedFindings(outsider routes.Access) manifest.Findings {
+	f := manifest.Finding{
+		Code: codeGuarded, Severity: manifest.Note,
+		Message: "the site refuses an anonymous outsider, so crawlers cannot read its manifest",
+		Fix:     "none is needed for a private site; to let them read it, add the option public",
+	}
+	switch outsider {
+	case routes.Open:
+		return nil
+	case routes.GuardedBefore:
+		f.Fix += ", and put the directive ahead of the guard and outside any matcher on the client"
+	}
+	return manifest.Findings{f}
+}
+
+// BlockFinding is a finding on the ard directives of a site block.
+type BlockFinding struct {
 	// Site is a host of the block, which may have a wildcard.
 	Site string
 	manifest.Finding
 	log *zap.Logger
 }
 
-// Misplaced checks every site block of the configuration. It returns each finding code at
-// most once for each site block.
-func (c Config) Misplaced() (all []Misplaced) {
-	check := func(l routes.Listener, block caddyhttp.RouteList, patterns []string) {
-		found := map[manifest.Code]bool{}
-		for _, pattern := range patterns {
-			host, _, _ := strings.Cut(strings.ReplaceAll(pattern, "*", "any"), ":")
-			m := matchRoutes(context.Background(), l, block, host)
-			for _, f := range placementFindings(pattern, m.Blocks, m.unreachable) {
-				if !found[f.Code] {
-					found[f.Code] = true
-					log := slices.Concat(m.Blocks, m.unreachable)[0].Log()
-					all = append(all, Misplaced{Site: pattern, Finding: f, log: log})
+// Log writes the finding to the log of its directive.
+func (f BlockFinding) Log() {
+	level := zap.WarnLevel
+	if f.Severity == manifest.Note {
+		level = zap.InfoLevel
+	}
+	f.log.Log(level, "manifest "+string(f.Severity), zap.String("site", f.Site), zap.String("code", string(f.Code)), zap.Stringer("finding", f.Finding))
+}
+
+// Misplaced yields the warnings for site blocks whose ard directives cannot all take effect.
+func (c Config) Misplaced() iter.Seq[BlockFinding] {
+	return c.checkBlocks(func(pattern string, m Match) manifest.Findings {
+		return placementFindings(pattern, m.Blocks, m.unreachable)
+	})
+}
+
+// Guarded yields a note for each site block that is private. It may ask a forward_auth.
+func (c Config) Guarded(ctx context.Context) iter.Seq[BlockFinding] {
+	return c.checkBlocks(func(_ string, m Match) manifest.Findings {
+		if len(m.Blocks) == 0 || ctx.Err() != nil {
+			return nil
+		}
+		return GuardedFindings(m.Outsider())
+	})
+}
+
+// checkBlocks calls check for each host of each site block. It yields each finding code at most
+// once for a site block.
+func (c Config) checkBlocks(check func(pattern string, m Match) manifest.Findings) iter.Seq[BlockFinding] {
+	return func(yield func(BlockFinding) bool) {
+		for _, l := range c.servers() {
+			for block, patterns := range l.SiteBlocks() {
+				found := map[manifest.Code]bool{}
+				for _, pattern := range patterns {
+					m := matchRoutes(context.Background(), l, block, routes.ExampleHost(pattern))
+					for _, f := range check(pattern, m) {
+						if !found[f.Code] && !yield(BlockFinding{pattern, f, slices.Concat(m.Blocks, m.unreachable)[0].Log()}) {
+							return
+						}
+						found[f.Code] = true
+					}
 				}
 			}
 		}
-	}
-	for _, l := range c.servers() {
-		named, catchAll := routes.SiteBlocks(l.Server)
-		for _, block := range named {
-			check(l, block, routes.HostPatterns(block))
-		}
-		check(l, catchAll, append(routes.HostPatterns(catchAll), fmt.Sprintf("*:%d", l.Addr.Port)))
-	}
-	return all
-}
-
-// LogMisplaced logs a warning for each result of Misplaced.
-func (c Config) LogMisplaced() {
-	for _, m := range c.Misplaced() {
-		m.log.Warn("manifest warning", zap.String("site", m.Site), zap.String("code", string(m.Code)), zap.Stringer("finding", m.Finding))
 	}
 }
 

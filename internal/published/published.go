@@ -19,14 +19,18 @@ import (
 	"github.com/caddyard/caddy-ard/manifest"
 )
 
-// blocks maps each ard handler to its *site.Block. A method on the handler would be
-// simpler, but it would become part of the public API.
-var blocks sync.Map
+// blocks maps each ard handler to its *site.Block, and gates each block to its *routes.Gate.
+// Methods on the handler would be simpler, but they would become part of the public API.
+var blocks, gates sync.Map
 
-// Register associates a handler with its block, until unregister is called.
-func Register(handler caddyhttp.MiddlewareHandler, block *site.Block) (unregister func()) {
+// Register associates a handler with its block and its gate, until unregister is called.
+func Register(handler caddyhttp.MiddlewareHandler, block *site.Block, gate *routes.Gate) (unregister func()) {
 	blocks.Store(handler, block)
-	return func() { blocks.Delete(handler) }
+	gates.Store(block, gate)
+	return func() {
+		blocks.Delete(handler)
+		gates.Delete(block)
+	}
 }
 
 // blocksOf returns the blocks of the ard handlers among handlers, without duplicates.
@@ -79,6 +83,17 @@ func matchRoutes(ctx context.Context, l routes.Listener, within caddyhttp.RouteL
 		return slices.ContainsFunc(guarded, func(reached *site.Block) bool { return reached.Cache() == b.Cache() })
 	})
 	return m
+}
+
+// Outsider returns how far an anonymous outsider gets with the request, at the best of its blocks.
+func (m Match) Outsider() routes.Access {
+	access := routes.GuardedBefore
+	for _, block := range m.Blocks {
+		if gate, ok := gates.Load(block); ok {
+			access = min(access, gate.(*routes.Gate).Outsider(m.Request, ""))
+		}
+	}
+	return access
 }
 
 // Matches returns a Match for each listener on which an ard block applies to a host. If
@@ -167,6 +182,12 @@ func (c Config) report(ctx context.Context, host string, port uint16, waitForAll
 			block.ReadAll(m.Request, origin)
 		}
 		report := block.Report(m.Request, origin)
+		if report.State != site.Off {
+			report.Findings = append(GuardedFindings(m.Outsider()), report.Findings...)
+		}
+		if waitForAll {
+			report.Findings = append(report.Findings, block.HiddenEntries(m.Request, report)...)
+		}
 		return report, report.State
 	})
 	if !asked {

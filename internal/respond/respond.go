@@ -29,16 +29,22 @@ type Request struct {
 	Redirect bool
 	// Authenticated is set if the server knows who the client is.
 	Authenticated bool
+	// Private is set if an anonymous outsider would not get this answer.
+	Private bool
 }
 
 // Answer writes the response, and returns its status. Either resolved.Advertised() or
 // resolved.Unavailable must be true.
 func Answer(w http.ResponseWriter, r Request, resolved site.Resolution) int {
 	h := header{Header: w.Header(), values: make([]string, 0, 10)}
-	h.setDefault("Access-Control-Allow-Origin", "*")
+	if r.Private {
+		httpheader.AllowPrivateOrigin(h.Header, r.Request)
+	} else {
+		h.setDefault("Access-Control-Allow-Origin", "*")
+	}
 	h.setDefault("Access-Control-Expose-Headers", "ETag")
 	h.set("X-Content-Type-Options", "nosniff")
-	private := r.Authenticated || len(r.Header["Authorization"]) > 0 || len(r.Header["Cookie"]) > 0
+	private := r.Private || r.Authenticated || len(r.Header["Authorization"]) > 0 || len(r.Header["Cookie"]) > 0
 	switch {
 	case resolved.Partial && private:
 		h.setDefault("Cache-Control", "private, no-cache")
@@ -80,8 +86,8 @@ func Answer(w http.ResponseWriter, r Request, resolved site.Resolution) int {
 }
 
 // Fixed answers on either path with a manifest that is already encoded.
-func Fixed(w http.ResponseWriter, r *http.Request, body []byte) {
-	request := Request{Request: r, MediaType: manifest.MediaType, Redirect: r.URL.Path == manifest.LegacyPath}
+func Fixed(w http.ResponseWriter, r *http.Request, body []byte, private bool) {
+	request := Request{Request: r, MediaType: manifest.MediaType, Redirect: r.URL.Path == manifest.LegacyPath, Private: private}
 	Answer(w, request, site.Resolution{HasEntries: true, Rendered: site.NewRendered(body)})
 }
 

@@ -1,8 +1,10 @@
 package routes
 
 import (
+	"fmt"
 	"iter"
 	"slices"
+	"strings"
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
@@ -44,17 +46,37 @@ func hostPatternsOf(route caddyhttp.Route) (patterns []string) {
 	return patterns
 }
 
-// SiteBlocks splits a server's routes into the site blocks of its Caddyfile. It
-// returns one list for each block that names hosts, and one for all other routes.
-func SiteBlocks(server *caddyhttp.Server) (named []caddyhttp.RouteList, catchAll caddyhttp.RouteList) {
-	for i, route := range server.Routes {
-		if route.Terminal && len(hostPatternsOf(route)) > 0 {
-			named = append(named, server.Routes[i:i+1])
-		} else {
-			catchAll = append(catchAll, route)
+// SiteBlocks splits the server's routes into the site blocks of its Caddyfile, and yields each
+// with its host patterns. The routes that are in no block with a host come last, as *:<port>.
+func (l Listener) SiteBlocks() iter.Seq2[caddyhttp.RouteList, []string] {
+	return func(yield func(caddyhttp.RouteList, []string) bool) {
+		var catchAll caddyhttp.RouteList
+		for i, route := range l.Server.Routes {
+			block := l.Server.Routes[i : i+1]
+			if !route.Terminal || len(hostPatternsOf(route)) == 0 {
+				catchAll = append(catchAll, route)
+			} else if !yield(block, HostPatterns(block)) {
+				return
+			}
+		}
+		yield(catchAll, append(HostPatterns(catchAll), fmt.Sprintf("*:%d", l.Addr.Port)))
+	}
+}
+
+// PatternsOf returns the host patterns of the site block that has a handler.
+func (l Listener) PatternsOf(handler caddyhttp.MiddlewareHandler) []string {
+	for block, patterns := range l.SiteBlocks() {
+		if pathTo(handler, block) != nil {
+			return patterns
 		}
 	}
-	return named, catchAll
+	return nil
+}
+
+// ExampleHost returns a host that matches one of the patterns from SiteBlocks.
+func ExampleHost(pattern string) string {
+	host, _, _ := strings.Cut(strings.ReplaceAll(pattern, "*", "any"), ":")
+	return host
 }
 
 // AllHandlers yields the handlers in a server's routes and named routes.

@@ -47,6 +47,6 @@ func Listeners(ctx caddy.Context) []Listener {
 
 // Request returns an anonymous GET as the listener's routes would see it.
 func (l Listener) Request(ctx context.Context, host, path string) *http.Request {
-	client := discover.AnonymousClient{Host: host, Listener: l.Addr, TLS: l.TLS}
+	client := discover.AnonymousClient{Host: host, Listener: l.Addr, TLS: l.TLS, ClientIPHeaders: l.Server.ClientIPHeaders}
 	return caddyhttp.PrepareRequest(client.Request(ctx, &url.URL{Path: path}), caddy.NewReplacer(), nil, l.Server)
 }

@@ -74,8 +74,7 @@ func (f *prefixFinder) walk(routes caddyhttp.RouteList, outer []discover.Prefix,
 					f.walk(caddyhttp.RouteList{*named}, within, inner, depth+1)
 				}
 			case *reverseproxy.Handler:
-				isForwardAuth := h.Rewrite != nil && len(h.HandleResponse) > 0
-				if !isForwardAuth {
+				if roleOf(h) == app {
 					f.add(within, true)
 				}
 			case *caddyhttp.StaticResponse:

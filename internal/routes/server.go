@@ -4,7 +4,8 @@
 // There are two kinds of copy. Server is for the module's own requests, so it leaves
 // out health checks, metrics and error routes. Tail is for a client's request, so it
 // must behave like the original, and copies only the routes in which a handler is
-// replaced. The other functions find the hosts, path prefixes and handlers in the routes.
+// replaced. Gate looks ahead in the routes for guards. The other functions find the hosts,
+// path prefixes and handlers in them.
 package routes
 
 import (

@@ -2,6 +2,7 @@ package routes
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 	"slices"
 	"sync"
@@ -179,11 +180,15 @@ func (t *Tails) replacementFor(ctx caddy.Context, handler caddyhttp.MiddlewareHa
 }
 
 // withHandlers returns a copy of route that runs other handlers, which must be provisioned.
+//
+// It panics if Caddy does not chain them, which fails every request that needs the copy. A
+// route without its handlers would let requests past a guard.
 func withHandlers(ctx caddy.Context, route caddyhttp.Route, handlers []caddyhttp.MiddlewareHandler, metrics *caddyhttp.Metrics) caddyhttp.Route {
 	route.HandlersRaw, route.Handlers = nil, handlers
-	// Without HandlersRaw there is no module to load, so this only chains the handlers and
-	// cannot fail.
-	_ = route.ProvisionHandlers(ctx, metrics)
+	// Without HandlersRaw there is no module to load, so this only chains the handlers.
+	if err := route.ProvisionHandlers(ctx, metrics); err != nil {
+		panic(fmt.Errorf("copying a route: %w", err))
+	}
 	return route
 }
 

@@ -3,11 +3,8 @@ package routes
 import (
 	"net/http"
 	"slices"
-	"strings"
 
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
-	"github.com/caddyserver/caddy/v2/modules/caddyhttp/fileserver"
-	"github.com/caddyserver/caddy/v2/modules/caddyhttp/reverseproxy"
 )
 
 // Scope says for which requests Handlers looks through the routes.
@@ -71,26 +68,13 @@ func (w *walker) walkRoutes(routes caddyhttp.RouteList, depth int, conditional b
 }
 
 func (w *walker) visit(handler caddyhttp.MiddlewareHandler, depth int, conditional bool) {
-	answers := false
-	switch h := handler.(type) {
-	case *caddyhttp.Subroute:
-		w.walkRoutes(h.Routes, depth+1, conditional)
-	case *caddyhttp.Invoke:
-		if named := w.server.NamedRoutes[h.Name]; named != nil {
-			w.walkRoutes(caddyhttp.RouteList{*named}, depth+1, conditional)
-		}
-	case *reverseproxy.Handler:
-		answers = len(h.HandleResponse) == 0 // handle_response may call the next handler, as in forward_auth
-	case *fileserver.FileServer:
-		answers = !h.PassThru
-	case *caddyhttp.StaticResponse:
-		answers = h.StatusCode != "103"
-	case *caddyhttp.StaticError:
-		answers = true
-	default:
-		if !w.answered {
-			w.reached = append(w.reached, handler)
-		}
+	if inner, ok := nested(w.server, handler); ok {
+		w.walkRoutes(inner, depth+1, conditional)
+		return
+	}
+	answers := roleOf(handler)&(app|page|refusal) != 0
+	if !answers && !w.answered {
+		w.reached = append(w.reached, handler)
 	}
 	// An answer hides the later handlers only if every request of the scope gets it. With
 	// AnyRequest it hides none, so that the caller also finds those that are misplaced.
@@ -111,26 +95,4 @@ func (w *walker) match(sets caddyhttp.MatcherSets) (matched, assumed bool) {
 	}
 	matched, _ = sets.AnyMatchWithError(w.request)
 	return matched, assumed
-}
-
-// scopeOf returns the narrowest scope within which a matcher's result can vary.
-// The parameter's type is that of the items of a caddyhttp.MatcherSet.
-func scopeOf(matcher any) Scope {
-	switch m := matcher.(type) {
-	case *caddyhttp.MatchHost:
-		return anyHost
-	case *caddyhttp.MatchPath, *caddyhttp.MatchPathRE, *caddyhttp.MatchMethod:
-		return AnyRequest
-	case *caddyhttp.MatchExpression:
-		if strings.Contains(m.Expr, "path") {
-			return AnyRequest
-		}
-	case *caddyhttp.MatchNot:
-		narrowest := anyHost
-		for _, negated := range slices.Concat(m.MatcherSets...) {
-			narrowest = min(narrowest, scopeOf(negated))
-		}
-		return narrowest
-	}
-	return AnyClient
 }

@@ -3,6 +3,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -18,6 +19,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/caddyard/caddy-ard/internal/fetch"
+	"github.com/caddyard/caddy-ard/internal/httpheader"
 	"github.com/caddyard/caddy-ard/manifest"
 	"github.com/caddyard/caddy-ard/registry/internal/catalog"
 	"github.com/caddyard/caddy-ard/registry/internal/federation"
@@ -42,6 +44,8 @@ type Registry struct {
 	Base string
 	// Client is the address that submissions are counted by.
 	Client netip.Addr
+	// Private is set if an anonymous outsider would not be answered.
+	Private bool
 	// Upstreams are the registries that this one federates with.
 	Upstreams []*federation.Upstream
 }
@@ -78,9 +82,14 @@ func Route(path string) string {
 // that it sent. The request's path must be relative to the base.
 func (reg Registry) Serve(w http.ResponseWriter, r *http.Request, name string) int {
 	matched := routes[slices.IndexFunc(routes, func(r route) bool { return r.name == name })]
-	recorder := &statusWriter{ResponseWriter: w, status: http.StatusOK}
+	recorder := &statusWriter{ResponseWriter: w}
 	h := w.Header()
-	if h.Get("Access-Control-Allow-Origin") == "" {
+	allowsOrigin := true
+	if reg.Private {
+		allowsOrigin = httpheader.AllowPrivateOrigin(h, r)
+		recorder.cacheControl = cmp.Or(h.Get("Cache-Control"), "private")
+		h.Set("Cache-Control", recorder.cacheControl)
+	} else if h.Get("Access-Control-Allow-Origin") == "" {
 		h.Set("Access-Control-Allow-Origin", "*")
 	}
 	h.Set("Access-Control-Expose-Headers", "Retry-After, "+fetch.RankingHeader+", "+fetch.MissedHeader)
@@ -97,6 +106,9 @@ func (reg Registry) Serve(w http.ResponseWriter, r *http.Request, name string) i
 	case !slices.Contains(matched.methods, r.Method):
 		h.Set("Allow", allowed)
 		err = &Error{Status: http.StatusMethodNotAllowed, Code: invalidArgument, Message: "/" + name + " takes " + matched.methods[0]}
+	case name == "submit" && !allowsOrigin && new(http.CrossOriginProtection).Check(r) != nil:
+		// A page elsewhere cannot read the reply, but an insider's browser would still send its request.
+		err = &Error{Status: http.StatusForbidden, Code: "PERMISSION_DENIED", Message: "this registry takes no submissions from other sites' pages"}
 	case reg.Run == nil:
 		err = catalog.ErrUnavailable
 	default:
@@ -105,7 +117,7 @@ func (reg Registry) Serve(w http.ResponseWriter, r *http.Request, name string) i
 		}
 	}
 	if err == nil {
-		return recorder.status
+		return cmp.Or(recorder.status, http.StatusOK)
 	}
 	failure := reg.ClientError(err)
 	if failure.RetryAfter > 0 {
@@ -119,11 +131,23 @@ func (reg Registry) Serve(w http.ResponseWriter, r *http.Request, name string) i
 type statusWriter struct {
 	http.ResponseWriter
 	status int
+	// cacheControl, if set, replaces the value that the MCP SDK sends.
+	cacheControl string
 }
 
 func (w *statusWriter) WriteHeader(status int) {
+	if w.cacheControl != "" {
+		w.Header().Set("Cache-Control", w.cacheControl)
+	}
 	w.status = status
 	w.ResponseWriter.WriteHeader(status)
+}
+
+func (w *statusWriter) Write(p []byte) (int, error) {
+	if w.status == 0 {
+		w.WriteHeader(http.StatusOK)
+	}
+	return w.ResponseWriter.Write(p)
 }
 
 // Unwrap lets an http.ResponseController flush.

@@ -3,6 +3,7 @@ package catalog
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -85,10 +86,18 @@ func (r *Run) refreshLocal(ctx context.Context, s *source, force bool) error {
 	}
 	last, err := r.load(ctx, s.key)
 	if err != nil {
-		return fmt.Errorf("loading the source's record from the storage: %w", err)
+		last = &record.Record{Schedule: record.Schedule{State: record.Pending}}
+		err = fmt.Errorf("loading the source's record from the storage: %w", err)
 	}
 	result := r.crawl(ctx, record.Local, known.target, last.Documents)
 	rec := nextRecord(last, known.target, result)
+	if result.State == record.Absent && ctx.Err() == nil {
+		// The site may have turned private, so its entries go whatever the storage does.
+		err = errors.Join(err, r.indexRecord(ctx, s, rec))
+	}
+	if err != nil {
+		return err
+	}
 	if result.State != record.Indexed && last.State == record.Pending && ctx.Err() == nil { // nothing is worth storing
 		return r.indexRecord(ctx, s, rec)
 	}

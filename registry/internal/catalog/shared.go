@@ -104,7 +104,7 @@ func (sr sharedRecord) Entries(ctx context.Context, name string) ([]index.Entry,
 	}
 	r.mu.Unlock()
 	switch {
-	case known.skipped:
+	case known.skipped, key.Kind == record.Local && known.State == record.Absent:
 		return nil, nil
 	case key.Kind == record.Local && known.loadedAt.IsZero():
 		// The site may have been put behind authentication since its record was stored.

@@ -73,7 +73,13 @@ func Serve(w http.ResponseWriter, r *http.Request, reg api.Registry) int {
 	h.Set("X-Content-Type-Options", "nosniff")
 	// Keep the search text out of the Referer that publishers receive.
 	h.Set("Referrer-Policy", "same-origin")
-	h.Set("Cache-Control", "no-cache")
+	switch {
+	case h.Get("Cache-Control") != "":
+	case reg.Private:
+		h.Set("Cache-Control", "private, no-cache")
+	default:
+		h.Set("Cache-Control", "no-cache")
+	}
 	w.WriteHeader(status)
 	// This only fails if the client has disconnected.
 	_, _ = w.Write(body.Bytes())
