@@ -74,9 +74,9 @@ type Handler struct {
 	// Default: 2s for files, 1m for other tenant sources, and 10m for the app's documents.
 	Refresh caddy.Duration `json:"refresh,omitempty"`
 
-	// Whether the last good copies of the app's and the tenants' documents are also kept
-	// in Caddy's data directory, so that they can be served if Caddy restarts while their
-	// source is down. Default: true.
+	// Whether the last good copies of files, and of the app's and the tenants' documents, are
+	// also kept in Caddy's data directory, so that they can be served if Caddy restarts while
+	// their source is down or broken. Default: true.
 	Persist *bool `json:"persist,omitempty"`
 
 	// How many bytes of memory the block may use for the sites that have a document or that a

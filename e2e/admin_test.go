@@ -102,8 +102,8 @@ func TestAdminFindsTheBlockOfAHost(t *testing.T) {
 	http://c.example:$PORT {
 		respond plain
 	}`, file, basicAuth, ard())})
-	equal(t, "a guarded host", c.Admin.Get("/ard/sites/a.example").JSON("[state,publisher,manifest.entries.0.identifier,sources.#.source,findings.#]"),
-		`["serving","a.example","urn:air:a.example:search",["entry"],0]`)
+	equal(t, "a guarded host", c.Admin.Get("/ard/sites/a.example").JSON("[state,publisher,manifest.entries.0.identifier,sources.#.source,findings.#.code]"),
+		`["serving","a.example","urn:air:a.example:search",["entry"],["guarded"]]`)
 
 	served := c.Manifest("b.example")
 	report := c.Admin.Get("/ard/sites/B.example")

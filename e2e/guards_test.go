@@ -60,6 +60,7 @@ var sitesWithGuards = guardSites{
 	"plugin-alone":             "route {\ndoor_auth\n}",
 	"after-dotfiles":           "route {\nrespond /.* 403\n$BASIC $APP }",
 	"after-dotfile-handle":     "handle /.* {\nrespond 403\n}\nhandle {\n$BASIC $APP }",
+	"after-https-redir":        "@plain not header X-Forwarded-Proto https\nhandle @plain {\nredir https://{host}{uri}\n}\nhandle {\n$BASIC $APP }",
 	"after-missing-file":       "root $ROOT\n@missing not file\nroute {\nerror @missing 404\nabort @outside\nfile_server\n}",
 	"after-taken-group":        "handle /* {\nvars in 1\n$HERE }\nhandle {\n$APP }\nabort @outside",
 }
@@ -74,6 +75,7 @@ var sitesWithoutGuards = guardSites{
 	"try-files-404":     "root $ROOT\nhandle {\ntry_files {path} =404\nfile_server\n}\nabort @bot",
 	"php":               "root $ROOT\nphp_fastcgi $AUTH\nabort @bot",
 	"redir-all":         "handle {\nredir https://example.com{uri}\n}",
+	"redir-to-https":    "@plain not header X-Forwarded-Proto https\nroute {\nredir @plain https://{host}{uri}\n$APP }",
 	"api-or-abort":      "handle /api/* {\n$APP }\nhandle {\nabort\n}",
 	"other-path":        "handle /admin/* {\n$BASIC $APP }\nhandle {\n$APP }",
 	"other-path-inside": "@admin {\npath /admin/*\nclient_ip 10.0.0.0/8\n}\nhandle @admin {\n$APP }\nrespond 404",
@@ -161,7 +163,7 @@ func (s guardedServer) expectAsWithout(t *testing.T, kind, name string, headers 
 	for _, r := range ownRequests[kind] {
 		outcome := func(kind string) string {
 			resp, err := s.Try(r.method, r.path, r.body, append(headers, "Host: "+name+"."+kind+".test")...)
-			return fmt.Sprint(resp.Status, resp.Body, resp.Header["Www-Authenticate"], resp.Header["Location"], err != nil)
+			return fmt.Sprint(resp.Status, resp.Body, resp.Header["Www-Authenticate"], strings.ReplaceAll(resp.Header.Get("Location"), "."+kind+".test", ""), err != nil)
 		}
 		equal(t, kind+" "+r.method+" "+r.path, outcome(kind), outcome("plain"))
 	}

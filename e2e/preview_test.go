@@ -170,7 +170,7 @@ func TestMisplacedDirectives(t *testing.T) {
 	} {
 		sites += "http://" + host + ".example:$PORT {\n" + body + "\n}\n"
 	}
-	const want = `[["guarded.example",[]],["lan.example",[]],["late.example",["unreachable-manifest"]],["merged.example",[]],` +
+	const want = `[["guarded.example",["guarded"]],["lan.example",["guarded"]],["late.example",["unreachable-manifest"]],["merged.example",[]],` +
 		`["moved.example",["unreachable-manifest"]],["nested.example",["unreachable-manifest"]],["not.example",["unreachable-manifest"]],` +
 		`["twice.example",["shadowed"]],["*.wild.example",["unreachable-manifest"]]]`
 	cfg := testbed.Config{Sites: sites}

@@ -123,7 +123,7 @@ func TestAReloadKeepsTheRegistrysIndex(t *testing.T) {
 
 func TestARegistryIndexesOnlyItsOwnCrawlsAndTheSubmissionsUnderItsID(t *testing.T) {
 	web := newManifestServer(t)
-	others := registryDirective("base_path /same", sourcesSubmit) +
+	others := registryDirective("base_path /same", "id default", sourcesSubmit) +
 		registryDirective("base_path /closed", "crawl "+web.origin("two")) +
 		registryDirective("base_path /other", "id other", sourcesSubmit)
 	c := testbed.Start(t, testbed.Config{Site: registryDirective("crawl "+web.origin("one"), sourcesSubmit) + others})

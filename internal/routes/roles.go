@@ -2,6 +2,7 @@ package routes
 
 import (
 	"net/http"
+	"net/url"
 	"reflect"
 	"slices"
 	"strings"
@@ -144,4 +145,17 @@ func rolesIn(server *caddyhttp.Server, depth int, routes ...caddyhttp.Route) (al
 func replacesPath(handler caddyhttp.MiddlewareHandler) bool {
 	h, ok := handler.(*rewrite.Rewrite)
 	return ok && strings.HasPrefix(h.URI, "/") && !strings.Contains(h.URI, "{")
+}
+
+// redirectsToHTTPS reports whether a handler sends a request to its own host and path over HTTPS.
+// Behind a TLS terminator, that depends on a header, and yet turns nobody away.
+func redirectsToHTTPS(handler caddyhttp.MiddlewareHandler, r *http.Request) bool {
+	h, ok := handler.(*caddyhttp.StaticResponse)
+	if !ok {
+		return false
+	}
+	repl := r.Context().Value(caddy.ReplacerCtxKey).(*caddy.Replacer)
+	target, err := url.Parse(repl.ReplaceKnown(h.Headers.Get("Location"), ""))
+	host, _ := repl.GetString("http.request.host")
+	return err == nil && r.TLS == nil && target.Scheme == "https" && strings.EqualFold(target.Hostname(), host) && target.Path == r.URL.Path
 }

@@ -54,8 +54,8 @@ type choice struct {
 	// singledOut is set if they chose it for who the client is, so that any fixed answer is a
 	// refusal. forOutsiders is set if an anonymous outsider is among those clients.
 	singledOut, forOutsiders bool
-	// otherwise is where the request would be if the innermost matcher on something other than
-	// the client had not matched, and group is the group of that matcher's route.
+	// otherwise is where the request would be if the innermost of them had not matched, and
+	// group is the group of that matcher's route.
 	otherwise *position
 	group     string
 	// conditional is set if any of them is on more than the host, and byExtension if the innermost
@@ -121,13 +121,17 @@ func (t *trial) enter(route *caddyhttp.Route, after position, r *http.Request) (
 	}
 	switch {
 	case len(set) == 0:
+		return inside, true
 	case !dependsOnClient(set):
-		inside.otherwise, inside.group, inside.byExtension = &outer, route.Group, selectsExtension(set)
+		inside.byExtension = selectsExtension(set)
 	case t.admitsOutsider(route):
 		inside.singledOut, inside.forOutsiders = true, true
-	case !t.hasApp(route): // A route for insiders that has an app is like a site of its own.
+	case t.hasApp(route): // A route for insiders that has an app is like a site of its own.
+		return inside, true
+	default:
 		inside.singledOut = true
 	}
+	inside.otherwise, inside.group = &outer, route.Group
 	return inside, true
 }
 
@@ -174,7 +178,7 @@ func (t *trial) meet(handler caddyhttp.MiddlewareHandler, after position, r *htt
 	case app:
 		return true
 	case page, refusal:
-		if after.singledOut {
+		if after.singledOut && !redirectsToHTTPS(handler, r) {
 			return false
 		}
 		if after.otherwise == nil {
