@@ -170,7 +170,7 @@ func encodeApp(w http.ResponseWriter, r *http.Request) {
 // the same in every run.
 func encodeRoot(t *testing.T) string {
 	root := t.TempDir()
-	for name, content := range map[string]string{"index.html": longPage, "index.html.gz": codec.Encoded("gzip", longPage), "index.html.br": longPage} {
+	for name, content := range map[string]string{"index.html": longPage, "index.html.gz": codec.Encoded("gzip", longPage), "index.html.br": codec.Encoded("br", longPage)} {
 		testbed.WriteFile(t, root, name, content)
 		testbed.WriteFile(t, root, name+".etag", `"`+name+`"`)
 	}

@@ -28,7 +28,7 @@ var (
 	browser    = slices.Clip(append(navigation, "Accept-Encoding: gzip, deflate, br, zstd"))
 )
 
-// compressingApp serves longPage in the best coding on offer. Its br is not real.
+// compressingApp serves longPage in the best coding on offer.
 func compressingApp(w http.ResponseWriter, r *http.Request) {
 	coding := ""
 	for _, candidate := range []string{"gzip", "zstd", "br"} {
@@ -56,6 +56,7 @@ func TestSourcesCodingsAndMethods(t *testing.T) {
 	testbed.WriteFile(t, root, "index.html", longPage)
 	testbed.WriteFile(t, root, "index.html.gz", codec.Encoded("gzip", longPage))
 	testbed.WriteFile(t, root, "index.html.zst", codec.Encoded("zstd", longPage))
+	testbed.WriteFile(t, root, "index.html.br", codec.Encoded("br", longPage))
 	testbed.WriteFile(t, root, "index.php", "")
 	sources := map[string]struct {
 		directives         string
@@ -64,7 +65,7 @@ func TestSourcesCodingsAndMethods(t *testing.T) {
 		"reverse_proxy":   {"reverse_proxy " + testbed.App(t, files(map[string]string{"/": longPage})), false, true},
 		"compressing app": {"reverse_proxy " + testbed.App(t, compressingApp), true, true},
 		"file_server":     {"file_server", false, true},
-		"precompressed":   {"file_server {\nprecompressed zstd gzip\n}", true, true},
+		"precompressed":   {"file_server {\nprecompressed br zstd gzip\n}", true, true},
 		"php_fastcgi":     {"php_fastcgi " + fastCGIApp(t), false, false},
 		"templates":       {"templates\nfile_server", false, false},
 	}
@@ -78,6 +79,9 @@ func TestSourcesCodingsAndMethods(t *testing.T) {
 			t.Run(sourceName+"/"+encodeName, func(t *testing.T) {
 				testbed.Start(t, cfg).EachProtocol(t, func(t *testing.T, c testbed.Client) {
 					for offer, coding := range offers {
+						if source.compresses && strings.Contains(offer, "br") {
+							coding = "br"
+						}
 						t.Run(offer, func(t *testing.T) {
 							headers := slices.Clip(append(navigation, "Accept-Encoding: "+offer))
 							got := c.Get("/", headers...)
@@ -114,17 +118,51 @@ func TestSourcesCodingsAndMethods(t *testing.T) {
 	}
 }
 
-func TestOtherCodingsAndAssets(t *testing.T) {
-	app := newMock(t, compressingApp)
-	c := testbed.Site(t, "%sreverse_proxy %s", ard("link_tag *"), app.addr)
-	got := c.Get("/", "Accept-Encoding: br")
-	expect(t, got, 200, "Content-Encoding: br", "Link: "+ardLink)
-	equal(t, "body", got.Body, longPage)
-
-	c.Get("/app.js", browser...)
-	c.Get("/avatar", "Accept: image/*", "Sec-Fetch-Dest: image", "Accept-Encoding: gzip, deflate, br, zstd")
-	for _, path := range []string{"/app.js", "/avatar"} {
-		equal(t, path, app.seen(path)[0].Header.Get("Accept-Encoding"), "gzip, deflate, br, zstd")
+// A page that its app keeps plain may hold a secret that compression would give away (BREACH).
+func TestAPageHasTheCodingThatItWouldHaveWithoutTheDirective(t *testing.T) {
+	root := t.TempDir()
+	testbed.WriteFile(t, root, "index.html", longPage)
+	testbed.WriteFile(t, root, "index.html.br", codec.Encoded("br", longPage))
+	testbed.WriteFile(t, root, "account/index.html", longPage)
+	// speaking returns a proxy to an app that has one coding, and uses it only for the home page.
+	speaking := func(coding string) string {
+		return "reverse_proxy " + testbed.App(t, func(w http.ResponseWriter, r *http.Request) {
+			w.Header().Set("Vary", "Accept-Encoding")
+			w.Header().Set("X-Offered", r.Header.Get("Accept-Encoding"))
+			body := longPage
+			if r.URL.Path == "/" && strings.Contains(r.Header.Get("Accept-Encoding"), coding) {
+				w.Header().Set("Content-Encoding", coding)
+				body = codec.Encoded(coding, body)
+			}
+			send(w, "text/html", body)
+		})
+	}
+	sources := map[string]string{"precompressed br": "file_server {\nprecompressed br\n}", "an app with br": speaking("br"), "an app with deflate": speaking("deflate")}
+	for sourceName, source := range sources {
+		for encodeName, encode := range map[string]string{"no encode": "", "encode": "encode\n", "encode for assets": "encode /assets/*\n"} {
+			t.Run(sourceName+"/"+encodeName, func(t *testing.T) {
+				site, port := "root "+root+"\n"+encode+source, testbed.FreePort()
+				c := testbed.Start(t, testbed.Config{Site: ard("link_tag *") + site, Sites: "http://:" + port + " {\n" + site + "\n}"})
+				without := testbed.NewClient(t, port)
+				for _, path := range []string{"/", "/account/"} {
+					for _, offer := range []string{"gzip, deflate, br, zstd", "br", "gzip", "br;q=0.5, gzip", "identity"} {
+						headers := append(navigation, "Accept-Encoding: "+offer)
+						got, want := c.Get(path, headers...), without.Get(path, headers...)
+						for _, name := range []string{"Content-Encoding", "Vary", "X-Offered"} {
+							equal(t, fmt.Sprint(name, " of ", path, " for ", offer), got.Header[name], want.Header[name])
+						}
+						switch want.Header.Get("Content-Encoding") {
+						case "deflate":
+							equal(t, "a page that cannot be edited", got.Body, longPage)
+							continue
+						case "br":
+							equal(t, "the page is small", got.Length < len(longPage)/10, true)
+						}
+						equal(t, "page", got.Body, tagged(longPage))
+					}
+				}
+			})
+		}
 	}
 }
 
@@ -132,7 +170,7 @@ func TestSkipsHaveReasons(t *testing.T) {
 	cases := map[string]struct{ header, body string }{
 		"not_html":     {"Content-Type: text/plain", smallPage},
 		"charset":      {"Content-Type: text/html; charset=UTF-16", smallPage},
-		"coding":       {"Content-Encoding: br", smallPage},
+		"coding":       {"Content-Encoding: deflate", smallPage},
 		"attachment":   {`Content-Disposition: attachment; filename="a.html"`, smallPage},
 		"no_transform": {"Cache-Control: public, no-transform", smallPage},
 		"signed":       {"Content-Digest: sha-256=:AA==:", smallPage},
@@ -335,6 +373,7 @@ func TestStreamingAndCuts(t *testing.T) {
 					stream(t, c, "", coding, dieAfter)
 					stream(t, c, "?coding="+coding, coding, dieAfter)
 				}
+				stream(t, c, "?coding=br", "br", dieAfter)
 			}
 		})
 	}

@@ -29,7 +29,7 @@ func FuzzRewrite(f *testing.F) {
 			return
 		}
 		got, outcome := rewrite(t, page, "identity", 1<<30, false)
-		coding := []string{"identity", "identity", "identity", "identity", "identity", "gzip", "zstd"}[variant%7]
+		coding := []string{"identity", "identity", "identity", "identity", "identity", "gzip", "zstd", "br"}[variant%8]
 		if split, _ := rewrite(t, page, coding, int(size)%16+1, variant%2 == 0); split != got {
 			t.Fatalf("whole: %q\nsplit: %q", got, split)
 		}

@@ -65,10 +65,9 @@ func (q *request) prepare(w http.ResponseWriter, r *http.Request, suffix string)
 		return
 	}
 	q.likelihood = likelihoodOf(r)
+	// Accept-Encoding stays as it is. Without one of its codings an app may send the page plain,
+	// and compressing it here would expose those that are plain on purpose to BREACH.
 	q.acceptsCoding = len(h["Accept-Encoding"]) > 0
-	if q.likelihood != notPage && q.acceptsCoding {
-		narrowAcceptEncoding(h)
-	}
 	if len(h["If-None-Match"]) > 0 {
 		q.translateIfNoneMatch(h)
 	}
@@ -89,24 +88,4 @@ func (q *request) prepareRange(h http.Header, buffered bool) {
 		return
 	}
 	q.retryRange = !buffered
-}
-
-// narrowAcceptEncoding removes the codings in which a page cannot be edited. If
-// the client accepts no others, it changes nothing: a compressed page is worth more
-// to the client than an edited one.
-func narrowAcceptEncoding(h http.Header) {
-	kept := make([]string, 0, 4)
-	dropped := false
-	for item := range httpheader.Items(h["Accept-Encoding"]) {
-		name, _, _ := strings.Cut(item, ";")
-		name = strings.ToLower(strings.TrimSpace(name))
-		if codings[name] != nil || name == "identity" {
-			kept = append(kept, item)
-		} else {
-			dropped = true
-		}
-	}
-	if dropped && (httpheader.Quality(kept, "gzip") > 0 || httpheader.Quality(kept, "zstd") > 0) {
-		h.Set("Accept-Encoding", strings.Join(kept, ", "))
-	}
 }

@@ -5,17 +5,20 @@ import (
 	"io"
 	"strings"
 
+	"github.com/andybalholm/brotli"
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
 )
 
-// Decode decompresses gzip or zstd. For any other coding it returns r.
+// Decode decompresses gzip, zstd or br. For any other coding it returns r.
 func Decode(coding string, r io.Reader) (io.Reader, error) {
 	switch coding {
 	case "gzip":
 		return gzip.NewReader(r)
 	case "zstd":
 		return zstd.NewReader(r, zstd.WithDecoderConcurrency(1))
+	case "br":
+		return brotli.NewReader(r), nil
 	}
 	return r, nil
 }
@@ -31,7 +34,7 @@ type identity struct{ io.Writer }
 func (identity) Flush() error { return nil }
 func (identity) Close() error { return nil }
 
-// Encode compresses with gzip or zstd. For any other coding it writes to w unchanged.
+// Encode compresses with gzip, zstd or br. For any other coding it writes to w unchanged.
 func Encode(coding string, w io.Writer) Encoder {
 	switch coding {
 	case "gzip":
@@ -40,6 +43,8 @@ func Encode(coding string, w io.Writer) Encoder {
 		// This cannot fail, because the options are valid.
 		z, _ := zstd.NewWriter(w, zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(1<<16), zstd.WithZeroFrames(true))
 		return z
+	case "br":
+		return brotli.NewWriterOptions(w, brotli.WriterOptions{Quality: 5, LGWin: 16})
 	}
 	return identity{w}
 }
