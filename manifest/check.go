@@ -147,6 +147,7 @@ func (c *checker) checkURLOrData(e *Entry) {
 		c.add(Error, codeWrongType, memberData, "data is not a JSON object", "write the document itself, as {...}, or give its url instead")
 	case isCatalog(e.Type):
 		c.checkNestedDomains(data, false)
+		c.checkScripts(memberData, data)
 	}
 }
 
@@ -178,10 +179,13 @@ func (c *checker) checkHost(h *Host) {
 	if c.author == Operator || c.author == remoteServer && hasDomain {
 		owner = named
 	}
-	// Of a host's other members, only trustManifest has rules. The rest just have to be JSON.
+	// Of a host's other members, only trustManifest has rules. The rest just have to be JSON
+	// that runs no code.
 	for _, m := range h.Extra {
 		if m.Name == memberTrust || !json.Valid(m.Value) {
 			c.checkExtra([]Member{m}, owner)
+		} else {
+			c.checkScripts(m.Name, gjson.ParseBytes(m.Value))
 		}
 	}
 }

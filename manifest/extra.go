@@ -14,7 +14,9 @@ func (c *checker) checkExtra(extra []Member, publisher string) {
 			c.add(Error, codeNotJSON, m.Name, "the value of "+quote(m.Name)+" is not JSON", "write it as JSON")
 			continue
 		}
-		switch value := gjson.ParseBytes(m.Value); m.Name {
+		value := gjson.ParseBytes(m.Value)
+		c.checkScripts(m.Name, value)
+		switch m.Name {
 		case memberMetadata:
 			c.checkMetadata(value)
 		case memberTrust:

@@ -7,7 +7,10 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/caddyard/caddy-ard/internal/hostname"
+	"github.com/caddyard/caddy-ard/internal/scripturl"
 )
 
 // This is the grammar of RFC 3986. It is needed because net/url accepts many URLs that
@@ -91,8 +94,23 @@ func encodeURL(ref string, shouldEncode func(byte) bool) string {
 	return out.String()
 }
 
+// checkScripts looks for a URL that can run code anywhere in a member's value.
+func (c *checker) checkScripts(member string, value gjson.Result) {
+	if ref := scripturl.Find(member, value); ref != "" {
+		c.refuseScript(member, ref)
+	}
+}
+
+func (c *checker) refuseScript(member, ref string) {
+	c.add(Error, codeScheme, member, "the URL "+quote(ref)+" can run code in a browser that opens it", "write an https:// URL")
+}
+
 func (c *checker) checkURL(member, ref string) {
 	if ref == "" {
+		return
+	}
+	if scripturl.RunsCode(member, ref) {
+		c.refuseScript(member, ref)
 		return
 	}
 	if u, ok := parseURI(ref); ok {

@@ -7,8 +7,12 @@ package record
 
 import (
 	"encoding/json"
+	"slices"
 	"time"
 
+	"github.com/tidwall/gjson"
+
+	"github.com/caddyard/caddy-ard/internal/scripturl"
 	"github.com/caddyard/caddy-ard/manifest"
 )
 
@@ -90,6 +94,30 @@ type Document struct {
 type Entry struct {
 	Identifier string          `json:"identifier"`
 	JSON       json.RawMessage `json:"entry"`
+}
+
+// runsCode reports whether the entry has a URL that can run code. As in manifest's rules,
+// the data counts only if it is a catalog.
+func (e Entry) runsCode() (found bool) {
+	entry := gjson.ParseBytes(e.JSON)
+	entry.ForEach(func(name, value gjson.Result) bool {
+		if name.Str != "data" || manifest.TypeFamily(entry.Get("type").Str) == manifest.TypeCatalog {
+			found = scripturl.Find(name.Str, value) != ""
+		}
+		return !found
+	})
+	return found
+}
+
+// dropScripts removes the entries that have a URL that can run code, which a stored record
+// may hold. The next crawl then reads their document in full, and reports them.
+func (r *Record) dropScripts() {
+	for i := range r.Documents {
+		doc := &r.Documents[i]
+		if kept := slices.DeleteFunc(doc.Entries, Entry.runsCode); len(kept) < len(doc.Entries) {
+			doc.Entries, doc.Condition = kept, ""
+		}
+	}
 }
 
 // Link is the URL of another document, and how many levels of catalogs below this one it is.

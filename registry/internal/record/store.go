@@ -64,6 +64,7 @@ func (s Store) Load(ctx context.Context, key Key) (*Record, error) {
 	}
 	r := new(Record)
 	if json.Unmarshal(encoded, r) == nil && r.Version == formatVersion {
+		r.dropScripts()
 		return r, nil
 	}
 	// The other members may have any shape in a later format.
