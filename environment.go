@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"path/filepath"
+	"strings"
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
@@ -39,6 +40,9 @@ func (h *Handler) environment(ctx caddy.Context, cfg site.Config) (env site.Envi
 	}
 	routeCopy := share(h, server, func() *routes.Server { return routes.New(server) })
 	env = site.Environment{Log: h.logger, Listeners: fmt.Sprint(server.Listen), Names: routeCopy.Names, Prefixes: routeCopy.Prefixes}
+	if env.Ports, err = listenPorts(server); err != nil {
+		return env, err
+	}
 	env.Client = func(r *http.Request) discover.AnonymousClient {
 		listener, _ := r.Context().Value(http.LocalAddrContextKey).(net.Addr)
 		return discover.AnonymousClient{Server: routeCopy, Listener: listener, TLS: r.TLS != nil, ClientIPHeaders: server.ClientIPHeaders}
@@ -67,4 +71,22 @@ func (h *Handler) environment(ctx caddy.Context, cfg site.Config) (env site.Envi
 	env.CacheSize = cmp.Or(h.CacheSize, site.DefaultCacheSize)
 	env.Cache = share(h, cacheKey(sha256.Sum256(key)), func() *site.Cache { return site.NewCache(cfg, countEviction) })
 	return env, nil
+}
+
+// listenPorts returns the ports of each address that a server listens on. An address that is
+// listed for both TCP and UDP counts once.
+func listenPorts(server *caddyhttp.Server) (ports []site.PortRange, err error) {
+	seen := map[caddy.NetworkAddress]bool{}
+	for _, listen := range server.Listen {
+		address, err := caddy.ParseNetworkAddress(listen)
+		if err != nil {
+			return nil, err
+		}
+		address.Network = strings.Replace(address.Network, "udp", "tcp", 1)
+		if !seen[address] {
+			seen[address] = true
+			ports = append(ports, site.PortRange{First: address.StartPort, Last: address.EndPort})
+		}
+	}
+	return ports, nil
 }

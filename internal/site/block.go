@@ -13,6 +13,7 @@ import (
 	"cmp"
 	"errors"
 	"net/http"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -67,6 +68,8 @@ type Environment struct {
 	Tenant *Tenant
 	// Listeners identifies the addresses that the server listens on.
 	Listeners string
+	// Ports has an item for each of those addresses, including any that has no port.
+	Ports []PortRange
 	// Client returns a client that reaches the app through the listener that r came in on.
 	Client func(r *http.Request) discover.AnonymousClient
 	// Names reports whether a host is written in the server's configuration, and so cannot have
@@ -96,6 +99,8 @@ type Block struct {
 	// tenants and apps are nil if the block does not have that kind of source.
 	tenants *source.Refresher[tenantDocument]
 	apps    *source.Refresher[struct{}]
+	// appsByListener holds a refresher like apps for each listener's name. See appsOn.
+	appsByListener sync.Map
 	// abandoned counts the requests to the app that have timed out but not yet returned.
 	abandoned atomic.Int32
 

@@ -35,6 +35,8 @@ type Cache struct {
 
 	mu    sync.Mutex
 	sizes []int64 // one for each block that uses the cache
+	// listeners holds the sorted names of the listeners that have had a site.
+	listeners []string
 }
 
 // NewCache returns an empty cache for blocks with cfg. onEvict is told whether an
@@ -92,20 +94,51 @@ func (c *Cache) newSite(host string) *site {
 	return s
 }
 
-// site returns what is kept for a host, and makes it if there is nothing.
-func (b *Block) site(host string) *site {
+// site returns what is kept for a host on a listener, and makes it if there is nothing.
+func (b *Block) site(host, listener string) *site {
+	c := b.env.Cache
 	if !b.perHost {
-		return &b.env.Cache.only
+		return &c.only
 	}
-	return b.env.Cache.sites.get(host, b.env.Cache.newSite)
+	return c.sites.get(siteKey(host, listener), func(key string) *site {
+		if listener != "" {
+			c.addListener(listener)
+		}
+		return c.newSite(key)
+	})
 }
 
-// cachedSite returns what is kept for a host, or nil.
-func (b *Block) cachedSite(host string) *site {
-	if !b.perHost {
-		return &b.env.Cache.only
+func (c *Cache) addListener(name string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if at, found := slices.BinarySearch(c.listeners, name); !found {
+		c.listeners = slices.Insert(c.listeners, at, name)
 	}
-	return b.env.Cache.sites.peek(host)
+}
+
+// cachedSites returns what is kept for a host, on all listeners.
+func (b *Block) cachedSites(host string) (sites []*site) {
+	c := b.env.Cache
+	if !b.perHost {
+		return []*site{&c.only}
+	}
+	c.mu.Lock()
+	listeners := slices.Concat(c.listeners, []string{""})
+	c.mu.Unlock()
+	for _, listener := range listeners {
+		if s := c.sites.peek(siteKey(host, listener)); s != nil {
+			sites = append(sites, s)
+		}
+	}
+	return sites
+}
+
+// cachedSite returns what is kept for a host on the first listener that has it, or nil.
+func (b *Block) cachedSite(host string) *site {
+	if sites := b.cachedSites(host); len(sites) > 0 {
+		return sites[0]
+	}
+	return nil
 }
 
 // updateCache recomputes a site's size, and moves it to the cache's part for known

@@ -29,8 +29,9 @@ const (
 	reuseBonus = 5 * time.Minute
 )
 
-// hostMap holds sites by host name, within a size limit for each part. To make room,
-// it compares a random sample of sites, and evicts the least recently used.
+// hostMap holds sites by their siteKey, which is usually just the host name, within a size
+// limit for each part. To make room, it compares a random sample of sites, and evicts the
+// least recently used.
 //
 // Its layout is chosen for the garbage collector, whose work is a large cost of having
 // many sites. A Go map of pointers, or a cache library's linked lists, make it visit the
@@ -59,7 +60,7 @@ func (pos position) index() int              { return int(pos >> 1) }
 // mapEntry is what a hostMap keeps in each site. size, pins and part are guarded by the
 // map's mutex.
 type mapEntry struct {
-	host string
+	key string // see siteKey
 	// rank is the second of the last use, plus any reuseBonus.
 	rank atomic.Uint32
 	size int32
@@ -80,7 +81,7 @@ func hashOf(host string) uint32 { return max(uint32(maphash.String(seed, host)>>
 // find returns a host's site and its item in the table, or a nil site. m.mu must be held.
 func (m *hostMap) find(host string) (*site, item) {
 	for candidate := range m.table.lookup(hashOf(host)) {
-		if s := m.parts[candidate.pos.part()].sites[candidate.pos.index()]; s.entry.host == host {
+		if s := m.parts[candidate.pos.part()].sites[candidate.pos.index()]; s.entry.key == host {
 			return s, candidate
 		}
 	}
@@ -107,7 +108,7 @@ func (m *hostMap) get(host string, create func(host string) *site) *site {
 	}
 	s := create(host)
 	// host may be part of a request's header, which must not stay in memory.
-	s.entry.host = strings.Clone(host)
+	s.entry.key = strings.Clone(host)
 	s.entry.rank.Store(rankNow(0))
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -122,7 +123,7 @@ func (m *hostMap) get(host string, create func(host string) *site) *site {
 // insert adds a site to the part that its entry names. It does nothing if the host
 // already has a site. m.mu must be held.
 func (m *hostMap) insert(s *site) {
-	if other, _ := m.find(s.entry.host); other != nil {
+	if other, _ := m.find(s.entry.key); other != nil {
 		return
 	}
 	p := &m.parts[s.entry.part]
@@ -130,7 +131,7 @@ func (m *hostMap) insert(s *site) {
 		m.onEvict(s.entry.part) // A site that can never fit must not evict all the others first.
 		return
 	}
-	m.table.add(item{hashOf(s.entry.host), newPosition(s.entry.part, len(p.sites))})
+	m.table.add(item{hashOf(s.entry.key), newPosition(s.entry.part, len(p.sites))})
 	p.sites = append(p.sites, s)
 	p.used += int64(s.entry.size)
 }
@@ -139,11 +140,11 @@ func (m *hostMap) insert(s *site) {
 // m.mu must be held.
 func (m *hostMap) remove(s *site) {
 	p := &m.parts[s.entry.part]
-	_, removed := m.find(s.entry.host)
+	_, removed := m.find(s.entry.key)
 	m.table.remove(removed)
 	last := len(p.sites) - 1
 	if moved := p.sites[last]; moved != s {
-		hash := hashOf(moved.entry.host)
+		hash := hashOf(moved.entry.key)
 		m.table.remove(item{hash, newPosition(s.entry.part, last)})
 		m.table.add(item{hash, removed.pos})
 		p.sites[removed.pos.index()] = moved
@@ -157,7 +158,7 @@ func (m *hostMap) remove(s *site) {
 func (m *hostMap) update(s *site, size int32, p part) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if current, _ := m.find(s.entry.host); current == s {
+	if current, _ := m.find(s.entry.key); current == s {
 		m.remove(s)
 	}
 	s.entry.size, s.entry.part = size, p

@@ -20,7 +20,7 @@ func newTestMap(sites int64) (*hostMap, *[2]atomic.Int32) {
 	return m, evictions
 }
 
-func newTestSite(host string) *site { return &site{entry: mapEntry{host: host, size: testSiteSize}} }
+func newTestSite(host string) *site { return &site{entry: mapEntry{key: host, size: testSiteSize}} }
 
 func flood(m *hostMap, hosts int) {
 	for i := range hosts {
@@ -122,8 +122,8 @@ func TestSizesAddUpAfterConcurrentUse(t *testing.T) {
 	workers.Wait()
 	var sizes [2]int64
 	for _, s := range m.all() {
-		if m.peek(s.entry.host) != s {
-			t.Errorf("%s cannot be found", s.entry.host)
+		if m.peek(s.entry.key) != s {
+			t.Errorf("%s cannot be found", s.entry.key)
 		}
 		sizes[s.entry.part] += int64(s.entry.size)
 	}

@@ -116,7 +116,8 @@ func (b *Block) Report(r *http.Request, requested Origin) Report {
 func (b *Block) ReadAll(r *http.Request, requested Origin) {
 	var l lookup
 	l.init(b, requested, source.NewCaller(r.Context(), true))
-	s := b.site(l.host)
+	listener := b.listenerOf(r)
+	s := b.site(l.host, listener)
 	if b.tenants != nil {
 		l.tenant = b.tenants.Read(r.Context(), &s.tenant, b.tenantJob(l.host, s, l.origin))
 	}
@@ -124,7 +125,7 @@ func (b *Block) ReadAll(r *http.Request, requested Origin) {
 	for try := 0; try < 2 && l.readsApp() && l.enabled() && !l.app.Complete; try++ {
 		job := b.appJob(l.host, s, l.origin, r)
 		job.Named = true // The operator has asked for this host.
-		l.app = b.apps.Read(r.Context(), s.app, job)
+		l.app = b.appsOn(listener).Read(r.Context(), s.app, job)
 	}
 }
 

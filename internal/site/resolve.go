@@ -67,14 +67,15 @@ func (l *lookup) readSources(r *http.Request) {
 	if b.tenants == nil && b.apps == nil {
 		return
 	}
-	s := b.site(l.host)
+	listener := b.listenerOf(r)
+	s := b.site(l.host, listener)
 	l.site = s
 	if b.tenants != nil {
 		b.tenants.Revalidate(l.caller, &s.tenant, l.host, b.env.Tenant.Unchanged)
 		l.tenant = b.tenants.Get(l.caller, &s.tenant, func() source.Job[tenantDocument] { return b.tenantJob(l.host, s, l.origin) })
 	}
 	if l.readsApp() && l.enabled() {
-		l.app = b.apps.Get(l.caller, s.app, func() source.Job[struct{}] { return b.appJob(l.host, s, l.origin, r) })
+		l.app = b.appsOn(listener).Get(l.caller, s.app, func() source.Job[struct{}] { return b.appJob(l.host, s, l.origin, r) })
 	}
 }
 
@@ -140,7 +141,7 @@ func (l *lookup) resolve(needsRendered bool) Resolution {
 // reports false if the caller cannot wait for the build.
 func (l *lookup) manifest(exactOrigin bool) (cachedManifest, bool) {
 	if l.site == nil {
-		l.site = l.block.site(l.host)
+		l.site = l.block.site(l.host, "")
 	}
 	var origin *Origin
 	if exactOrigin {

@@ -22,10 +22,10 @@ const (
 	findingOverhead  = 140
 )
 
-// site is everything that is kept for one host. A block may have a million sites, and the
-// garbage collector follows each of their pointers in every cycle. So a typical tenant's
-// site points to only two objects: its name, and one string that holds both its document
-// and its manifest.
+// site is everything that is kept for one host, or for one host on one listener (see
+// listener.go). A block may have a million sites, and the garbage collector follows each of
+// their pointers in every cycle. So a typical tenant's site points to only two objects: its
+// name, and one string that holds both its document and its manifest.
 type site struct {
 	tenant source.State[tenantDocument]
 	app    *source.State[struct{}] // nil unless the block reads the app

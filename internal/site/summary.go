@@ -83,7 +83,7 @@ func (b *Block) RequestedHosts() iter.Seq[string] {
 		}
 		for _, s := range b.env.Cache.sites.all() {
 			m, _ := s.latestManifest()
-			if (m.entries > 0 || s.hasDocument()) && !yield(s.entry.host) {
+			if (m.entries > 0 || s.hasDocument()) && !yield(s.host()) {
 				return
 			}
 		}

@@ -78,14 +78,16 @@ func (b *Block) Expire(ctx context.Context, host string) {
 	if b.tenants == nil {
 		return
 	}
-	if b.cachedSite(host) == nil && !b.tenants.Store.Has(host) {
-		return
+	sites := b.cachedSites(host)
+	if len(sites) == 0 && b.tenants.Store.Has(host) {
+		sites = append(sites, b.site(host, ""))
 	}
 	origin, inUse := b.LastOrigin(host)
 	if !inUse {
 		origin = b.cfg.Identity.originFor(Origin{Host: host, HTTPS: true})
 	}
-	s := b.site(host)
-	s.tenant.Invalidate()
-	b.tenants.Get(source.NewCaller(ctx, true), &s.tenant, func() source.Job[tenantDocument] { return b.tenantJob(host, s, origin) })
+	for _, s := range sites {
+		s.tenant.Invalidate()
+		b.tenants.Get(source.NewCaller(ctx, true), &s.tenant, func() source.Job[tenantDocument] { return b.tenantJob(host, s, origin) })
+	}
 }
