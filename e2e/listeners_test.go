@@ -117,7 +117,7 @@ func TestATenantsChangeReachesEveryListener(t *testing.T) {
 func TestHTTP3SharesTheEntriesOfItsTCPListener(t *testing.T) {
 	app, internal, public := newMock(t, files(documents)), testbed.FreePort(), testbed.FreePort()
 	testbed.Start(t, testbed.Config{Site: "respond 404", Sites: fmt.Sprintf("https://%[1]s:%s, https://%[1]s:%[3]s {\nard discover\n%s}", shop, internal, public, showsAPIOnlyOn("127.0.0.1:"+internal, app.addr))})
-	config := &tls.Config{ServerName: shop, InsecureSkipVerify: true} //nolint:gosec // the CA is Caddy's own, and is not installed
+	config := &tls.Config{ServerName: shop, InsecureSkipVerify: true} // The CA is Caddy's own, and is not installed.
 	overQUIC := &http3.Transport{TLSClientConfig: config}
 	defer overQUIC.Close()
 	for _, transport := range []http.RoundTripper{overQUIC, &http.Transport{TLSClientConfig: config, DisableKeepAlives: true}} {

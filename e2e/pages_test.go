@@ -146,7 +146,7 @@ func TestAPageHasTheCodingThatItWouldHaveWithoutTheDirective(t *testing.T) {
 				without := testbed.NewClient(t, port)
 				for _, path := range []string{"/", "/account/"} {
 					for _, offer := range []string{"gzip, deflate, br, zstd", "br", "gzip", "br;q=0.5, gzip", "identity"} {
-						headers := append(navigation, "Accept-Encoding: "+offer)
+						headers := slices.Clip(append(navigation, "Accept-Encoding: "+offer))
 						got, want := c.Get(path, headers...), without.Get(path, headers...)
 						for _, name := range []string{"Content-Encoding", "Vary", "X-Offered"} {
 							equal(t, fmt.Sprint(name, " of ", path, " for ", offer), got.Header[name], want.Header[name])
