@@ -62,32 +62,47 @@ var sitesWithGuards = guardSites{
 	"after-dotfile-handle":     "handle /.* {\nrespond 403\n}\nhandle {\n$BASIC $APP }",
 	"after-https-redir":        "@plain not header X-Forwarded-Proto https\nhandle @plain {\nredir https://{host}{uri}\n}\nhandle {\n$BASIC $APP }",
 	"after-missing-file":       "root $ROOT\n@missing not file\nroute {\nerror @missing 404\nabort @outside\nfile_server\n}",
+	"outsiders-to-https":       "route {\nredir @outside https://{host}{uri}\n$APP }",
+	"inside-or-one-file":       "root $ROOT\nhandle @inside {\n$APP }\nhandle {\nrewrite * /index.php\nfile_server\n}",
+	"outside-gets-403-file":    "root $ROOT\nhandle @outside {\ntry_files /index.php\nfile_server {\nstatus 403\n}\n}\n$APP",
+	"inside-or-login":          "handle @inside {\n$APP }\nhandle {\n$FORWARD $APP }",
+	"forward-auth-catch-all":   "reverse_proxy $AUTH {\nrewrite /\n@no status 4xx 5xx\nhandle_response @no {\nrespond 401\n}\nhandle_response {\n$APP }\n}",
+	"forward-auth-to-plugin":   "reverse_proxy $AUTH {\nrewrite /\n@ok status 2xx\nhandle_response @ok {\nscripts\n}\n}",
+	"forward-auth-outpost":     "route {\nreverse_proxy /outpost/* $AUTH\n$FORWARD $APP }",
 	"after-taken-group":        "handle /* {\nvars in 1\n$HERE }\nhandle {\n$APP }\nabort @outside",
 }
 
 var sitesWithoutGuards = guardSites{
-	"own-login":         "reverse_proxy $AUTH",
-	"error-pages":       "reverse_proxy $AUTH {\nrewrite /app{uri}\n@down status 5xx\nhandle_response @down {\nrespond down 503\n}\n}",
-	"accel-redirect":    "reverse_proxy $AUTH {\n@accel header X-Accel-Redirect *\nhandle_response @accel {\nfile_server\n}\n}",
-	"dotfiles":          "respond /.* 403\n$APP",
-	"dotfile-cel":       "@dot `{path}.startsWith('/.') || path_regexp('^/(search|mcp|agents)')`\nabort @dot\n$APP",
-	"not-file":          "root $ROOT\n@missing not file\nrespond @missing 404\nfile_server\nabort @bot",
-	"try-files-404":     "root $ROOT\nhandle {\ntry_files {path} =404\nfile_server\n}\nabort @bot",
-	"php":               "root $ROOT\nphp_fastcgi $AUTH\nabort @bot",
-	"redir-all":         "handle {\nredir https://example.com{uri}\n}",
-	"redir-to-https":    "@plain not header X-Forwarded-Proto https\nroute {\nredir @plain https://{host}{uri}\n$APP }",
-	"api-or-abort":      "handle /api/* {\n$APP }\nhandle {\nabort\n}",
-	"other-path":        "handle /admin/* {\n$BASIC $APP }\nhandle {\n$APP }",
-	"other-path-inside": "@admin {\npath /admin/*\nclient_ip 10.0.0.0/8\n}\nhandle @admin {\n$APP }\nrespond 404",
-	"bad-bots":          "abort @bot\n$APP",
-	"probe":             "respond @bot 200",
-	"websockets":        "@ws header Upgrade websocket\nreverse_proxy @ws $UPSTREAM\n$APP",
-	"canary":            "handle @inside {\n$APP }\nhandle {\n$APP }",
-	"plugin-app":        "scripts",
-	"plugin-app-or-404": "handle @inside {\n$APP }\nroute {\nscripts\nrespond 404\n}",
-	"plugin-for-php":    "root $ROOT\nroute {\ntry_files {path} index.php\n@php path *.php\nscripts @php\nfile_server\n}",
-	"plugin-passes":     "route {\nstamp\n$APP }",
-	"rate-limit":        "route {\nrate_limit\n$APP }",
+	"own-login":           "reverse_proxy $AUTH",
+	"error-pages":         "reverse_proxy $AUTH {\nrewrite /app{uri}\n@down status 5xx\nhandle_response @down {\nrespond down 503\n}\n}",
+	"accel-redirect":      "reverse_proxy $AUTH {\n@accel header X-Accel-Redirect *\nhandle_response @accel {\nfile_server\n}\n}",
+	"dotfiles":            "respond /.* 403\n$APP",
+	"dotfile-cel":         "@dot `{path}.startsWith('/.') || path_regexp('^/(search|mcp|agents)')`\nabort @dot\n$APP",
+	"not-file":            "root $ROOT\n@missing not file\nrespond @missing 404\nfile_server\nabort @bot",
+	"try-files-404":       "root $ROOT\nhandle {\ntry_files {path} =404\nfile_server\n}\nabort @bot",
+	"php":                 "root $ROOT\nphp_fastcgi $AUTH\nabort @bot",
+	"redir-all":           "handle {\nredir https://example.com{uri}\n}",
+	"redir-to-https":      "@plain not header X-Forwarded-Proto https\nroute {\nredir @plain https://{host}{uri}\n$APP }",
+	"api-or-abort":        "handle /api/* {\n$APP }\nhandle {\nabort\n}",
+	"other-path":          "handle /admin/* {\n$BASIC $APP }\nhandle {\n$APP }",
+	"other-path-inside":   "@admin {\npath /admin/*\nclient_ip 10.0.0.0/8\n}\nhandle @admin {\n$APP }\nrespond 404",
+	"bad-bots":            "abort @bot\n$APP",
+	"probe":               "respond @bot 200",
+	"websockets":          "@ws header Upgrade websocket\nreverse_proxy @ws $UPSTREAM\n$APP",
+	"canary":              "handle @inside {\n$APP }\nhandle {\n$APP }",
+	"plugin-app":          "scripts",
+	"plugin-app-or-404":   "handle @inside {\n$APP }\nroute {\nscripts\nrespond 404\n}",
+	"plugin-for-php":      "root $ROOT\nroute {\ntry_files {path} index.php\n@php path *.php\nscripts @php\nfile_server\n}",
+	"plugin-passes":       "route {\nstamp\n$APP }",
+	"plugin-for-index":    "root $ROOT\nroute {\nrewrite * /index.php\nscripts /index.php\nfile_server\n}",
+	"php-worker":          "root $ROOT\nroute {\nphp\nfile_server\n}",
+	"redir-by-expression": "@plain `{header.X-Forwarded-Proto} != 'https'`\nroute {\nredir @plain https://{host}{uri}\n$APP }",
+	"host-beside-guarded": "@a host a.test\n@own host *.*.test\nhandle @a {\n$BASIC $APP }\nhandle @own {\nhandle /api/* {\n$APP }\nhandle {\nabort\n}\n}",
+	"host-before-guarded": "@own host *.*.test\nhandle @own {\nrespond app\n}\nhandle {\n$BASIC $APP }",
+	"text-beside-guarded": "@a host a.test\nhandle @a {\n$BASIC $APP }\nrespond app",
+	"own-host":            "@a host a.test\n@own host *.*.test\nroute {\nroute @own {\n$HERE }\nroute @a {\n$BASIC $APP }\nabort\n}",
+	"websockets-or-page":  "root $ROOT\n@ws {\nheader Connection *Upgrade*\nheader Upgrade websocket\n}\nhandle @ws {\n$APP }\nhandle {\nrewrite * /index.php\nfile_server\n}",
+	"rate-limit":          "route {\nrate_limit\n$APP }",
 }
 
 // guardedServer runs each site four times: as <name>.ard.test, <name>.registry.test,
@@ -233,6 +248,33 @@ func TestAGuardThatFailsAdmitsNobody(t *testing.T) {
 		for kind := range ownRequests {
 			s.expectAsWithout(t, kind, name, insider...)
 		}
+	}
+}
+
+func TestAnotherHostOrSchemeIsNoWayAroundAGuard(t *testing.T) {
+	sites := guardSites{
+		"unknown-host":        "@a host a.test\nhandle @a {\n$BASIC $APP }\nhandle {\nabort\n}",
+		"no-fallback":         "@a host a.test\nhandle @a {\nabort @outside\n$APP }",
+		"alias":               "@a host a.test\n@alias host *.*.test\nhandle @alias {\nredir https://a.test{uri}\n}\nhandle @a {\n$BASIC $APP }",
+		"plain-http-for-acme": "@plain protocol http\nhandle @plain {\nreverse_proxy /acme/* $UPSTREAM\nrespond 403\n}\nhandle {\n$BASIC $APP }",
+		"plain-http":          "@tls protocol https\nhandle @tls {\n$BASIC $APP }\nhandle {\nredir https://{host}{uri}\n}",
+	}
+	s := startGuarded(t, sites)
+	for name := range sites {
+		t.Run(name, func(t *testing.T) {
+			for kind := range ownRequests {
+				s.expectAsWithout(t, kind, name)
+			}
+		})
+	}
+}
+
+func TestAnOptionalLoginLeavesBothPublic(t *testing.T) {
+	s := startGuarded(t, guardSites{
+		"optional": "forward_auth $AUTH {\nuri /\n@guest status 401\nhandle_response @guest {\nrequest_header Remote-User guest\n}\n}\n$APP",
+	})
+	for kind := range ownRequests {
+		s.expectAnswered(t, kind, "optional."+kind+".test", false)
 	}
 }
 

@@ -40,11 +40,14 @@ var pluginHandlers = map[string]func(http.ResponseWriter, *http.Request, caddyht
 	"rate_limit": func(http.ResponseWriter, *http.Request, caddyhttp.Handler) error {
 		return caddyhttp.Error(http.StatusTooManyRequests, nil)
 	},
-	"scripts": func(w http.ResponseWriter, _ *http.Request, _ caddyhttp.Handler) error {
-		scriptRuns.Add(1)
-		w.WriteHeader(http.StatusUnauthorized) // the app's own login
-		return nil
-	},
+	"scripts": runScript,
+	"php":     runScript,
+}
+
+func runScript(w http.ResponseWriter, _ *http.Request, _ caddyhttp.Handler) error {
+	scriptRuns.Add(1)
+	w.WriteHeader(http.StatusUnauthorized) // the app's own login
+	return nil
 }
 
 // askForPassword refuses with a form and a 200, so only the missing call of next tells.

@@ -48,7 +48,7 @@ func GuardedFindings(outsider routes.Access) manifest.Findings {
 	f := manifest.Finding{
 		Code: codeGuarded, Severity: manifest.Note,
 		Message: "the site refuses an anonymous outsider, so crawlers cannot read its manifest",
-		Fix:     "none is needed for a private site; to let them read it, add the option public",
+		Fix:     "to open it to everyone, add the option public",
 	}
 	switch outsider {
 	case routes.Open:

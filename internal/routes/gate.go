@@ -48,6 +48,8 @@ type layout struct {
 	after *position
 	// guardedBefore and guardedAfter are set if anything there could turn a client away.
 	guardedBefore, guardedAfter bool
+	// hasOwnHost is set if a matcher within the site block picks the handler's hosts.
+	hasOwnHost bool
 }
 
 // NewGate returns the gate of a handler that is being provisioned in ctx. If public is true, the
@@ -64,7 +66,7 @@ func (g *Gate) findLayout() (l layout) {
 		return l
 	}
 	isGuarded := func(routes ...caddyhttp.Route) bool {
-		return rolesIn(g.server, 0, routes...)&(guard|plugin|clientRule) != 0
+		return rolesIn(g.server, 0, routes...)&anyGuard != 0
 	}
 	path := pathTo(g.handler, g.server.Routes)
 	if path == nil {
@@ -81,6 +83,7 @@ func (g *Gate) findLayout() (l layout) {
 		if guardedEarlier || dependsOnClient(route.MatcherSets...) || isGuarded(caddyhttp.Route{Handlers: route.Handlers[:s.handler]}) {
 			l.guardedBefore = true
 		}
+		l.hasOwnHost = l.hasOwnHost || !route.Terminal && slices.ContainsFunc(slices.Concat(route.MatcherSets...), isOnHost)
 
 		l.after = &position{handlers: route.Handlers[s.handler+1:], routes: s.routes[1:], outer: l.after}
 		if route.Terminal {

@@ -13,6 +13,7 @@ import (
 var (
 	placeholderPattern = regexp.MustCompile(`\{([\w.-]+)\}`)
 	callPattern        = regexp.MustCompile(`(\w+)\s*\(`)
+	extensionPattern   = regexp.MustCompile(`\.\w+$`)
 )
 
 // scopeOf returns the narrowest scope within which a matcher's result can vary. A matcher that
@@ -68,6 +69,9 @@ func scopeOfPlaceholder(name string) Scope {
 // results from a matcher.
 func isOnClient(matcher any) bool { return scopeOf(matcher) <= AnyClient }
 
+// isOnHost reports whether a matcher's result is the same for every request to a host.
+func isOnHost(matcher any) bool { return scopeOf(matcher) == anyHost }
+
 // dependsOnClient reports whether any matcher in the sets is on the client.
 func dependsOnClient(sets ...caddyhttp.MatcherSet) bool {
 	return slices.ContainsFunc(sets, func(set caddyhttp.MatcherSet) bool { return slices.ContainsFunc(set, isOnClient) })
@@ -83,10 +87,38 @@ func withoutClient(sets caddyhttp.MatcherSets) caddyhttp.MatcherSets {
 	return sets
 }
 
-// selectsExtension reports whether a set has a path matcher such as *.php.
-func selectsExtension(set caddyhttp.MatcherSet) bool {
+// onSite returns the matchers of a set that are on the host or the scheme.
+func onSite(set caddyhttp.MatcherSet) caddyhttp.MatcherSet {
+	return slices.DeleteFunc(slices.Clone(set), func(matcher any) bool {
+		_, isOnScheme := matcher.(*caddyhttp.MatchProtocol)
+		return !isOnScheme && !isOnHost(matcher)
+	})
+}
+
+// selectsFormat reports whether the sets ask nothing of a client but the format that it speaks,
+// such as WebSocket or JSON.
+func selectsFormat(sets caddyhttp.MatcherSets) bool {
+	for _, matcher := range slices.Concat(sets...) {
+		if headers, ok := matcher.(*caddyhttp.MatchHeader); ok {
+			for name := range *headers {
+				if !slices.Contains([]string{"accept", "connection", "content-type", "upgrade"}, strings.ToLower(name)) {
+					return false
+				}
+			}
+		} else if isOnClient(matcher) {
+			return false
+		}
+	}
+	return true
+}
+
+// selectsScripts reports whether a set has a path matcher such as *.php or /index.php.
+func selectsScripts(set caddyhttp.MatcherSet) bool {
+	isOther := func(pattern string) bool {
+		return !extensionPattern.MatchString(pattern) || strings.HasSuffix(pattern, ".json")
+	}
 	return slices.ContainsFunc(set, func(matcher any) bool {
 		patterns, ok := matcher.(*caddyhttp.MatchPath)
-		return ok && !slices.ContainsFunc(*patterns, func(pattern string) bool { return !strings.HasPrefix(pattern, "*.") || pattern == "*.json" })
+		return ok && !slices.ContainsFunc(*patterns, isOther)
 	})
 }

@@ -2,7 +2,6 @@ package routes
 
 import (
 	"net/http"
-	"net/url"
 	"reflect"
 	"slices"
 	"strings"
@@ -41,6 +40,8 @@ const (
 
 	// content holds the roles that a guard may stand in front of.
 	content = plugin | app | page | own
+	// anyGuard holds the roles that could turn a client away.
+	anyGuard = guard | plugin | clientRule
 )
 
 var caddyPackage = reflect.TypeFor[caddy.Config]().PkgPath()
@@ -60,6 +61,9 @@ func roleOf(handler caddyhttp.MiddlewareHandler) role {
 		if h.PassThru {
 			return 0
 		}
+		if !isSuccess(h.StatusCode) {
+			return refusal
+		}
 		return app
 	case *reverseproxy.CopyResponseHandler, *caddyhttp.StaticError:
 		return refusal
@@ -67,7 +71,7 @@ func roleOf(handler caddyhttp.MiddlewareHandler) role {
 		switch {
 		case h.StatusCode == "103":
 			return 0
-		case !h.Abort && (h.StatusCode == "" || h.StatusCode[0] == '2'):
+		case !h.Abort && isSuccess(h.StatusCode):
 			return page
 		}
 		return refusal
@@ -75,7 +79,7 @@ func roleOf(handler caddyhttp.MiddlewareHandler) role {
 	switch name := caddy.GetModuleName(handler); {
 	case name == "ard", name == "ard_registry":
 		return own
-	case name == "metrics":
+	case name == "metrics", name == "php", name == "cgi", name == "webdav":
 		return app
 	// These two plugins decide nothing about who may enter, and would count or store a trial.
 	case name == "rate_limit", name == "cache":
@@ -85,6 +89,8 @@ func roleOf(handler caddyhttp.MiddlewareHandler) role {
 	}
 	return plugin
 }
+
+func isSuccess(status caddyhttp.WeakString) bool { return status == "" || status[0] == '2' }
 
 // continuesAfterSuccess reports whether a handle_response block takes a 2xx from the upstream as
 // leave to go on, as that of forward_auth does. An app's error page or X-Accel-Redirect does not.
@@ -97,14 +103,20 @@ func continuesAfterSuccess(proxy *reverseproxy.Handler, rh caddyhttp.ResponseHan
 	if rh.Routes == nil || rh.StatusCode != "" || len(statuses) > 0 && !namesSuccess {
 		return false
 	}
-	var roles role
+	hasApp := (namesSuccess || rh.Match == nil) && proxy.Rewrite != nil && rolesInBlock(rh)&content != 0
+	return hasApp || passesOn(rh)
+}
+
+// passesOn reports whether a handle_response block leaves the answer to the next handler.
+func passesOn(rh caddyhttp.ResponseHandler) bool { return rolesInBlock(rh)&(content|refusal) == 0 }
+
+func rolesInBlock(rh caddyhttp.ResponseHandler) (roles role) {
 	for route := range allRoutes(rh.Routes) {
 		for _, handler := range route.Handlers {
 			roles |= roleOf(handler)
 		}
 	}
-	// The block either leaves the answer to the next handler, or has the app in it.
-	return roles&(content|refusal) == 0 || namesSuccess && proxy.Rewrite != nil && roles&app != 0
+	return roles
 }
 
 // nested returns the routes that a handler runs, if it is a subroute or invokes a named route.
@@ -145,17 +157,4 @@ func rolesIn(server *caddyhttp.Server, depth int, routes ...caddyhttp.Route) (al
 func replacesPath(handler caddyhttp.MiddlewareHandler) bool {
 	h, ok := handler.(*rewrite.Rewrite)
 	return ok && strings.HasPrefix(h.URI, "/") && !strings.Contains(h.URI, "{")
-}
-
-// redirectsToHTTPS reports whether a handler sends a request to its own host and path over HTTPS.
-// Behind a TLS terminator, that depends on a header, and yet turns nobody away.
-func redirectsToHTTPS(handler caddyhttp.MiddlewareHandler, r *http.Request) bool {
-	h, ok := handler.(*caddyhttp.StaticResponse)
-	if !ok {
-		return false
-	}
-	repl := r.Context().Value(caddy.ReplacerCtxKey).(*caddy.Replacer)
-	target, err := url.Parse(repl.ReplaceKnown(h.Headers.Get("Location"), ""))
-	host, _ := repl.GetString("http.request.host")
-	return err == nil && r.TLS == nil && target.Scheme == "https" && strings.EqualFold(target.Hostname(), host) && target.Path == r.URL.Path
 }

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"regexp"
 	"slices"
+	"strings"
 	"sync/atomic"
 
 	"github.com/caddyserver/caddy/v2"
@@ -28,6 +29,9 @@ type trial struct {
 	passed passedGuards
 	// keptOut is set once a matcher on the client has kept the request from an app.
 	keptOut bool
+	// besideGuard is set while only its host or scheme has kept the request from a guarded app. A
+	// client must not get around the guard by asking for a host that has no app.
+	besideGuard bool
 }
 
 type passedGuards int
@@ -58,9 +62,10 @@ type choice struct {
 	// group is the group of that matcher's route.
 	otherwise *position
 	group     string
-	// conditional is set if any of them is on more than the host, and byExtension if the innermost
-	// is on a file extension, such as *.php.
-	conditional, byExtension bool
+	// innermost is the last set of them.
+	innermost caddyhttp.MatcherSet
+	// conditional is set if any of them is on more than the host.
+	conditional bool
 }
 
 // follow reports whether the request is let in, from a position on.
@@ -81,7 +86,7 @@ func (t *trial) follow(at position, r *http.Request) bool {
 		case at.outer != nil:
 			at = *at.outer
 		default:
-			return !t.keptOut
+			return !t.keptOut && !t.besideGuard
 		}
 	}
 	return false
@@ -105,6 +110,7 @@ func (t *trial) enter(route *caddyhttp.Route, after position, r *http.Request) (
 	}
 	if !matched {
 		t.keptOut = t.keptOut || t.reached && t.keepsFromApp(route, r)
+		t.besideGuard = t.besideGuard || t.reached && !t.gate.layout().hasOwnHost && t.isGuardedSite(route, r)
 		return after, true
 	}
 
@@ -116,14 +122,17 @@ func (t *trial) enter(route *caddyhttp.Route, after position, r *http.Request) (
 	if route.Group != "" {
 		t.groups[route.Group] = struct{}{}
 	}
-	if slices.ContainsFunc(set, func(matcher any) bool { return scopeOf(matcher) != anyHost }) {
-		inside.conditional = true
+	if len(set) == 0 {
+		return inside, true
 	}
+	hostOnly := !slices.ContainsFunc(set, func(matcher any) bool { return !isOnHost(matcher) })
+	inside.innermost, inside.conditional = set, inside.conditional || !hostOnly
+	isSite := slices.ContainsFunc(set, isOnHost) && t.hasApp(route)
+	t.besideGuard = t.besideGuard && !isSite
 	switch {
-	case len(set) == 0:
+	case isSite && hostOnly: // The routes of other hosts have no say here.
 		return inside, true
 	case !dependsOnClient(set):
-		inside.byExtension = selectsExtension(set)
 	case t.admitsOutsider(route):
 		inside.singledOut, inside.forOutsiders = true, true
 	case t.hasApp(route): // A route for insiders that has an app is like a site of its own.
@@ -140,11 +149,23 @@ func (t *trial) keepsFromApp(route *caddyhttp.Route, r *http.Request) bool {
 	if !dependsOnClient(route.MatcherSets...) || !t.hasApp(route) {
 		return false
 	}
+	if selectsFormat(route.MatcherSets) && rolesIn(t.gate.server, 0, caddyhttp.Route{Handlers: route.Handlers})&anyGuard == 0 {
+		return false
+	}
 	if matchesOthers, _ := withoutClient(route.MatcherSets).AnyMatchWithError(r); !matchesOthers {
 		return false
 	}
 	// A route that outsiders take, and that turns some requests away, is not one to be kept from.
 	return !t.admitsOutsider(route) || rolesIn(t.gate.server, 0, *route)&(page|refusal) == 0
+}
+
+// isGuardedSite reports whether a route leads to a guarded app on another host or scheme.
+func (t *trial) isGuardedSite(route *caddyhttp.Route, r *http.Request) bool {
+	isThisSite := slices.ContainsFunc(route.MatcherSets, func(set caddyhttp.MatcherSet) bool {
+		matched, _ := onSite(set).MatchWithError(r)
+		return matched
+	})
+	return !isThisSite && t.hasApp(route) && rolesIn(t.gate.server, 0, *route)&anyGuard != 0
 }
 
 // hasApp reports whether a route leads to content. A respond directive counts as that only
@@ -169,7 +190,7 @@ func (t *trial) meet(handler caddyhttp.MiddlewareHandler, after position, r *htt
 		return t.follow(position{routes: inner, outer: &after, depth: after.depth + 1, choice: after.choice}, r)
 	}
 	isSkipped := !t.reached && (t.passed == allGuards || t.passed == siteGuards && !after.conditional)
-	switch roleOf(handler) {
+	switch kind := roleOf(handler); kind {
 	case own:
 		if handler == t.gate.handler && !t.reached {
 			t.reached = true
@@ -178,18 +199,19 @@ func (t *trial) meet(handler caddyhttp.MiddlewareHandler, after position, r *htt
 	case app:
 		return true
 	case page, refusal:
-		if after.singledOut && !redirectsToHTTPS(handler, r) {
+		if after.singledOut && !t.redirectsToHTTPS(handler, after.innermost, r) {
 			return false
 		}
 		if after.otherwise == nil {
 			// This answer is the same for everyone, but a guard may still follow it.
-			return !t.keptOut && t.follow(after, r)
+			t.besideGuard = t.besideGuard && kind != page
+			return !t.keptOut && !t.besideGuard && t.follow(after, r)
 		}
 		// A rule on the path alone, such as one for dotfiles, neither guards nor hides a guard.
 		delete(t.groups, after.group)
 		return t.follow(*after.otherwise, r)
 	case editor:
-		return !(after.forOutsiders && replacesPath(handler)) && t.run(handler, after, r)
+		return !((after.forOutsiders || t.keptOut) && replacesPath(handler)) && t.run(handler, after, r)
 	case guard:
 		if !isSkipped {
 			return t.run(handler, after, r)
@@ -205,6 +227,20 @@ func (t *trial) meet(handler caddyhttp.MiddlewareHandler, after position, r *htt
 	return t.follow(after, r)
 }
 
+// redirectsToHTTPS reports whether a handler redirects to HTTPS, and only because a proxy in front
+// of Caddy has not said that the request came that way. That turns nobody away.
+func (t *trial) redirectsToHTTPS(handler caddyhttp.MiddlewareHandler, set caddyhttp.MatcherSet, r *http.Request) bool {
+	h, ok := handler.(*caddyhttp.StaticResponse)
+	if !ok || !strings.HasPrefix(h.Headers.Get("Location"), "https://") {
+		return false
+	}
+	secure := t.gate.copyRequest(r)
+	secure.Header.Set("X-Forwarded-Proto", "https")
+	secure.Header.Set("Cf-Visitor", `{"scheme":"https"}`)
+	matched, err := set.MatchWithError(secure)
+	return !matched && err == nil
+}
+
 // withoutChoices returns a copy of a position that no matcher has chosen. The matchers that
 // lead to the gate's own handler have no say in what guards it.
 func (p *position) withoutChoices() *position {
@@ -216,8 +252,8 @@ func (p *position) withoutChoices() *position {
 
 var guardName = regexp.MustCompile(`auth|guard|jwt|login|oidc|saml|sso`)
 
-// isApp reports whether a plugin is the app, and so must not be run. It is if it serves a file
-// extension, as FrankenPHP does, or if nothing is behind it that it could guard.
+// isApp reports whether a plugin is the app, and so must not be run. It is if it serves scripts
+// such as *.php, or if nothing is behind it that it could guard.
 func (t *trial) isApp(handler caddyhttp.MiddlewareHandler, after position) bool {
 	if guardName.MatchString(caddy.GetModuleName(handler)) {
 		return false
@@ -231,7 +267,7 @@ func (t *trial) isApp(handler caddyhttp.MiddlewareHandler, after position) bool 
 			}
 		}
 	}
-	return after.byExtension || behind&content == 0
+	return selectsScripts(after.innermost) || behind&content == 0
 }
 
 // run calls a handler with a response that is discarded. The request is let in only if the
@@ -262,14 +298,15 @@ func (t *trial) run(handler caddyhttp.MiddlewareHandler, after position, r *http
 }
 
 // withSuccessRoutes returns a copy of forward_auth that calls replace's handler in the place of
-// the routes for a 2xx, which may have the app in them. Any other response admits nobody. Its
-// requests do not count in health checks.
+// the routes for a 2xx, which may have the app in them. Any other response admits nobody, unless
+// its block passes the request on, as for an optional login. The copy's requests do not count in
+// health checks.
 func withSuccessRoutes(forwardAuth *reverseproxy.Handler, replace func(caddyhttp.RouteList) caddyhttp.Handler) *proxy {
 	copied := &proxy{*forwardAuth}
 	copied.HandleResponse = slices.Clone(forwardAuth.HandleResponse)
 	for i, rh := range copied.HandleResponse {
 		var instead caddyhttp.Handler = noHandler
-		if continuesAfterSuccess(forwardAuth, rh) {
+		if continuesAfterSuccess(forwardAuth, rh) || rh.Routes != nil && passesOn(rh) {
 			instead = replace(rh.Routes)
 		}
 		route := withHandlers(caddy.Context{}, caddyhttp.Route{}, []caddyhttp.MiddlewareHandler{lastHandler{instead}}, nil)
