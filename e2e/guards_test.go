@@ -269,6 +269,21 @@ func TestAnotherHostOrSchemeIsNoWayAroundAGuard(t *testing.T) {
 	}
 }
 
+func TestARegistryAheadOfEveryHostInJSONIsGuardedHostByHost(t *testing.T) {
+	storage := t.TempDir()
+	c := testbed.Site(t, "respond app") // for its port, and to stop Caddy at the end
+	const page = `{"handler": "static_response", "body": "app"}`
+	testbed.Must(t, caddy.Load(fmt.Appendf(nil, `{"admin": {"disabled": true, "config": {"persist": false}}, "storage": {"module": "file_system", "root": %q}, "apps": {"http": {"servers": {"a": {
+		"listen": ["127.0.0.1:%s"], "automatic_https": {"disable": true}, "routes": [
+			{"handle": [{"handler": "ard_registry", "submit": {}}]},
+			{"match": [{"host": ["private.test"]}], "terminal": true, "handle": [{"handler": "door"}, %s]},
+			{"match": [{"host": ["public.test"]}], "terminal": true, "handle": [%[3]s]}
+		]}}}}}`, storage, c.Port, page), true))
+	equal(t, "the private host", c.Get("/agents", "Host: private.test").Body, "Password?")
+	equal(t, "an unknown host", c.Get("/agents", "Host: unknown.test").Body, "")
+	expect(t, c.Get("/agents", "Host: public.test"), 200, "Access-Control-Allow-Origin: *")
+}
+
 func TestAnOptionalLoginLeavesBothPublic(t *testing.T) {
 	s := startGuarded(t, guardSites{
 		"optional": "forward_auth $AUTH {\nuri /\n@guest status 401\nhandle_response @guest {\nrequest_header Remote-User guest\n}\n}\n$APP",

@@ -165,7 +165,8 @@ func (t *trial) isGuardedSite(route *caddyhttp.Route, r *http.Request) bool {
 		matched, _ := onSite(set).MatchWithError(r)
 		return matched
 	})
-	return !isThisSite && t.hasApp(route) && rolesIn(t.gate.server, 0, *route)&anyGuard != 0
+	roles := rolesIn(t.gate.server, 0, *route)
+	return !isThisSite && roles&content != 0 && roles&anyGuard != 0
 }
 
 // hasApp reports whether a route leads to content. A respond directive counts as that only
@@ -202,16 +203,17 @@ func (t *trial) meet(handler caddyhttp.MiddlewareHandler, after position, r *htt
 		if after.singledOut && !t.redirectsToHTTPS(handler, after.innermost, r) {
 			return false
 		}
+		t.besideGuard = t.besideGuard && kind != page // This host has a page of its own.
 		if after.otherwise == nil {
 			// This answer is the same for everyone, but a guard may still follow it.
-			t.besideGuard = t.besideGuard && kind != page
 			return !t.keptOut && !t.besideGuard && t.follow(after, r)
 		}
 		// A rule on the path alone, such as one for dotfiles, neither guards nor hides a guard.
 		delete(t.groups, after.group)
 		return t.follow(*after.otherwise, r)
 	case editor:
-		return !((after.forOutsiders || t.keptOut) && replacesPath(handler)) && t.run(handler, after, r)
+		isTurnedAway := (after.forOutsiders || t.keptOut) && replacesPath(handler)
+		return !isTurnedAway && t.run(handler, after, r)
 	case guard:
 		if !isSkipped {
 			return t.run(handler, after, r)
