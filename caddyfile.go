@@ -2,7 +2,6 @@ package caddyard
 
 import (
 	"errors"
-	"math"
 	"slices"
 	"strings"
 
@@ -10,7 +9,6 @@ import (
 	"github.com/caddyserver/caddy/v2/caddyconfig"
 	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
 	"github.com/caddyserver/caddy/v2/caddyconfig/httpcaddyfile"
-	"github.com/dustin/go-humanize"
 
 	"github.com/caddyard/caddy-ard/internal/directive"
 	"github.com/caddyard/caddy-ard/internal/placeholder"
@@ -201,16 +199,8 @@ func parsePages(args []string) *Pages {
 }
 
 func (p *parser) parseCacheSize(h *Handler) error {
-	var text string
-	if err := p.text("cache_size", "cache_size <size>", &text).Parse(); err != nil {
-		return err
-	}
-	size, err := humanize.ParseBytes(text)
-	if err != nil || size == 0 || size > math.MaxInt64 {
-		return directive.Errorf(p.d, "cache_size %q is not a positive size; write one such as 512MiB or 2GiB", text)
-	}
-	h.CacheSize = int64(size)
-	return nil
+	p.record("cache_size", p.peekArgs()...)
+	return directive.Size(p.d, &h.CacheSize)
 }
 
 func (p *parser) parseTenant(h *Handler) error {

@@ -85,11 +85,7 @@ func handleSources(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	page, err := catalog.Sources(r.Context(), runs, query.Get("after"), limit)
-	if err != nil {
-		return fmt.Errorf("loading a source's record from the storage: %w", err)
-	}
-	return admin.Reply(w, http.StatusOK, page)
+	return admin.Reply(w, http.StatusOK, catalog.Sources(r.Context(), runs, query.Get("after"), limit))
 }
 
 func handleSource(w http.ResponseWriter, r *http.Request) error {
@@ -159,7 +155,7 @@ func handleIndex(w http.ResponseWriter, r *http.Request) error {
 	}
 	status := http.StatusOK
 	for _, run := range runs {
-		shared := run.SharedIndex()
+		shared := run.Shared
 		if shared == nil || slices.ContainsFunc(reply.Indexes, func(listed index.Status) bool { return listed.Alias == shared.Status().Alias }) {
 			continue
 		}

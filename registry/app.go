@@ -1,7 +1,10 @@
 package registry
 
 import (
+	"cmp"
 	"fmt"
+	"math"
+	"runtime/debug"
 	"slices"
 
 	"github.com/caddyserver/caddy/v2"
@@ -66,20 +69,22 @@ func (a *app) Start() error {
 	if err := checkSharedSubmissions(a.handlers, haveLikeGuards); err != nil {
 		return err
 	}
-	taken := map[string]int{}
+	// Two blocks in one site may have the same location, so each gets a number too.
+	var locations []string
 	for _, h := range a.handlers {
-		// A registry keeps its index as long as it is served at the same place, and its index option stays the same.
-		key := fmt.Sprint(h.location(), h.openSearch)
-		// Two blocks in one site may have the same key, so each gets a number too.
-		taken[key]++
-		key = fmt.Sprint(key, " ", taken[key])
+		locations = append(locations, h.location())
+	}
+	for i, h := range a.handlers {
+		h.config.Place = fmt.Sprintf("%s %d of %d", locations[i], count(locations[:i+1], locations[i]), count(locations, locations[i]))
+		h.config.MaxMemory = cmp.Or(h.config.MaxMemory, a.defaultMaxMemory(h))
+		// A registry keeps its index as long as it is served at the same place, and its storage and index stay the same.
+		key := fmt.Sprint(storageutil.Identity(h.config.Store.Storage), h.config.Store.ID, h.openSearch, locations[i], count(locations[:i], locations[i]))
 		pooled, _, err := catalogs.LoadOrNew(key, h.newCatalog)
 		if err != nil {
 			return err
 		}
 		if h.Local != nil {
-			sites := newLocalSites(h)
-			h.config.Local, h.config.LocalHost = sites.list, sites.find
+			h.config.Local = newLocalSites(h)
 		}
 		stopEmbedding := h.startEmbedding(pooled.(pooledCatalog).Index)
 		run := pooled.(pooledCatalog).Start(h.config)
@@ -93,6 +98,26 @@ func (a *app) Start() error {
 		})
 	}
 	return nil
+}
+
+func count(all []string, one string) (n int) {
+	for _, item := range all {
+		if item == one {
+			n++
+		}
+	}
+	return n
+}
+
+// defaultMaxMemory shares a quarter of the process's memory limit between the registries that
+// keep submissions in memory.
+func (a *app) defaultMaxMemory(h *Handler) int64 {
+	if h.openSearch != nil {
+		return math.MaxInt64
+	}
+	sharing := slices.DeleteFunc(slices.Clone(a.handlers), func(h *Handler) bool { return h.Submit == nil || h.openSearch != nil })
+	// Caddy sets the limit from the container's or the machine's memory, unless GOMEMLIMIT does.
+	return debug.SetMemoryLimit(-1) / 4 / int64(max(len(sharing), 1))
 }
 
 // Stop ends the crawls under way.
@@ -133,9 +158,9 @@ func (h *Handler) logIfPrivate(listeners []routes.Listener) {
 	}
 }
 
-// location identifies a registry across reloads, by its storage, its id and where it is served.
+// location says where a registry is served.
 func (h *Handler) location() string {
-	return fmt.Sprintf("%q %q %q %q %q", storageutil.Identity(h.config.Store.Storage), h.config.Store.ID, h.server().Listen, h.hostPatterns(h.listeners()), h.basePath)
+	return fmt.Sprintf("%q %q %q", h.server().Listen, h.hostPatterns(h.listeners()), h.basePath)
 }
 
 // running returns the registries of the active configuration.

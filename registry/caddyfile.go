@@ -51,7 +51,8 @@ func parseCaddyfile(helper httpcaddyfile.Helper) ([]httpcaddyfile.ConfigValue, e
 //		crawl_file <path>
 //		local      [<host patterns...>]
 //		submit {
-//			allow <CIDR...>
+//			allow      <CIDR...>
+//			max_memory <size>
 //		}
 //		block   <domain...>
 //		recrawl <duration>
@@ -159,7 +160,8 @@ func (h *Handler) unmarshalSubmit(d *caddyfile.Dispenser) error {
 		return err
 	}
 	return directive.Block(d, "submit", directive.Options{
-		"allow": {Repeats: true, Parse: func() error { return list(d, "allow <CIDR...>", 1, &h.Submit.Allow, parseNetwork) }},
+		"allow":      {Repeats: true, Parse: func() error { return list(d, "allow <CIDR...>", 1, &h.Submit.Allow, parseNetwork) }},
+		"max_memory": {Parse: func() error { return directive.Size(d, &h.Submit.MaxMemory) }},
 	})
 }
 

@@ -93,6 +93,9 @@ func (h *Handler) compile() (c compiled, err error) {
 	c.openSearch = h.compileOpenSearch(&errs, c.config.Store.ID)
 	if h.Submit != nil {
 		c.config.Allow = parseAll(&errs, "allow", h.Submit.Allow, parseNetwork)
+		if c.config.MaxMemory = h.Submit.MaxMemory; h.Submit.MaxMemory < 0 {
+			errs = append(errs, errors.New("max_memory is negative; write a size such as 512MiB"))
+		}
 	}
 	if h.Local != nil {
 		c.localHosts = parseAll(&errs, "local", h.Local.Hosts, parseHostPattern)

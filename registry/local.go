@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strings"
 	"sync/atomic"
 
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
@@ -17,7 +18,6 @@ import (
 	"github.com/caddyard/caddy-ard/internal/routes"
 	"github.com/caddyard/caddy-ard/internal/site"
 	"github.com/caddyard/caddy-ard/manifest"
-	"github.com/caddyard/caddy-ard/registry/internal/catalog"
 	"github.com/caddyard/caddy-ard/registry/internal/crawl"
 )
 
@@ -31,8 +31,8 @@ type localSites struct {
 	abandoned         atomic.Int32
 	// matchesPatterns reports whether a host matches an argument of the local option.
 	matchesPatterns func(host string) bool
-	// publishes caches, for each listed host, whether an ard block applies to it.
-	publishes map[string]bool
+	// listed holds the last result of config.Hosts.
+	listed []published.Host
 }
 
 // localServer holds what is needed to crawl one server's sites in memory.
@@ -51,55 +51,35 @@ func newLocalSites(h *Handler) *localSites {
 	}
 }
 
-// list returns the sites that the configuration or a tenant source names. It never
-// includes a host that is only known from a request, because any client can make one up.
-func (l *localSites) list(ctx context.Context) (sites []catalog.LocalSite, err error) {
-	hosts, err := l.config.Hosts(ctx, false)
-	var names []string
-	for _, host := range hosts {
+// Hosts returns the names that the configuration or a tenant source has. It never includes a
+// host that is only known from a request, because any client can make one up.
+func (l *localSites) Hosts(ctx context.Context) (names []string, err error) {
+	l.listed, err = l.config.Hosts(ctx, false)
+	for _, host := range l.listed {
 		names = append(names, host.Name)
 	}
 	// A pattern without a wildcard counts as a host name too. That is how a host of a
 	// catch-all block gets listed.
 	for _, pattern := range l.localHosts {
-		if name, ok := hostname.Normalize(pattern); ok && !slices.Contains(names, name) {
+		if name, ok := hostname.Normalize(pattern); ok {
 			names = append(names, name)
 		}
 	}
-	publishes := make(map[string]bool, len(names))
-	for _, name := range names {
-		hasBlock, isCached := l.publishes[name]
-		if !isCached {
-			_, hasBlock = l.find(ctx, name)
-		}
-		publishes[name] = hasBlock
-		if hasBlock {
-			sites = append(sites, l.site(ctx, name))
-		}
+	return names, err
+}
+
+// Target returns the crawl target for a host's manifest, if the host matches the patterns and has
+// an ard block. It only uses a listener that everyone who can reach the registry can also reach,
+// so that the registry does not reveal an internal site.
+func (l *localSites) Target(ctx context.Context, host string) (crawl.Target, bool) {
+	if len(l.localHosts) > 0 && !l.matchesPatterns(host) {
+		return crawl.Target{}, false
 	}
-	l.publishes = publishes
-	return sites, err
-}
-
-// find returns a host's site, and whether the host matches the patterns and has an ard
-// block.
-func (l *localSites) find(ctx context.Context, host string) (catalog.LocalSite, bool) {
-	return l.site(ctx, host), (len(l.localHosts) == 0 || l.matchesPatterns(host)) && len(l.matches(ctx, host)) > 0
-}
-
-func (l *localSites) site(ctx context.Context, host string) catalog.LocalSite {
-	return catalog.LocalSite{Host: host, Target: func() (crawl.Target, bool) { return l.target(ctx, host) }}
-}
-
-func (l *localSites) matches(ctx context.Context, host string) []published.Match {
-	return slices.DeleteFunc(l.config.Matches(ctx, host, 0), func(m published.Match) bool { return len(m.Blocks) == 0 })
-}
-
-// target returns the crawl target for a host's manifest. It only uses a listener that
-// everyone who can reach the registry can also reach, so that the registry does not reveal
-// an internal site.
-func (l *localSites) target(ctx context.Context, host string) (crawl.Target, bool) {
-	matches := l.matches(ctx, host)
+	listed := published.Host{Name: host}
+	if i, ok := slices.BinarySearchFunc(l.listed, host, func(h published.Host, name string) int { return strings.Compare(h.Name, name) }); ok {
+		listed = l.listed[i]
+	}
+	matches := l.config.OwnMatches(ctx, listed)
 	// Prefer TLS, and then the lowest port. The order of matches depends on which listener
 	// has had traffic, and the choice must not.
 	slices.SortStableFunc(matches, func(a, b published.Match) int {
@@ -130,7 +110,7 @@ func (l *localSites) target(ctx context.Context, host string) (crawl.Target, boo
 			InMemory: discover.AnonymousClient{Server: server, Host: host, Listener: m.Addr, TLS: m.TLS, ClientIPHeaders: m.Server.ClientIPHeaders, SeesManifest: true, Abandoned: &l.abandoned},
 		}, err == nil
 	}
-	return crawl.Target{}, false
+	return crawl.Target{}, len(matches) > 0
 }
 
 // unlessPrivate answers 403 while a site is private. Its own refusal may be a 5xx or a hang,

@@ -26,6 +26,7 @@ import (
 	"github.com/caddyard/caddy-ard/manifest"
 	"github.com/caddyard/caddy-ard/registry/internal/api"
 	"github.com/caddyard/caddy-ard/registry/internal/catalog"
+	"github.com/caddyard/caddy-ard/registry/internal/crawl"
 	"github.com/caddyard/caddy-ard/registry/internal/federation"
 	"github.com/caddyard/caddy-ard/registry/internal/searchpage"
 )
@@ -123,6 +124,10 @@ type Submit struct {
 	// Private networks, in CIDR notation, that the crawler may reach for a submitted
 	// URL or a link in a document. By default, those must be public HTTPS addresses.
 	Allow []string `json:"allow,omitempty"`
+
+	// How many bytes of memory the submitted entries may take. Past it, new submissions are
+	// refused. Default: a quarter of the process's memory limit, or no limit with `opensearch`.
+	MaxMemory int64 `json:"max_memory,omitempty"`
 }
 
 // CaddyModule returns the Caddy module information.
@@ -137,7 +142,7 @@ func (h *Handler) Provision(ctx caddy.Context) (err error) {
 		return err
 	}
 	for _, path := range h.config.Files {
-		if fileErr := catalog.CheckFile(ctx, path); fileErr != nil {
+		if fileErr := crawl.CheckFile(ctx, path); fileErr != nil {
 			err = errors.Join(err, fmt.Errorf("crawl_file: %w", fileErr))
 		}
 	}

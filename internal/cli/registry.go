@@ -212,8 +212,8 @@ func submitCommand() *cobra.Command {
 		Long: `Asks a registry to crawl a site now and from then on, and prints what it made of
 the manifest.
 
-The exit code is 0 if the site is indexed, 1 if the registry has refused it, and 2
-if the registry could not be asked.`,
+The exit code is 0 if the site is indexed, 1 if the registry has refused or removed it,
+and 2 if the registry could not be asked.`,
 		Example: "  caddy ard submit example.com --registry https://registry.example",
 		Args:    oneArgument,
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -231,6 +231,9 @@ if the registry could not be asked.`,
 			if reply.Findings == nil {
 				reply.Findings = manifest.Findings{} // JSON output has [] and not null.
 			}
+			if reply.Status == fetch.StatusRemoved {
+				heading = args[0] + " is no longer indexed, and has lost " + count(reply.Removed, "entry", "entries")
+			}
 			if refused {
 				reply.Status, heading = "refused", args[0]+" is not indexed"
 			}
@@ -242,7 +245,7 @@ if the registry could not be asked.`,
 			switch {
 			case err != nil:
 				return exitWithError(cmd, err)
-			case refused:
+			case refused, reply.Status == fetch.StatusRemoved:
 				return exit(cmd, exitFindings)
 			}
 			return nil

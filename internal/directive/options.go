@@ -1,6 +1,7 @@
 package directive
 
 import (
+	"math"
 	"net/http"
 	"strings"
 
@@ -8,6 +9,7 @@ import (
 	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
 	"github.com/caddyserver/caddy/v2/caddyconfig/httpcaddyfile"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+	"github.com/dustin/go-humanize"
 )
 
 // Module is an HTTP handler that can be configured in a Caddyfile.
@@ -90,5 +92,20 @@ func Duration(d *caddyfile.Dispenser, into *caddy.Duration) error {
 		return Errorf(d, "%s %q is not a positive duration; write one such as 30s or 5m", name, text)
 	}
 	*into = caddy.Duration(duration)
+	return nil
+}
+
+// Size parses an option whose only argument is a positive number of bytes.
+func Size(d *caddyfile.Dispenser, into *int64) error {
+	name := d.Val()
+	var text string
+	if err := Line(d, name+" <size>", &text); err != nil {
+		return err
+	}
+	size, err := humanize.ParseBytes(text)
+	if err != nil || size == 0 || size > math.MaxInt64 {
+		return Errorf(d, "%s %q is not a positive size; write one such as 512MiB or 2GiB", name, text)
+	}
+	*into = int64(size)
 	return nil
 }

@@ -80,10 +80,15 @@ type Referral struct {
 
 // SubmitReply is the answer to a registry's POST /submit.
 type SubmitReply struct {
-	Status   string            `json:"status"`
-	Entries  int               `json:"entries"`
+	Status  string `json:"status"`
+	Entries int    `json:"entries"`
+	// Removed counts the entries that were listed before, if Status is StatusRemoved.
+	Removed  int               `json:"removed,omitempty"`
 	Findings manifest.Findings `json:"findings"`
 }
+
+// StatusRemoved is the status of a submission of a site that was listed, and has no entries any more.
+const StatusRemoved = "removed"
 
 // Registry is a client of one ARD registry.
 type Registry struct {
@@ -210,7 +215,7 @@ func (r *Registry) Submit(ctx context.Context, target string) (reply SubmitReply
 	if err != nil {
 		return reply, err
 	}
-	if decodeErr != nil || reply.Status != "indexed" {
+	if decodeErr != nil || reply.Status != "indexed" && reply.Status != StatusRemoved {
 		return SubmitReply{}, errors.New("the reply does not say that the site is indexed")
 	}
 	return reply, nil

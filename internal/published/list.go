@@ -25,6 +25,8 @@ type Host struct {
 	// block is the block whose tenant source or cache has the host. It is nil unless exactly
 	// one block does.
 	block *site.Block
+	// sources identifies the tenant sources that list the host.
+	sources []string
 }
 
 // Hosts returns the hosts that the configuration or a tenant source names, sorted by name.
@@ -33,12 +35,12 @@ type Host struct {
 func (c Config) Hosts(ctx context.Context, requested bool) ([]Host, error) {
 	var hosts []Host
 	var errs []error
-	add := func(written string, block *site.Block) {
+	add := func(written string, block *site.Block, sources []string) {
 		name, ok := hostname.Normalize(written)
 		if !ok {
 			return
 		}
-		host := Host{Name: name, block: block}
+		host := Host{Name: name, block: block, sources: sources}
 		if block != nil && name != written {
 			host.UnnormalizedName = written
 		}
@@ -47,7 +49,7 @@ func (c Config) Hosts(ctx context.Context, requested bool) ([]Host, error) {
 	var all []*site.Block
 	for _, l := range c.servers() {
 		for _, pattern := range routes.HostPatterns(l.Server.Routes) {
-			add(pattern, nil)
+			add(pattern, nil, nil)
 		}
 		all = append(all, blocksOf(slices.Collect(routes.AllHandlers(l.Server)))...)
 	}
@@ -66,8 +68,9 @@ func (c Config) Hosts(ctx context.Context, requested bool) ([]Host, error) {
 				}
 				listed[source] = names
 			}
+			sources := []string{source}
 			for _, name := range listed[source] {
-				add(name, block)
+				add(name, block, sources)
 			}
 		}
 		if requested {
@@ -91,11 +94,35 @@ func mergeDuplicates(sorted []Host) []Host {
 		last := &hosts[len(hosts)-1]
 		last.UnnormalizedName = cmp.Or(last.UnnormalizedName, h.UnnormalizedName)
 		last.CatchAll = last.CatchAll && h.CatchAll
+		last.sources = slices.Concat(last.sources, h.sources)
 		if last.block != h.block {
 			last.block = nil
 		}
 	}
 	return hosts
+}
+
+// OwnMatches returns the matches that have a block for a host. If the blocks of some listeners
+// name the host, those that would serve any host are left out.
+func (c Config) OwnMatches(ctx context.Context, host Host) []Match {
+	matches := slices.DeleteFunc(c.Matches(ctx, host.Name, 0), func(m Match) bool { return len(m.Blocks) == 0 })
+	if len(matches) < 2 {
+		return matches
+	}
+	closeness := func(m Match) (best int) {
+		forAnyHost := matchRoutes(ctx, m.Listener, m.Server.Routes, "any.invalid").Blocks
+		for _, block := range m.Blocks {
+			switch list, source := block.TenantHosts(); {
+			case list != nil && slices.Contains(host.sources, source), list == nil && !slices.Contains(forAnyHost, block):
+				return 2
+			case list != nil: // Its listing may have failed.
+				best = 1
+			}
+		}
+		return best
+	}
+	closest := closeness(slices.MaxFunc(matches, func(a, b Match) int { return closeness(a) - closeness(b) }))
+	return slices.DeleteFunc(matches, func(m Match) bool { return closeness(m) < closest })
 }
 
 // Page is one page of the list of all sites.

@@ -10,13 +10,16 @@ import (
 	"github.com/caddyard/caddy-ard/manifest"
 )
 
-// AcceptSubmission crawls and stores a submitted domain or URL. If that yields no entry,
-// it returns an Error whose findings say why.
+// AcceptSubmission crawls and stores a submitted domain or URL. If that neither lists nor
+// removes an entry, it returns an Error whose findings say why.
 func (reg Registry) AcceptSubmission(ctx context.Context, target string) (fetch.SubmitReply, error) {
 	if !reg.Submit {
 		return fetch.SubmitReply{}, notFound("this registry takes no submissions")
 	}
 	outcome, err := reg.Add(ctx, reg.Client, target)
+	if err == nil && outcome.Removed > 0 {
+		return fetch.SubmitReply{Status: fetch.StatusRemoved, Removed: outcome.Removed, Findings: outcome.Findings}, nil
+	}
 	if err == nil && outcome.Entries == 0 {
 		refusal := &Error{Status: http.StatusUnprocessableEntity, Code: invalidArgument, Message: "nothing is listed", Findings: outcome.Findings}
 		if errs := outcome.Findings.Only(manifest.Error); len(errs) > 0 {

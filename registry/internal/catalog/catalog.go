@@ -1,5 +1,8 @@
-// Package catalog keeps a registry's index up to date with its sources. It decides when
-// each source is crawled, stores the result as a record, and then indexes the record.
+// Package catalog keeps a registry's index up to date with its sources.
+//
+// A list (lists.go) says which sources exist. One scheduler, which outlives
+// reloads, says when there is work on them. A crawl (refresh.go) makes a new record, and one
+// step (sync.go) stores that and makes the index agree with the lists and the records.
 package catalog
 
 import (
@@ -12,27 +15,30 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+	"golang.org/x/time/rate"
 
 	"github.com/caddyard/caddy-ard/internal/fetch"
 	"github.com/caddyard/caddy-ard/registry/internal/crawl"
 	"github.com/caddyard/caddy-ard/registry/internal/index"
 	"github.com/caddyard/caddy-ard/registry/internal/record"
+	"github.com/caddyard/caddy-ard/registry/internal/schedule"
 )
 
 // Config holds the options of an ard_registry block that concern its sources.
 type Config struct {
-	Store  record.Store
+	Store record.Store
+	// Place tells the block from others with the same Store, across restarts.
+	Place  string
 	Crawls []crawl.Target
 	// Files holds the paths of the crawl_file options.
 	Files []string
-	// Local, if set, returns the sites that this server publishes.
-	Local func(context.Context) ([]LocalSite, error)
-	// LocalHost, if set, reports whether a host that Local has returned before is still
-	// published. It is called only if Local has returned an error.
-	LocalHost func(ctx context.Context, host string) (LocalSite, bool)
-	// Submit enables submissions. They may name the private networks in Allow.
-	Submit bool
-	Allow  []netip.Prefix
+	// Local is nil without the local option.
+	Local LocalSites
+	// Submit enables submissions. They may name the private networks in Allow, and take up
+	// MaxMemory bytes.
+	Submit    bool
+	Allow     []netip.Prefix
+	MaxMemory int64
 	// Block holds the domains that are left out, with their subdomains.
 	Block   []string
 	Recrawl time.Duration
@@ -45,82 +51,93 @@ type Config struct {
 	DNS     crawl.DNS
 }
 
-// LocalSite is a site that this server may publish.
-type LocalSite struct {
-	Host string
-	// Target returns what to crawl, or false if the site must stay out of the registry. It is
-	// called once for each configuration.
-	Target func() (crawl.Target, bool)
-}
-
-// Catalog is an index and its sources. It survives a reload, which only starts
-// another Run on it.
+// Catalog is an index and its sources. It survives a reload, which only starts another Run on it.
 type Catalog struct {
 	Index index.Index
-	// shared is the same value as Index if other servers write to it too, and nil otherwise.
-	shared index.Shared
+	// Shared is the same value as Index if other servers write to it too, and nil otherwise.
+	Shared index.Shared
+
+	scheduler *schedule.Scheduler
+	// Lists are read in the lane listing, records loaded in loading, and local sites asked for
+	// the first time under a configuration in firstPolls.
+	listing, loading, firstPolls, polls schedule.Lane
+	// crawling has a lane for each kind of source, and another for those whose last crawl failed.
+	crawling   map[crawlClass]*schedule.Lane
+	listJobs   [listCount]schedule.Job
+	cleanupJob schedule.Job
 
 	// runsMu guards runs, and is held for the whole of Start and Stop.
 	runsMu sync.Mutex
-	// runs has a Run for each configuration that has started and not stopped. Only the last one crawls.
-	runs []*Run
-	// nextCleanup is when unused records are next deleted. It is kept here so that a reload
-	// does not postpone it. Only the last run uses it.
-	nextCleanup time.Time
+	// runs has a Run for each configuration that has started and not stopped. The last is active.
+	runs   []*Run
+	active atomic.Pointer[activeRun]
+	// hasLoaded is set once every source has been tried, and hasListed once the stored
+	// submissions are known.
+	hasLoaded, hasListed atomic.Bool
+	limiter              submitLimiter
 
 	mu      sync.Mutex
 	sources map[record.Key]*source
 	byHost  map[string][]*source
-	// submissions counts the submitted hosts under each registered domain. The key "" has the total.
-	submissions map[string]int
-	limiter     submitLimiter
+	// used holds what the submissions under each registered domain take. The key "" has the total.
+	used map[string]usage
 }
 
-// New returns a catalog without sources.
-func New(ix index.Index) *Catalog {
-	shared, _ := ix.(index.Shared)
-	return &Catalog{Index: ix, shared: shared, sources: map[record.Key]*source{}, byHost: map[string][]*source{}, submissions: map[string]int{}}
-}
-
-// Close releases the index, once all runs have stopped.
-func (c *Catalog) Close() {
-	if c.shared != nil {
-		c.shared.Close()
-	}
-}
-
-// Run is a catalog together with one configuration, and the background work for it.
+// Run is a catalog together with one configuration.
 type Run struct {
 	*Catalog
 	Config
 	crawler *crawl.Crawler
-
-	// loaded is closed once the stored records of this configuration's sources have been loaded.
-	loaded     chan struct{}
-	markLoaded func()
-	stop       func()
-
-	// localListFailed is set while the local sites cannot all be listed. removedLocal then
-	// holds the sites that are nevertheless known to be gone. The catalog's mutex guards both.
-	localListFailed bool
-	removedLocal    map[record.Key]bool
-
 	// hasSeenOwner is set once the owner of the shared index has been read from the storage.
 	hasSeenOwner atomic.Bool
+	// localSites counts the sites of the option local.
+	localSites atomic.Int64
 }
 
-// ErrUnavailable means that the stored records are still being loaded.
-var ErrUnavailable = errors.New("the registry is still loading its entries")
+// activeRun is the run that the catalog's jobs work for.
+type activeRun struct {
+	*Run
+	lists [listCount]watchedList
+	since time.Time
+	// settled is closed once its lists have been read, and their sources tried.
+	settled chan struct{}
+	stop    func()
+}
+
+// New returns a catalog without sources.
+func New(ix index.Index) *Catalog {
+	c := &Catalog{
+		Index: ix, sources: map[record.Key]*source{}, byHost: map[string][]*source{}, used: map[string]usage{},
+		listing: schedule.Lane{Width: listCount, Limit: listCount}, loading: schedule.Lane{Width: 8, Limit: 8},
+		firstPolls: schedule.Lane{Width: 32, Limit: 512}, polls: schedule.Lane{Width: 32, Limit: 512}, crawling: map[crawlClass]*schedule.Lane{},
+	}
+	c.Shared, _ = ix.(index.Shared)
+	logFailure := &rate.Sometimes{Interval: time.Minute}
+	c.scheduler = schedule.New(func(err error) {
+		logFailure.Do(func() {
+			c.active.Load().Log.Error("work on a source has failed, and will be tried again", zap.Error(err))
+		})
+	})
+	for i := range c.listJobs {
+		c.listJobs[i].Work = func(ctx context.Context) error { return c.active.Load().readList(ctx, i) }
+	}
+	c.cleanupJob.Work = func(ctx context.Context) error { return c.active.Load().deleteUnusedRecords(ctx) }
+	return c
+}
+
+// Close ends all work and releases the index, once all runs have stopped.
+func (c *Catalog) Close() {
+	c.scheduler.Close()
+	if c.Shared != nil {
+		c.Shared.Close()
+	}
+}
 
 // Start makes cfg the catalog's configuration, and returns at once.
 func (c *Catalog) Start(cfg Config) *Run {
-	r := &Run{Catalog: c, Config: cfg, crawler: crawl.New(cfg.Allow, cfg.Network, cfg.DNS), loaded: make(chan struct{})}
-	r.markLoaded = sync.OnceFunc(func() { close(r.loaded) })
+	r := &Run{Catalog: c, Config: cfg, crawler: crawl.New(cfg.Allow, cfg.Network, cfg.DNS)}
 	c.runsMu.Lock()
 	defer c.runsMu.Unlock()
-	if len(c.runs) > 0 {
-		c.runs[len(c.runs)-1].stop()
-	}
 	c.runs = append(c.runs, r)
 	r.activate()
 	return r
@@ -130,51 +147,92 @@ func (c *Catalog) Start(cfg Config) *Run {
 func (r *Run) Stop() {
 	r.runsMu.Lock()
 	defer r.runsMu.Unlock()
-	wasActive := r.runs[len(r.runs)-1] == r
-	r.stop()
 	r.crawler.Close()
 	r.runs = slices.DeleteFunc(r.runs, func(other *Run) bool { return other == r })
-	if wasActive && len(r.runs) > 0 {
+	if active := r.active.Load(); len(r.runs) == 0 {
+		active.stop()
+	} else if active.Run == r {
 		r.runs[len(r.runs)-1].activate()
 	}
 }
 
-// activate starts the run's background work.
 func (r *Run) activate() {
 	ctx, cancel := context.WithCancel(context.Background())
 	var work sync.WaitGroup
-	r.stop = func() {
-		cancel()
-		work.Wait()
+	a := &activeRun{Run: r, since: time.Now(), settled: make(chan struct{}), stop: func() { cancel(); work.Wait() }}
+	for i, newList := range newLists {
+		a.lists[i].list = newList(r)
 	}
-	if r.shared != nil {
-		work.Go(func() { r.shared.Watch(ctx, sharedRecord{r}, r.Log) })
+	previous := r.active.Swap(a)
+	if previous != nil {
+		previous.stop()
+		if !slices.Equal(previous.Block, r.Block) {
+			for _, s := range r.allSources() {
+				r.syncSoon(s)
+			}
+		}
 	}
-	work.Go(func() { r.loadAndCrawl(ctx, &work) })
+	for i := range r.listJobs {
+		r.scheduler.Restart(&r.listJobs[i], schedule.Place{Lane: &r.listing})
+	}
+	work.Go(func() { a.settle(ctx) })
+	if r.Shared != nil {
+		work.Go(func() { r.Shared.Watch(ctx, storedEntries{r}, r.Log) })
+	}
 }
+
+// settle waits until the index has what the configuration says, as far as that can be read.
+func (a *activeRun) settle(ctx context.Context) {
+	a.scheduler.Drain(ctx, &a.listing)
+	a.scheduler.Drain(ctx, &a.loading)
+	// A local site may be waiting for its app.
+	briefly, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	a.scheduler.Drain(briefly, &a.firstPolls)
+	if ctx.Err() != nil {
+		return
+	}
+	if !a.hasLoaded.Swap(true) {
+		a.scheduler.After(0, &a.cleanupJob, schedule.Place{Lane: &a.polls})
+	}
+	close(a.settled)
+	if a.Shared != nil {
+		a.Shared.Sync(ctx, storedEntries{a.Run})
+	}
+}
+
+// ErrUnavailable means that the stored records have not been loaded yet.
+var ErrUnavailable = errors.New("the registry is still loading its entries")
 
 // Ready returns nil if the index can answer a query. A shared index does not need this
 // server to have loaded the records.
-func (r *Run) Ready(ctx context.Context) error {
-	if r.shared != nil {
-		return r.shared.Ready(ctx)
+func (c *Catalog) Ready(ctx context.Context) error {
+	if c.Shared != nil {
+		return c.Shared.Ready(ctx)
 	}
-	return r.Loaded(ctx)
+	// With the storage down since the start, an empty answer would be a wrong one.
+	if err := c.Loaded(ctx); err != nil || !c.hasListed.Load() && c.Index.Len() == 0 {
+		return ErrUnavailable
+	}
+	return nil
 }
 
-// Loaded returns nil once the stored records have been loaded. It waits up to three
-// seconds for that, so that a request just after a start gets an answer instead of a 503.
-func (r *Run) Loaded(ctx context.Context) error {
-	select {
-	case <-r.loaded:
-		return nil
-	default:
+// Loaded returns nil once every source has been tried. It waits up to three seconds for that
+// after a start, and until a second has passed after a reload, so that the answer reflects it.
+func (c *Catalog) Loaded(ctx context.Context) error {
+	a, wait := c.active.Load(), 3*time.Second
+	if c.hasLoaded.Load() {
+		wait = time.Second - time.Since(a.since)
 	}
-	select {
-	case <-r.loaded:
-		return nil
-	case <-ctx.Done():
-	case <-time.After(3 * time.Second):
+	if wait > 0 {
+		select {
+		case <-a.settled:
+		case <-ctx.Done():
+		case <-time.After(wait):
+		}
 	}
-	return ErrUnavailable
+	if !c.hasLoaded.Load() {
+		return ErrUnavailable
+	}
+	return nil
 }

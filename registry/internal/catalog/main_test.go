@@ -4,6 +4,7 @@ import (
 	"errors"
 	"net/netip"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -20,7 +21,10 @@ import (
 	"github.com/caddyard/caddy-ard/registry/internal/record"
 )
 
-const day = 24 * time.Hour
+const (
+	day    = 24 * time.Hour
+	moment = 100 * time.Millisecond
+)
 
 var (
 	entry, serve, status = crawltest.Entry, crawltest.Manifest, crawltest.Status
@@ -32,7 +36,10 @@ type fixture struct {
 	*testing.T
 	*crawltest.Web
 	Config
-	run *Run
+	run     *Run
+	storage *faultyStorage
+	// reloaded is the run that reloadSoon has started.
+	reloaded atomic.Pointer[Run]
 }
 
 // run calls test under a clock that moves only while everything waits.
@@ -40,11 +47,12 @@ func run(t *testing.T, test func(*fixture)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		web := crawltest.New(t)
-		f := &fixture{T: t, Web: web, Config: Config{
-			Store: record.Store{Storage: &certmagic.FileStorage{Path: t.TempDir()}, ID: "default"},
+		storage := &faultyStorage{Storage: &certmagic.FileStorage{Path: t.TempDir()}}
+		f := &fixture{T: t, Web: web, storage: storage, Config: Config{
+			Store: record.Store{Storage: storage, ID: "default"},
 			// The web has no TLS, and plain HTTP is only for these networks.
 			Allow:  []netip.Prefix{netip.MustParsePrefix("203.0.113.0/24")},
-			Submit: true, Recrawl: day, Network: web, DNS: web,
+			Submit: true, MaxMemory: 1 << 30, Recrawl: day, Network: web, DNS: web,
 			Log: zap.NewNop(), OnCrawl: func(record.Kind, record.State) {},
 		}}
 		defer settle(time.Minute) // for the goroutines that keep the storage's locks fresh
@@ -73,6 +81,7 @@ func (f *fixture) must(err error) {
 func (f *fixture) stop() {
 	if f.run != nil {
 		f.run.Stop()
+		f.run.Close()
 		f.run = nil
 	}
 }
@@ -84,20 +93,20 @@ func (f *fixture) restartAfter(pause time.Duration) {
 	f.stop()
 	time.Sleep(pause)
 	f.run = New(new(memory.Index)).Start(f.Config)
-	settle(tick / 2)
+	settle(moment)
 }
 
 // reload starts the new configuration before it stops the old one, as Caddy does.
 func (f *fixture) reload() {
 	next := f.run.Start(f.Config)
-	f.stop()
+	f.run.Stop()
 	f.run = next
-	settle(tick / 2)
+	settle(moment)
 }
 
 // another starts a second server on the same storage.
 func (f *fixture) another() *fixture {
-	other := &fixture{T: f.T, Web: f.Web, Config: f.Config}
+	other := &fixture{T: f.T, Web: f.Web, storage: f.storage, Config: f.Config}
 	other.start()
 	return other
 }

@@ -3,172 +3,161 @@ package catalog
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/caddyard/caddy-ard/manifest"
-	"github.com/caddyard/caddy-ard/registry/internal/crawl"
 	"github.com/caddyard/caddy-ard/registry/internal/record"
+	"github.com/caddyard/caddy-ard/registry/internal/schedule"
 )
 
 const (
 	// maxCrawl limits the total time of one source's fetches.
 	maxCrawl = 5 * time.Minute
-	// maxRetryAfter is the longest time for which a source can ask to be left alone.
-	maxRetryAfter = 24 * time.Hour
+	// localPoll is how often a local site is asked whether its manifest has changed.
+	localPoll = 2 * time.Second
 )
 
-// refresh crawls a source. If another server has just done so and force is not set, it
-// indexes that server's record instead. The source's lock must be held.
-func (r *Run) refresh(ctx context.Context, s *source, force bool) error {
-	interruptible, cancel := context.WithCancel(ctx)
-	defer cancel()
-	r.update(s, func(s *source) {
-		s.interrupt = cancel
-		if s.pendingRemovals > 0 {
-			cancel()
-		}
-	})
-	defer r.update(s, func(s *source) { s.interrupt = nil })
-	refresh := r.refreshRemote
-	if s.key.Kind == record.Local {
-		refresh = r.refreshLocal
-	}
-	err := refresh(interruptible, s, force)
-	if err != nil && interruptible.Err() != nil && ctx.Err() == nil {
-		return errRemoved
-	}
-	return err
+type crawlClass struct {
+	kind      record.Kind
+	isFailing bool
 }
 
-func (r *Run) refreshRemote(ctx context.Context, s *source, force bool) error {
-	unlock, err := r.Store.Lock(ctx, s.key)
-	if err != nil {
-		return fmt.Errorf("locking the source's record in the storage: %w", err)
-	}
-	defer unlock()
-	last, err := r.load(ctx, s.key)
-	switch {
-	case err != nil:
-		return fmt.Errorf("loading the source's record from the storage: %w", err)
-	case last.State == record.Pending && s.key.Kind == record.Submitted:
-		// The record is missing. Either another server has deleted it, or the storage is down.
-		if r.Store.Announcement(ctx) == "" {
-			return fmt.Errorf("the submission of %s is missing from the storage", s.host)
+// scheduleCrawl makes a source's next crawl due.
+func (r *Run) scheduleCrawl(s *source) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	switch class := (crawlClass{s.key.Kind, s.State == record.Failing}); {
+	case !r.isCrawled(s.sourceState):
+	case s.isLocal(): // Together they are asked up to 1,000 times a second.
+		r.scheduler.After(max(localPoll, time.Duration(r.localSites.Load())*time.Millisecond), &s.crawlJob, schedule.Place{Lane: &r.polls})
+	default:
+		if r.crawling[class] == nil {
+			r.crawling[class] = &schedule.Lane{Width: 64, Limit: 512}
 		}
-		return r.remove(ctx, s)
-	case !force && time.Now().Before(r.crawlAt(s.key, last.Schedule)):
-		return r.indexRecord(ctx, s, last)
+		r.scheduler.After(time.Until(s.DueAt(s.key, r.Recrawl)), &s.crawlJob, schedule.Place{Lane: r.crawling[class], Host: s.target.URL.Host})
 	}
-	target := r.snapshot(s).target
-	return r.storeAndIndex(ctx, s, last, nextRecord(last, target, r.crawl(ctx, s.key.Kind, target, last.Documents)))
 }
 
-// refreshLocal reads a local site. It uses the storage only if the site has changed.
-func (r *Run) refreshLocal(ctx context.Context, s *source, force bool) error {
-	known := r.snapshot(s)
-	if known.skipped {
+// refreshIfDue is the work of a source's crawlJob.
+func (r *Run) refreshIfDue(ctx context.Context, s *source) error {
+	if s.isLocal() {
+		r.poll(ctx, s)
 		return nil
 	}
-	defer r.update(s, func(s *source) { s.polledAt = time.Now() })
-	if !force && known.State != record.Pending && time.Since(known.CrawledAt) < r.Recrawl && known.blockKey == r.blockKey() {
-		quick, documents := known.target, []record.Document{}
+	// The lock only keeps servers from doing the same crawl, so that goes on without it.
+	if unlock, err := r.Store.Lock(ctx, s.key); err == nil {
+		defer unlock()
+	}
+	return r.refresh(ctx, s, false)
+}
+
+// poll asks a local site whether it has changed, and only then uses the storage.
+func (r *Run) poll(ctx context.Context, s *source) {
+	known := r.snapshot(s)
+	hide := func() {
+		r.update(s, func() { s.hidden = true })
+		if r.index(ctx, s, nil) != nil {
+			r.syncSoon(s)
+		}
+	}
+	if !r.isCrawled(known) {
+		hide()
+		return
+	}
+	defer r.scheduleCrawl(s)
+	if !known.polledAt.IsZero() {
+		quick, documents := known.target.Target, []record.Document{}
 		quick.SkipNestedIfUnchanged = true
 		if known.root != nil {
 			documents = append(documents, *known.root)
 		}
-		if result := r.crawler.Crawl(ctx, quick, documents); result.State == known.State && (result.Unchanged || result.State != record.Indexed) {
-			return nil
+		result := r.crawler.Crawl(ctx, quick, documents)
+		isAbsent := result.State == record.Absent
+		if isAbsent && !known.hidden {
+			hide() // The site may have turned private, so its entries go whatever the storage does.
+		}
+		isSame := result.State == known.State && isAbsent == known.hidden && (result.Unchanged || result.State != record.Indexed)
+		if isSame && time.Since(known.CrawledAt) < r.Recrawl {
+			r.update(s, func() { s.polledAt = time.Now() })
+			return
 		}
 	}
-	last, err := r.load(ctx, s.key)
-	if err != nil {
-		last = &record.Record{Schedule: record.Schedule{State: record.Pending}}
-		err = fmt.Errorf("loading the source's record from the storage: %w", err)
-	}
-	result := r.crawl(ctx, record.Local, known.target, last.Documents)
-	rec := nextRecord(last, known.target, result)
-	if result.State == record.Absent && ctx.Err() == nil {
-		// The site may have turned private, so its entries go whatever the storage does.
-		err = errors.Join(err, r.indexRecord(ctx, s, rec))
-	}
-	if err != nil {
-		return err
-	}
-	if result.State != record.Indexed && last.State == record.Pending && ctx.Err() == nil { // nothing is worth storing
-		return r.indexRecord(ctx, s, rec)
-	}
-	return r.storeAndIndex(ctx, s, last, rec)
+	_ = r.refresh(ctx, s, true) // The next poll or the syncJob tries again.
 }
 
-func (r *Run) crawl(ctx context.Context, kind record.Kind, target crawl.Target, last []record.Document) crawl.Result {
+// refresh crawls a source, and stores and indexes the result. Unless force is set, it only
+// indexes the record if another server has just done so.
+func (r *Run) refresh(ctx context.Context, s *source, force bool) error {
+	known := r.snapshot(s)
+	if !r.isCrawled(known) {
+		return nil
+	}
+	last, err := r.draftOf(ctx, s.key, known)
+	isDue := force || !time.Now().Before(last.DueAt(s.key, r.Recrawl))
+	if !isDue || s.isSubmission() && last.State == record.Pending {
+		r.syncSoon(s)
+		return nil
+	}
+	next := &draft{r.crawl(ctx, s.key.Kind, known.target, last.Record), last.basis, last.isBlind}
+	switch {
+	case ctx.Err() != nil: // A cancelled crawl is not a failure of the source.
+		return ctx.Err()
+	case err != nil && next.State == record.Failing: // The entries that it should keep are not known.
+		return fmt.Errorf("loading the record %s from the storage: %w", s.key, err)
+	}
+	// Only the operator's own sources are logged, and a local site need not have a manifest.
+	isWatched := !s.isSubmission() && (!s.isLocal() || len(last.Documents)+len(next.Documents) > 0)
+	if errs := next.AllFindings().Only(manifest.Error); isWatched && len(errs) > 0 && len(errs) != len(last.AllFindings().Only(manifest.Error)) {
+		r.Log.Warn("a source is not indexed in full", zap.String("source", next.URL), zap.String("state", string(next.State)),
+			zap.String("code", string(errs[0].Code)), zap.Stringer("finding", errs[0]), zap.Int("errors", len(errs)))
+	}
+	err = s.whileStoring(ctx, func() error {
+		if reason := r.reserve(s, next.Record); reason != "" {
+			next.Documents, next.FirstSeen, next.Findings = last.Documents, last.FirstSeen, refused("its earlier entries stay, because "+reason, askOperator)
+		}
+		r.update(s, func() {
+			if s.unsaved = next; s.isLocal() && s.target == known.target {
+				s.hidden, s.polledAt = next.State == record.Absent, time.Now()
+			}
+		})
+		rec, err := r.latest(ctx, s)
+		return cmp.Or(r.index(ctx, s, rec), err)
+	})
+	if err != nil {
+		r.syncSoon(s) // The result is kept, so only storing it is tried again.
+	}
+	if force {
+		return err
+	}
+	return nil
+}
+
+// draftOf returns a source's latest record, as the basis for the next. If there is an error, the
+// draft is empty and blind.
+func (r *Run) draftOf(ctx context.Context, key record.Key, known sourceState) (draft, error) {
+	if known.unsaved != nil {
+		return *known.unsaved, nil
+	}
+	rec, err := r.Store.Load(ctx, key)
+	if err == nil {
+		return draft{Record: rec, basis: rec.CrawledAt}, nil
+	}
+	if isBlank(err) && cmp.Or(known.State, record.Pending) == record.Pending {
+		err = nil
+	}
+	return draft{Record: &record.Record{Schedule: record.Schedule{State: record.Pending}}, isBlind: err != nil}, err
+}
+
+// crawl returns the record that follows last.
+func (r *Run) crawl(ctx context.Context, kind record.Kind, t *target, last *record.Record) *record.Record {
 	limited, cancel := context.WithTimeout(ctx, maxCrawl)
 	defer cancel()
-	result := r.crawler.Crawl(limited, target, last)
+	result := r.crawler.Crawl(limited, t.Target, last.Documents)
 	if ctx.Err() == nil {
 		r.OnCrawl(kind, result.State)
 	}
-	return result
-}
-
-// nextRecord returns the record that results from a crawl.
-func nextRecord(last *record.Record, target crawl.Target, result crawl.Result) *record.Record {
-	now := time.Now().UTC()
-	rec := &record.Record{
-		URL: target.URL.String(), Findings: result.Findings,
-		Schedule: record.Schedule{State: result.State, CrawledAt: now, IndexedAt: last.IndexedAt},
-	}
-	if result.RetryAfter > 0 {
-		rec.NotBefore = now.Add(min(result.RetryAfter, maxRetryAfter))
-	}
-	if result.State != record.Indexed {
-		// The time is counted from the first failure. The last success may be long ago, after a long recrawl interval or downtime.
-		rec.FailingSince = cmp.Or(last.FailingSince, now)
-	}
-	switch result.State {
-	case record.Indexed:
-		rec.Documents, rec.IndexedAt = result.Documents, now
-	case record.Failing:
-		rec.Failures = last.Failures + 1
-		if now.Sub(rec.FailingSince) < record.KeepFailing {
-			rec.Documents = last.Documents
-		}
-	}
-	rec.FirstSeen = map[string]time.Time{}
-	for _, e := range rec.Entries() {
-		rec.FirstSeen[e.Identifier] = cmp.Or(last.FirstSeen[e.Identifier], now.Truncate(time.Millisecond))
-	}
-	return rec
-}
-
-// storeAndIndex stores a record, and then indexes it. It deletes a submission that has
-// had no manifest for record.KeepFailing.
-func (r *Run) storeAndIndex(ctx context.Context, s *source, last, rec *record.Record) error {
-	if err := ctx.Err(); err != nil { // a cancelled crawl is not a failure of the source
-		return err
-	}
-	if s.key.Kind == record.Submitted && rec.State != record.Indexed && time.Since(rec.FailingSince) >= record.KeepFailing {
-		return r.forget(ctx, s)
-	}
-	if !last.ReadOnly {
-		if err := r.Store.Save(ctx, s.key, rec); err != nil {
-			return fmt.Errorf("saving the source's record to the storage: %w", err)
-		}
-	}
-	if errs := rec.AllFindings().Only(manifest.Error); s.key.Kind != record.Submitted && len(errs) > 0 && len(errs) != len(last.AllFindings().Only(manifest.Error)) {
-		r.Log.Warn("a source is not indexed in full", zap.String("source", rec.URL), zap.String("state", string(rec.State)),
-			zap.String("code", string(errs[0].Code)), zap.Stringer("finding", errs[0]), zap.Int("errors", len(errs)))
-	}
-	return r.indexRecord(context.WithoutCancel(ctx), s, rec)
-}
-
-// forget deletes a source's record and its entries. The source's lock must be held.
-func (r *Run) forget(ctx context.Context, s *source) error {
-	if err := r.Store.Delete(ctx, s.key); err != nil {
-		return fmt.Errorf("deleting the source's record from the storage: %w", err)
-	}
-	return r.remove(ctx, s)
+	return result.Record(t.Target, last)
 }

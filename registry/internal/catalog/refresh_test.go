@@ -228,7 +228,7 @@ func TestARecordOfANewerReleaseIsLeftUntouched(t *testing.T) {
 func TestADamagedRecordIsCrawledAndStoredAnew(t *testing.T) {
 	run(t, func(f *fixture) {
 		f.publish("shop.test")
-		key := keyOf(record.Listed, *f.list("shop.test"))
+		key := listedKey(*f.list("shop.test"))
 		f.must(f.Store.Storage.Store(f.Context(), "ard/registry/default/"+key.String()+".json", []byte(`{"version":1,"ur`)))
 		f.start()
 		f.want("shop.test:a")
@@ -242,18 +242,21 @@ func TestASourceKeepsTheKeyThatReleasesHaveGivenIt(t *testing.T) {
 	run(t, func(f *fixture) {
 		target := f.list("shop.test", "b.test", "a.test")
 		target.Header = http.Header{"X-Key": {"secret"}}
+		f.publish("shop.test")
+		f.start()
+		f.submit("shop.test")
 		for kind, identity := range map[record.Kind]string{
 			record.Listed:    `http://shop.test ["a.test" "b.test"] X-Key ["secret"]`,
 			record.Submitted: "shop.test",
 		} {
-			if keyOf(kind, *target) != record.NewKey(kind, identity) {
+			if !slices.Equal(f.stored(kind), []record.Key{record.NewKey(kind, identity)}) {
 				f.Errorf("the %s key is not that of %s", kind, identity)
 			}
 		}
 	})
 }
 
-func TestReloadsDoNotPostponeDeletingUnusedRecords(t *testing.T) {
+func TestUnusedRecordsAreDeletedHoweverSoonCaddyRestarts(t *testing.T) {
 	run(t, func(f *fixture) {
 		f.publish("kept.example", "gone.example")
 		f.list("kept.example")
@@ -261,12 +264,69 @@ func TestReloadsDoNotPostponeDeletingUnusedRecords(t *testing.T) {
 		f.start()
 		f.Crawls = f.Crawls[:1]
 		f.restartAfter(2*record.KeepFailing + day)
-		for range 3 {
-			settle(30 * time.Minute)
-			f.reload()
-		}
-		if keys := f.stored(record.Listed); len(keys) != 1 || keys[0] != keyOf(record.Listed, f.Crawls[0]) {
+		if keys := f.stored(record.Listed); len(keys) != 1 || keys[0] != listedKey(f.Crawls[0]) {
 			f.Errorf("the stored records are %v, want only that of kept.example", keys)
 		}
 	})
+}
+
+func TestASourceWithoutEntriesIsAskedAgainSoonAndThenEverLessOften(t *testing.T) {
+	for name, answer := range map[string]http.HandlerFunc{"404": status(404), "401": status(401), "403": status(403), "empty": serve()} {
+		runCase(t, name, func(f *fixture) {
+			f.publish("shop.test", "guest.test")
+			f.list("shop.test")
+			f.start()
+			f.submit("guest.test")
+			f.Set(shop, answer)
+			f.Set("guest.test"+manifest.Path, answer)
+			f.restartAfter(day)
+			f.want("")
+			f.publish("guest.test")
+			var asked []int
+			for range 3 {
+				f.Requests()
+				settle(5 * time.Minute)
+				asked = append(asked, len(slices.DeleteFunc(f.Requests(), func(address string) bool { return address != shop })))
+				f.want("guest.test:a")
+			}
+			if !slices.Equal(asked, []int{3, 0, 1}) {
+				f.Errorf("in three times five minutes, it is asked %v times", asked)
+			}
+		})
+	}
+}
+
+func TestEntriesOutlastANewKeyButNotNarrowedPublishers(t *testing.T) {
+	for name, apply := range map[string]func(*fixture){"reload": (*fixture).reload, "restart": (*fixture).start} {
+		runCase(t, name, func(f *fixture) {
+			crawlWith := func(key string, publishers ...string) {
+				f.Crawls = nil
+				f.list("shop.test", publishers...).Header = http.Header{"X-Key": {key}}
+			}
+			all := serve(entry("shop.test:a"), entry("one.test:a"), entry("two.test:a"))
+			f.Set(shop, all)
+			crawlWith("first", "*")
+			f.start()
+			f.Set(shop, status(http.StatusBadGateway))
+			crawlWith("second", "*")
+			apply(f)
+			f.want("one.test:a shop.test:a two.test:a")
+			crawlWith("third", "one.test")
+			apply(f)
+			f.want("one.test:a shop.test:a")
+
+			// Another block must not get what was read with this one's key.
+			other := &fixture{T: f.T, Web: f.Web, Config: f.Config}
+			other.Place, other.Crawls = "elsewhere", nil
+			other.list("shop.test").Header = http.Header{"X-Key": {"guest"}}
+			other.start()
+			other.want("")
+			other.stop()
+
+			f.Set(shop, all)
+			crawlWith("third", "one.test", "two.test")
+			apply(f)
+			f.want("one.test:a shop.test:a two.test:a")
+		})
+	}
 }

@@ -3,6 +3,7 @@ package catalog
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -34,7 +35,7 @@ type SourcePage struct {
 
 // Sources returns up to limit sources of the runs, sorted by host. after is the Next of
 // the previous page. A source that is in several runs is listed once.
-func Sources(ctx context.Context, runs []*Run, after string, limit int) (SourcePage, error) {
+func Sources(ctx context.Context, runs []*Run, after string, limit int) SourcePage {
 	type found struct {
 		*source
 		owner    *Run
@@ -42,9 +43,9 @@ func Sources(ctx context.Context, runs []*Run, after string, limit int) (SourceP
 	}
 	var all []found
 	for _, r := range runs {
-		for _, s := range r.sourcesWhere(func(*source) bool { return true }) {
-			if position := s.host + "," + s.key.String(); position > after {
-				all = append(all, found{s, r, position})
+		for _, s := range r.allSources() {
+			if t := r.snapshot(s).target; t != nil && t.host+","+s.key.String() > after {
+				all = append(all, found{s, r, t.host + "," + s.key.String()})
 			}
 		}
 	}
@@ -55,42 +56,32 @@ func Sources(ctx context.Context, runs []*Run, after string, limit int) (SourceP
 		all, page.Next = all[:limit], all[limit-1].position
 	}
 	for _, f := range all {
-		one, err := f.owner.report(ctx, []*source{f.source})
-		page.Sources = append(page.Sources, one.Sources...)
-		if err != nil {
-			return page, err
-		}
+		page.Sources = append(page.Sources, f.owner.report(ctx, f.source))
 	}
-	return page, nil
+	return page
 }
 
-func (r *Run) report(ctx context.Context, sources []*source) (SourcePage, error) {
-	page := SourcePage{Sources: []SourceReport{}}
-	for _, s := range sources {
-		known := r.snapshot(s)
-		rec, err := r.load(ctx, s.key)
-		if err != nil {
-			return page, err
-		}
-		report := SourceReport{Host: s.host, Kind: s.key.Kind, State: known.State, Entries: known.entries, Findings: rec.AllFindings()}
-		if known.target.URL != nil {
-			report.URL = known.target.URL.String()
-		}
-		if s.key.Kind == record.Local && known.State == record.Indexed && !known.polledAt.IsZero() {
-			known.IndexedAt = known.polledAt
-		}
-		if !known.IndexedAt.IsZero() {
-			report.AgeSeconds = new(int64(time.Since(known.IndexedAt).Seconds()))
-		}
-		switch {
-		case known.skipped:
-			report.State = "skipped"
-		case r.blocks(s.host):
-			report.State = "blocked"
-		}
-		page.Sources = append(page.Sources, report)
+func (r *Run) report(ctx context.Context, s *source) SourceReport {
+	known := r.snapshot(s)
+	rec, err := r.draftOf(ctx, s.key, known)
+	report := SourceReport{Host: known.target.host, Kind: s.key.Kind, State: known.State, Entries: known.entries, Findings: rec.AllFindings()}
+	if err != nil {
+		report.Findings = manifest.Findings{{Code: "source-unreadable", Severity: manifest.Error, Message: "its record cannot be loaded: " + err.Error(), Fix: "check the storage"}}
 	}
-	return page, nil
+	if known.State == record.Indexed && !known.polledAt.IsZero() {
+		known.IndexedAt = known.polledAt
+	}
+	if !known.IndexedAt.IsZero() {
+		report.AgeSeconds = new(int64(time.Since(known.IndexedAt).Seconds()))
+	}
+	if known.target.URL == nil {
+		report.State = "skipped"
+		return report
+	}
+	if report.URL = known.target.URL.String(); r.blocks(known.target.host) {
+		report.State = "blocked"
+	}
+	return report
 }
 
 // sourcesOn returns the sources on a host for which keep is true. A port other than zero must match too.
@@ -108,38 +99,43 @@ func (r *Run) sourcesOn(host string, port uint16, keep func(*source) bool) []*so
 
 // CrawlNow crawls the sources on a host, and returns their reports.
 func (r *Run) CrawlNow(ctx context.Context, host string, port uint16) (SourcePage, error) {
-	sources := r.sourcesOn(host, port, func(s *source) bool { return !s.skipped && !r.blocks(s.host) })
-	err := r.forEachLocked(ctx, sources, func(s *source) error { return r.refresh(ctx, s, true) })
-	if err == nil && len(sources) > 0 {
-		err = errors.Join(r.Store.Announce(ctx), r.flush(ctx, sources...))
+	page := SourcePage{Sources: []SourceReport{}}
+	var errs []error
+	for _, s := range r.sourcesOn(host, port, func(s *source) bool { return r.isCrawled(s.sourceState) }) {
+		err := r.refresh(ctx, s, true)
+		if err == nil {
+			err = errors.Join(r.Store.Announce(ctx, s.key), r.flush(ctx, s.key))
+		}
+		page.Sources, errs = append(page.Sources, r.report(ctx, s)), append(errs, err)
 	}
-	page, reportErr := r.report(ctx, sources)
-	return page, errors.Join(err, reportErr)
+	return page, errors.Join(errs...)
 }
 
 // Forget deletes the submissions on a host, and reports whether there were any.
-func (r *Run) Forget(ctx context.Context, host string, port uint16) (bool, error) {
-	sources := r.sourcesOn(host, port, func(s *source) bool { return s.key.Kind == record.Submitted })
-	if len(sources) == 0 {
-		return false, nil
+func (r *Run) Forget(ctx context.Context, host string, port uint16) (found bool, err error) {
+	for _, s := range r.sourcesOn(host, port, (*source).isSubmission) {
+		found, err = true, errors.Join(err, s.whileStoring(ctx, func() error {
+			unlock, err := r.Store.LockSaving(ctx, s.key)
+			if err != nil {
+				return err
+			}
+			defer unlock()
+			if err := r.Store.Delete(ctx, s.key); err != nil {
+				return fmt.Errorf("deleting the record %s from the storage: %w", s.key, err)
+			}
+			r.update(s, func() { s.wanted = false })
+			return errors.Join(r.index(ctx, s, nil), r.Store.Announce(ctx, s.key))
+		}), r.flush(ctx, s.key))
 	}
-	return true, errors.Join(r.interruptEach(ctx, sources, func(s *source) error {
-		// Another server that is crawling it would store it again.
-		unlock, err := r.Store.Lock(ctx, s.key)
-		if err != nil {
-			return err
-		}
-		defer unlock()
-		return r.forget(ctx, s)
-	}), r.Store.Announce(ctx), r.flush(ctx, sources...))
+	return found, err
 }
 
 // WhyLeftOut returns the errors that keep an identifier in its publisher's own manifest out of the index.
 func (r *Run) WhyLeftOut(ctx context.Context, identifier string) (why manifest.Findings) {
 	publisher := manifest.Entry{Identifier: identifier}.Publisher()
 	for _, host := range []string{strings.TrimPrefix(publisher, "www."), "www." + strings.TrimPrefix(publisher, "www.")} {
-		for _, s := range r.sourcesOn(host, 0, func(s *source) bool { return s.hasErrors && !s.skipped }) {
-			if rec, err := r.load(ctx, s.key); err == nil {
+		for _, s := range r.sourcesOn(host, 0, func(s *source) bool { return s.hasErrors && !s.hidden }) {
+			if rec, err := r.draftOf(ctx, s.key, r.snapshot(s)); err == nil {
 				why = append(why, slices.DeleteFunc(rec.AllFindings().Only(manifest.Error), func(f manifest.Finding) bool { return f.Entry != identifier })...)
 			}
 		}

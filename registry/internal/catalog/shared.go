@@ -7,37 +7,27 @@ import (
 	"io/fs"
 	"time"
 
-	"github.com/caddyard/caddy-ard/registry/internal/crawl"
 	"github.com/caddyard/caddy-ard/registry/internal/index"
 	"github.com/caddyard/caddy-ard/registry/internal/record"
 )
 
-// SharedIndex returns nil if the index is embedded.
-func (c *Catalog) SharedIndex() index.Shared { return c.shared }
+// Rebuild starts to rebuild the index in the background. Shared must not be nil.
+func (r *Run) Rebuild(ctx context.Context) error { return r.Shared.Rebuild(ctx, storedEntries{r}) }
 
-// Rebuild starts to rebuild the index in the background. SharedIndex must not be nil.
-func (r *Run) Rebuild(ctx context.Context) error { return r.shared.Rebuild(ctx, sharedRecord{r}) }
-
-// flush returns once searches on every server see what has been stored for some sources.
-// An embedded index needs nothing, since its Replace takes effect at once.
-func (r *Run) flush(ctx context.Context, sources ...*source) error {
-	if r.shared == nil {
+// flush returns once searches on every server see what has been stored for a source. An embedded
+// index needs nothing, since its Replace takes effect at once.
+func (r *Run) flush(ctx context.Context, key record.Key) error {
+	if r.Shared == nil {
 		return nil
 	}
-	for _, s := range sources {
-		if err := r.shared.Flush(ctx, sharedRecord{r}, s.key.String()); err != nil {
-			return err
-		}
-	}
-	return nil
+	return r.Shared.Flush(ctx, storedEntries{r}, key.String())
 }
 
-// sharedRecord gives a shared index the stored entries, filtered by one run's configuration.
-type sharedRecord struct{ run *Run }
+// storedEntries implements index.Record. It gives a shared index the stored entries, filtered by
+// one run's configuration.
+type storedEntries struct{ *Run }
 
-// Owner implements index.Record.
-func (sr sharedRecord) Owner(ctx context.Context) (string, error) {
-	r := sr.run
+func (r storedEntries) Owner(ctx context.Context) (string, error) {
 	if r.hasSeenOwner.Load() {
 		return r.Store.RequireOwner(ctx)
 	}
@@ -48,67 +38,48 @@ func (sr sharedRecord) Owner(ctx context.Context) (string, error) {
 	return owner, err
 }
 
-// Lock implements index.Record.
-func (sr sharedRecord) Lock(ctx context.Context) (unlock func(), err error) {
-	return sr.run.Store.LockIndex(ctx, sr.run.shared.Status().Alias)
+func (r storedEntries) Lock(ctx context.Context) (unlock func(), err error) {
+	return r.Store.LockIndex(ctx, r.Shared.Status().Alias)
 }
 
-// Sources implements index.Record.
-func (sr sharedRecord) Sources(ctx context.Context) (names []string, err error) {
-	r := sr.run
+func (r storedEntries) Sources(ctx context.Context) (names []string, err error) {
 	// A local site that has not been read yet would be missing from the new index.
-	r.awaitLocal(ctx, 5*time.Minute)
+	limited, cancel := context.WithTimeout(ctx, 5*time.Minute)
+	defer cancel()
+	r.scheduler.Drain(limited, &r.firstPolls)
 	var keys []record.Key
 	if r.Submit {
 		if keys, err = r.Store.Keys(ctx, record.Submitted); err != nil {
 			return nil, fmt.Errorf("listing the submissions: %w", err)
 		}
 	}
+	for _, s := range r.allSources() {
+		keys = append(keys, s.key)
+	}
 	for _, key := range keys {
 		names = append(names, key.String())
-	}
-	for _, s := range r.sourcesWhere(func(*source) bool { return true }) {
-		names = append(names, s.key.String())
 	}
 	return names, ctx.Err()
 }
 
-// Excludes implements index.Record.
-func (sr sharedRecord) Excludes(name string) bool {
+func (r storedEntries) Excludes(name string) bool {
 	key, valid := record.ParseKey(name)
-	r := sr.run
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	switch {
-	case !valid:
-		return true
-	case key.Kind == record.Submitted:
-		return !r.Submit
-	case r.sources[key] != nil:
-		return false
+	if key.Kind == record.Submitted { // Another server may just have stored it.
+		return !valid || !r.Submit
 	}
-	return key.Kind == record.Listed || !r.localListFailed || r.removedLocal[key]
+	return !valid || !r.stateOf(key).wanted
 }
 
-// Entries implements index.Record.
-func (sr sharedRecord) Entries(ctx context.Context, name string) ([]index.Entry, error) {
-	if sr.Excludes(name) {
-		return nil, nil
-	}
+func (r storedEntries) Entries(ctx context.Context, name string) ([]index.Entry, error) {
 	key, _ := record.ParseKey(name)
-	r := sr.run
-	var known source
-	r.mu.Lock()
-	if s := r.sources[key]; s != nil {
-		known = *s
-	}
-	r.mu.Unlock()
+	known := r.stateOf(key)
 	switch {
-	case known.skipped, key.Kind == record.Local && known.State == record.Absent:
+	case r.Excludes(name), known.hidden && (!known.polledAt.IsZero() || !r.isCrawled(known)):
 		return nil, nil
-	case key.Kind == record.Local && known.loadedAt.IsZero():
-		// The site may have been put behind authentication since its record was stored.
+	case known.hidden:
 		return nil, index.ErrUnknownSource
+	case known.unsaved != nil:
+		return r.entriesOf(known.target.host, known.unsaved.Record), nil
 	}
 
 	rec, err := r.Store.Load(ctx, key)
@@ -117,19 +88,17 @@ func (sr sharedRecord) Entries(ctx context.Context, name string) ([]index.Entry,
 		return nil, index.ErrUnknownSource
 	case errors.Is(err, record.ErrUnreadable):
 		return nil, nil
+	case errors.Is(err, fs.ErrNotExist) && known.wanted && known.State != record.Pending && !r.isDeleted(ctx, key):
+		return nil, fmt.Errorf("the record %s is missing from the storage", key)
 	case errors.Is(err, fs.ErrNotExist):
 		// A storage that is not mounted reports every record as missing. That must not remove any entries.
 		_, err = r.Store.RequireOwner(ctx)
 		return nil, err
 	case err != nil:
-		return nil, fmt.Errorf("loading the source's record from the storage: %w", err)
+		return nil, fmt.Errorf("loading the record %s from the storage: %w", key, err)
 	}
-	if known.host == "" { // another server has just stored this submission
-		u, err := crawl.ParseTarget(rec.URL)
-		if err != nil {
-			return nil, nil //nolint:nilerr // a damaged record has no entries
-		}
-		known.host = submittedTarget(u).Host()
+	if t := targetOf(rec.URL); t != nil {
+		return r.entriesOf(t.host, rec), nil
 	}
-	return r.entriesOf(known.host, rec), nil
+	return nil, nil
 }

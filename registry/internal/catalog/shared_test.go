@@ -14,11 +14,11 @@ func TestASharedIndexCanTellAMissingStorageFromAMissingRecord(t *testing.T) {
 		f.publish("shop.example")
 		f.start()
 		f.submit("shop.example")
-		shared, key := sharedRecord{f.run}, f.stored(record.Submitted)[0]
+		shared, key := storedEntries{f.run}, f.stored(record.Submitted)[0]
 		first, err := shared.Owner(f.Context())
 		f.must(err)
 
-		mounted := f.Store.Storage.(*certmagic.FileStorage).Path
+		mounted := f.storage.Storage.(*certmagic.FileStorage).Path
 		f.must(os.Rename(mounted, mounted+".unmounted"))
 		if owner, err := shared.Owner(f.Context()); err == nil {
 			f.Errorf("without the storage, the owner is %q", owner)

@@ -69,7 +69,7 @@ func TestARefusedSubmissionChangesNothing(t *testing.T) {
 		f.wantRefusal("empty.test", "no entry")
 		f.wantRefusal("nothing.test", "no manifest")
 		f.wantRefusal("app.internal", "may not fetch")
-		if f.indexed("url") != "http://shop.test/doc" || len(f.stored(record.Submitted)) != 1 || len(f.run.sourcesWhere(func(*source) bool { return true })) != 1 {
+		if f.indexed("url") != "http://shop.test/doc" || len(f.stored(record.Submitted)) != 1 || len(f.run.allSources()) != 1 {
 			f.Errorf("the index has %s, and the storage %v", f.indexed("url"), f.stored(record.Submitted))
 		}
 	})
@@ -82,7 +82,7 @@ func TestAClientHasSixtySubmissionsAnHour(t *testing.T) {
 	} {
 		runCase(t, first, func(f *fixture) {
 			f.start()
-			f.run.stop() // so that an hour is quick
+			f.run.scheduler.Close() // so that an hour is quick
 			add := func(client string) error {
 				_, err := f.run.Add(f.Context(), netip.MustParseAddr(client), "http://nothing.test")
 				return err
@@ -161,7 +161,7 @@ func TestARegisteredDomainHasAHundredSubmittedHosts(t *testing.T) {
 func TestARegistryHasAHundredThousandSubmissions(t *testing.T) {
 	run(t, func(f *fixture) {
 		f.start()
-		f.run.update(nil, func(*source) { f.run.submissions[""] = 99_999 })
+		f.run.update(new(source), func() { f.run.used[""] = usage{hosts: 99_999} })
 		f.publish("last.test", "late.test")
 		f.submit("last.test")
 		f.wantRefusal("late.test", "limit of 100000 submissions")
@@ -179,9 +179,9 @@ func TestServersThatShareAStorageFollowEachOther(t *testing.T) {
 		// The other server has not seen it yet, and fails to read it.
 		f.Set(shop, status(http.StatusBadGateway))
 		other.wantRefusal("shop.test", "status 502")
+		settle(2 * time.Second)
 		other.want("shop.test:a")
 
-		settle(2 * time.Second)
 		f.Set(shop, serve(entry("shop.test:b")))
 		other.submit("shop.test")
 		settle(2 * time.Second)
@@ -191,5 +191,61 @@ func TestServersThatShareAStorageFollowEachOther(t *testing.T) {
 		f.must(err)
 		settle(2 * time.Second)
 		other.want("")
+	})
+}
+
+func TestSubmittingASiteThatHasNoEntriesAnyMoreRemovesThem(t *testing.T) {
+	for name, answer := range map[string]http.HandlerFunc{"404": status(404), "empty": serve()} {
+		runCase(t, name, func(f *fixture) {
+			f.start()
+			f.publish("shop.test")
+			f.submit("shop.test" + manifest.Path)
+			if outcome := f.submit("shop.test" + manifest.LegacyPath); outcome.Entries != 1 {
+				f.Errorf("a path that never had the entries gives %+v", outcome)
+			}
+			f.Set(shop, answer)
+			if first, second := f.submit("shop.test"), f.submit("shop.test"); first.Removed != 1 || first.Entries+second.Removed != 0 {
+				f.Errorf("the outcomes are %+v and %+v", first, second)
+			}
+			f.want("")
+			if f.restartAfter(record.KeepFailing); len(f.stored(record.Submitted))+len(f.run.allSources()) > 0 {
+				f.Error("the site keeps its place")
+			}
+		})
+	}
+}
+
+// heavy returns a manifest with entries of about 1 MB each.
+func heavy(host string, entries int) http.HandlerFunc {
+	var all []string
+	for i := range entries {
+		all = append(all, strings.Replace(entry(fmt.Sprint(host, ":n", i)), "{", `{"padding":"`+strings.Repeat("x", 1_000_000)+`",`, 1))
+	}
+	return serve(all...)
+}
+
+func TestSubmissionsPastAByteLimitAreRefusedAndNothingStoredIsDropped(t *testing.T) {
+	run(t, func(f *fixture) {
+		f.MaxMemory = 22 << 20
+		f.start()
+		for _, host := range []string{"a.shop.test", "b.shop.test", "c.shop.test", "other.test"} {
+			f.Set(host+manifest.Path, heavy(host, 6))
+		}
+		f.publish("small.test")
+		f.submit("a.shop.test")
+		f.submit("b.shop.test")
+		f.wantRefusal("c.shop.test", "limit of 16 MiB for one domain")
+		f.submit("other.test")
+		f.submit("small.test")
+		f.Set("small.test"+manifest.Path, heavy("small.test", 6))
+		f.wantRefusal("small.test", "max_memory of 22 MiB")
+
+		// A recrawl cannot pass a limit either, and a lower limit drops nothing.
+		f.MaxMemory = 1
+		f.restartAfter(day)
+		if f.run.Index.Len() != 19 || len(f.run.allSources()) != 4 || f.submit("other.test").Entries != 6 {
+			f.Errorf("the index has %s", f.indexed("identifier"))
+		}
+		f.wantIndexToMatchRecords()
 	})
 }

@@ -7,6 +7,7 @@ package record
 
 import (
 	"encoding/json"
+	"hash/fnv"
 	"slices"
 	"time"
 
@@ -56,9 +57,6 @@ type Record struct {
 	FirstSeen map[string]time.Time `json:"first_seen,omitempty"`
 	// Findings holds the findings that concern the whole crawl and not one document.
 	Findings manifest.Findings `json:"findings,omitempty"`
-	// ReadOnly means that the stored record is from a newer release, and must not be
-	// overwritten. This record is then an empty stand-in for it.
-	ReadOnly bool `json:"-"`
 }
 
 // Schedule says how the last crawls went, and when the next is due.
@@ -66,12 +64,31 @@ type Schedule struct {
 	State     State     `json:"state"`
 	CrawledAt time.Time `json:"crawled_at,omitzero"`
 	IndexedAt time.Time `json:"indexed_at,omitzero"`
-	// Failures counts the consecutive failed crawls.
+	// Failures counts the consecutive crawls that ended in State and found no entries.
 	Failures int `json:"failures,omitempty"`
-	// FailingSince is the time of the first crawl in the current series of crawls that found no manifest.
+	// FailingSince is the time of the first crawl in the current series of crawls that found no entries.
 	FailingSince time.Time `json:"failing_since,omitzero"`
 	// NotBefore is the end of a Retry-After.
 	NotBefore time.Time `json:"not_before,omitzero"`
+}
+
+// DueAt returns when a source is to be crawled again. The jitter is the same on
+// every server, and spreads out the sources that were added together.
+func (s Schedule) DueAt(key Key, recrawl time.Duration) time.Time {
+	wait := recrawl
+	switch {
+	case s.State == Failing:
+		wait = min(wait, time.Second<<(2*min(max(s.Failures-1, 0), 7))) // from 1 s to 4.5 h
+	case !s.FailingSince.IsZero(): // It has answered, and had no entries.
+		wait = min(wait, 10*time.Second<<(2*min(max(s.Failures-1, 0), 10)))
+	}
+	hash := fnv.New32a()
+	_, _ = hash.Write([]byte(key.Name)) // a hash does not fail
+	at := s.CrawledAt.Add(wait - wait/10_000*time.Duration(hash.Sum32()%1000))
+	if s.NotBefore.After(at) {
+		return s.NotBefore
+	}
+	return at
 }
 
 // Document is one fetched manifest or home page.
@@ -119,6 +136,9 @@ func (r *Record) dropScripts() {
 		}
 	}
 }
+
+// Publisher returns the domain in the entry's identifier.
+func (e Entry) Publisher() string { return manifest.Entry{Identifier: e.Identifier}.Publisher() }
 
 // Link is the URL of another document, and how many levels of catalogs below this one it is.
 type Link struct {

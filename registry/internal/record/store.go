@@ -3,7 +3,6 @@ package record
 import (
 	"bytes"
 	"context"
-	"crypto/rand"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
@@ -11,7 +10,6 @@ import (
 	"io/fs"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/caddyserver/certmagic"
 
@@ -59,6 +57,10 @@ func (s Store) file(key Key) string { return s.Path(key.String() + ".json") }
 // Load returns a record, or fs.ErrNotExist.
 func (s Store) Load(ctx context.Context, key Key) (*Record, error) {
 	encoded, err := s.Storage.Load(ctx, s.file(key))
+	if errors.Is(err, fs.ErrNotExist) && s.Storage.Exists(ctx, s.file(key)) {
+		// A module for S3 reports any failure so.
+		return nil, fmt.Errorf("%s exists, but the storage has not returned it", s.file(key))
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -107,15 +109,14 @@ func (s Store) Keys(ctx context.Context, kind Kind) (keys []Key, err error) {
 	return keys, err
 }
 
-// Modified returns when a record was last saved, or the zero time.
-func (s Store) Modified(ctx context.Context, key Key) time.Time {
-	info, _ := s.Storage.Stat(ctx, s.file(key))
-	return info.Modified
-}
-
 // Lock keeps all servers that share the storage from crawling a source, until unlock is called.
 func (s Store) Lock(ctx context.Context, key Key) (unlock func(), err error) {
 	return s.lock(ctx, key.Name)
+}
+
+// LockSaving keeps them from replacing or deleting a record. Unlike Lock, it is held only briefly.
+func (s Store) LockSaving(ctx context.Context, key Key) (unlock func(), err error) {
+	return s.lock(ctx, "save_"+key.Name)
 }
 
 // LockIndex keeps all servers that share the storage from building a shared index, until unlock is called.
@@ -130,59 +131,4 @@ func (s Store) lock(ctx context.Context, name string) (unlock func(), err error)
 	}
 	// If unlocking fails, the lock expires by itself.
 	return func() { _ = s.Storage.Unlock(context.WithoutCancel(ctx), name) }, nil
-}
-
-// Owner returns a random text that identifies these records, and stores one if there is
-// none. A shared index is marked with it, so that no other registry mistakes that index for
-// its own.
-func (s Store) Owner(ctx context.Context) (string, error) {
-	owner, err := s.loadOwner(ctx)
-	if owner != "" || err != nil {
-		return owner, err
-	}
-	unlock, err := s.lock(ctx, "owner")
-	if err != nil {
-		return "", err
-	}
-	defer unlock()
-	if owner, err = s.loadOwner(ctx); owner != "" || err != nil {
-		return owner, err
-	}
-	owner = rand.Text()
-	return owner, s.Storage.Store(ctx, s.Path("owner.json"), fmt.Appendf(nil, `{"version":1,"owner":%q}`, owner))
-}
-
-// RequireOwner is like Owner, for a caller that has seen the owner before. If that is missing
-// now, the storage is down or has been lost, so RequireOwner returns an error and stores nothing.
-func (s Store) RequireOwner(ctx context.Context) (string, error) {
-	owner, err := s.loadOwner(ctx)
-	if owner == "" && err == nil {
-		err = fmt.Errorf("%s is no longer in the storage; bring the storage back, or else delete the index and restart Caddy", s.Path("owner.json"))
-	}
-	return owner, err
-}
-
-func (s Store) loadOwner(ctx context.Context) (string, error) {
-	encoded, err := s.Storage.Load(ctx, s.Path("owner.json"))
-	if errors.Is(err, fs.ErrNotExist) {
-		return "", nil
-	}
-	var stored struct{ Owner string }
-	if err == nil && (json.Unmarshal(encoded, &stored) != nil || stored.Owner == "") {
-		err = fmt.Errorf("%s is damaged; restore it, or delete it and the index", s.Path("owner.json"))
-	}
-	return stored.Owner, err
-}
-
-// Announce tells the other servers that a record has changed outside the crawl schedule, as
-// after a submission.
-func (s Store) Announce(ctx context.Context) error {
-	return s.Storage.Store(ctx, s.Path("changed"), []byte(rand.Text()))
-}
-
-// Announcement returns a value that changes with each Announce. It is empty if there has
-// been none, or the storage cannot be read.
-func (s Store) Announcement(ctx context.Context) string {
-	text, _ := s.Storage.Load(ctx, s.Path("changed"))
-	return string(text)
 }

@@ -1,4 +1,4 @@
-package catalog
+package crawl
 
 import (
 	"bytes"
@@ -11,37 +11,38 @@ import (
 	"github.com/caddyard/caddy-ard/internal/disk"
 	"github.com/caddyard/caddy-ard/internal/jsondoc"
 	"github.com/caddyard/caddy-ard/manifest"
-	"github.com/caddyard/caddy-ard/registry/internal/crawl"
 )
 
 const maxListBytes = 64 << 20
 
-// listFile is a crawl_file, and the targets of its last good copy.
-type listFile struct {
-	path, version string
-	content       []byte // kept for comparison if the file system gives no version
-	lastErr       string
-	targets       []crawl.Target
+// ListFile is a crawl_file, and the targets of its last good copy.
+type ListFile struct {
+	Path    string
+	Targets []Target
+
+	version string
+	content []byte // kept for comparison if the file system gives no version
+	lastErr string
 }
 
 // CheckFile refuses a crawl_file that cannot be read, or has a line that is not a domain or
 // URL.
 func CheckFile(ctx context.Context, path string) error {
-	_, err := (&listFile{path: path}).read(ctx)
+	_, err := (&ListFile{Path: path}).Read(ctx)
 	return err
 }
 
-// read parses the file if it has changed. It does not return the same error twice in a
+// Read parses the file if it has changed. It does not return the same error twice in a
 // row, so that the caller can log every error.
-func (f *listFile) read(ctx context.Context) (changed bool, err error) {
-	if disk.Unchanged(f.path, f.version) {
+func (f *ListFile) Read(ctx context.Context) (changed bool, err error) {
+	if disk.Unchanged(f.Path, f.version) {
 		return false, nil
 	}
-	content, version, err := disk.Read(ctx, os.OpenFile, f.path, maxListBytes)
+	content, version, err := disk.Read(ctx, os.OpenFile, f.Path, maxListBytes)
 	if err == nil && (f.content == nil || !bytes.Equal(content, f.content)) {
-		var targets []crawl.Target
-		if targets, err = parseList(f.path, content); err == nil {
-			f.targets, changed = targets, true
+		var targets []Target
+		if targets, err = parseList(f.Path, content); err == nil {
+			f.Targets, changed = targets, true
 		}
 	}
 	f.version, f.content = version, content
@@ -59,7 +60,7 @@ func (f *listFile) read(ctx context.Context) (changed bool, err error) {
 
 // parseList parses a crawl_file, which has a domain or URL on each line. Comments start
 // with #.
-func parseList(path string, content []byte) (targets []crawl.Target, _ error) {
+func parseList(path string, content []byte) (targets []Target, _ error) {
 	const maxErrors = 10
 	var errs []error
 	for i, line := range strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(jsondoc.ToUTF8(content))), "\n") {
@@ -68,12 +69,12 @@ func parseList(path string, content []byte) (targets []crawl.Target, _ error) {
 		if line = strings.Trim(strings.TrimSpace(line), "\"',; \t"); line == "" {
 			continue
 		}
-		u, err := crawl.ParseTarget(line)
+		u, err := ParseTarget(line)
 		if err == nil && !strings.Contains(line, "://") && !strings.ContainsAny(u.Host, ".:") && u.Host != "localhost" {
 			err = fmt.Errorf("%.200q is not a domain; remove a heading, and write a private name as a URL", line)
 		}
 		if err == nil {
-			targets = append(targets, crawl.Target{URL: u, Listed: true, MaxEntries: manifest.MaxEntries})
+			targets = append(targets, Target{URL: u, Listed: true, MaxEntries: manifest.MaxEntries})
 		} else if len(errs) < maxErrors {
 			errs = append(errs, fmt.Errorf("%s:%d: %w", path, i+1, err))
 		}

@@ -1,0 +1,72 @@
+package catalog
+
+import (
+	"fmt"
+	"maps"
+	"net/netip"
+	"sync"
+	"time"
+)
+
+const (
+	perClientAndHour = 60
+	// One client can have this many submissions in progress, and all clients together maxAtOnce.
+	perClientAtOnce = 32
+	maxAtOnce       = 256
+)
+
+// LimitError means that a client has to wait before it submits again.
+type LimitError struct {
+	Message    string
+	RetryAfter time.Duration
+}
+
+func (e LimitError) Error() string { return e.Message }
+
+// submitLimiter enforces the limits on each client's submissions. IPv6 clients are counted by their /64.
+type submitLimiter struct {
+	mu       sync.Mutex
+	clients  map[netip.Prefix]*clientUsage
+	active   int
+	prunedAt time.Time
+}
+
+type clientUsage struct {
+	since         time.Time
+	count, active int
+}
+
+// admit counts a submission, or returns a LimitError. done must be called when the submission ends.
+func (l *submitLimiter) admit(client netip.Addr) (done func(), err error) {
+	const maxClients = 100_000
+	key, _ := client.Unmap().WithZone("").Prefix(min(client.Unmap().BitLen(), 64))
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if time.Since(l.prunedAt) > time.Minute {
+		l.prunedAt = time.Now()
+		maps.DeleteFunc(l.clients, func(_ netip.Prefix, c *clientUsage) bool { return c.active == 0 && time.Since(c.since) >= time.Hour })
+	}
+	c := l.clients[key]
+	if c == nil {
+		c = new(clientUsage)
+	}
+	if time.Since(c.since) >= time.Hour {
+		c.since, c.count = time.Now(), 0
+	}
+	switch {
+	case c.count == perClientAndHour:
+		return nil, LimitError{fmt.Sprintf("a client may make %d submissions an hour", perClientAndHour), time.Until(c.since.Add(time.Hour))}
+	case c.active == perClientAtOnce, l.active == maxAtOnce, c.count == 0 && len(l.clients) >= maxClients:
+		return nil, LimitError{"too many submissions are under way", 5 * time.Second}
+	}
+	if l.clients == nil {
+		l.clients = map[netip.Prefix]*clientUsage{}
+	}
+	l.clients[key] = c
+	c.count, c.active, l.active = c.count+1, c.active+1, l.active+1
+	return func() {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		c.active, l.active = c.active-1, l.active-1
+	}, nil
+}

@@ -1,0 +1,225 @@
+package catalog
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/caddyard/caddy-ard/internal/hostname"
+	"github.com/caddyard/caddy-ard/manifest"
+	"github.com/caddyard/caddy-ard/registry/internal/index"
+	"github.com/caddyard/caddy-ard/registry/internal/record"
+	"github.com/caddyard/caddy-ard/registry/internal/schedule"
+)
+
+// draft is a record that is to be saved.
+type draft struct {
+	*record.Record
+	// basis is the CrawledAt of the stored record that it replaces. isBlind is set if that could
+	// not be read.
+	basis   time.Time
+	isBlind bool
+}
+
+var errOvertaken = errors.New("another crawl has been stored meanwhile")
+
+func (c *Catalog) syncSoon(s *source) {
+	c.scheduler.After(0, &s.syncJob, schedule.Place{Lane: &c.loading})
+}
+
+// sync makes the storage and the index agree with a source's latest record. After an error, the
+// index has that record if it is known, and otherwise what it had.
+func (r *Run) sync(ctx context.Context, s *source) error {
+	return s.whileStoring(ctx, func() error {
+		rec, err := r.latest(ctx, s)
+		return errors.Join(err, r.index(ctx, s, rec))
+	})
+}
+
+// latest returns a source's record, and saves it if it is new. It returns nil if the record
+// cannot be read, or the source is gone.
+func (r *Run) latest(ctx context.Context, s *source) (*record.Record, error) {
+	known := r.snapshot(s)
+	if !known.wanted {
+		return nil, nil
+	}
+	if known.unsaved != nil {
+		rec, err := r.save(ctx, s, known.unsaved)
+		switch {
+		case errors.Is(err, record.ErrNewer): // It stays in memory.
+			return rec, nil
+		case err != nil && !errors.Is(err, errOvertaken):
+			return rec, err
+		}
+		if r.update(s, func() { s.unsaved = nil }); rec != nil {
+			return rec, r.noteLineage(ctx, s.key, known.target)
+		}
+	}
+
+	rec, err := r.Store.Load(ctx, s.key)
+	// Some storages report a failure as a missing record, so one that was there must still be.
+	isNew := known.State == record.Pending && isBlank(err)
+	switch {
+	case err == nil:
+		return rec, r.noteLineage(ctx, s.key, known.target)
+	case s.isSubmission() && (isNew && errors.Is(err, record.ErrUnreadable) || errors.Is(err, fs.ErrNotExist) && r.isDeleted(ctx, s.key)):
+		if errors.Is(err, record.ErrUnreadable) {
+			r.Log.Warn(err.Error())
+		}
+		r.update(s, func() { s.wanted = false })
+		return nil, nil
+	case isNew && !s.isSubmission():
+		return r.inherit(ctx, s, known.target)
+	}
+	return nil, fmt.Errorf("loading the record %s from the storage: %w", s.key, err)
+}
+
+// isBlank reports whether a load has found that there is no record that this release can read.
+func isBlank(err error) bool {
+	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, record.ErrUnreadable)
+}
+
+// isDeleted reports whether a submission is missing from a storage that works.
+func (r *Run) isDeleted(ctx context.Context, key record.Key) bool {
+	// Every submission is announced, so a storage without that is down or not mounted.
+	if !r.Store.HasAnnouncement(ctx) {
+		return false
+	}
+	keys, err := r.Store.Keys(ctx, key.Kind)
+	return err == nil && !slices.Contains(keys, key)
+}
+
+// save stores a draft, and returns the record that then counts. If another has been stored since
+// the draft's basis, that one stands, and the error is errOvertaken. A submission that has had no
+// entries for record.KeepFailing is deleted instead, and the result is nil.
+func (r *Run) save(ctx context.Context, s *source, d *draft) (*record.Record, error) {
+	if s.isSubmission() { // Other sources are only saved under the lock of their crawl.
+		unlock, err := r.Store.LockSaving(ctx, s.key)
+		if err != nil {
+			return d.Record, fmt.Errorf("locking the record %s in the storage: %w", s.key, err)
+		}
+		defer unlock()
+	}
+	stored, err := r.Store.Load(ctx, s.key)
+	rec := new(*d.Record)
+	switch {
+	case errors.Is(err, record.ErrNewer), err != nil && !isBlank(err):
+		return rec, fmt.Errorf("loading the record %s from the storage: %w", s.key, err)
+	case errors.Is(err, fs.ErrNotExist) && s.isSubmission() && !d.basis.IsZero():
+		return nil, errOvertaken
+	case err != nil:
+	case d.isBlind:
+		rec.FirstSeen = maps.Clone(rec.FirstSeen)
+		maps.Copy(rec.FirstSeen, stored.FirstSeen)
+	case !stored.CrawledAt.Equal(d.basis):
+		return stored, errOvertaken
+	}
+	if s.isSubmission() && !rec.FailingSince.IsZero() && rec.CrawledAt.Sub(rec.FailingSince) >= record.KeepFailing {
+		return nil, errors.Join(r.Store.Delete(ctx, s.key), r.Store.Announce(ctx, s.key))
+	}
+	if err := r.Store.Save(ctx, s.key, rec); err != nil {
+		return rec, fmt.Errorf("saving the record %s to the storage: %w", s.key, err)
+	}
+	return rec, nil
+}
+
+func (r *Run) noteLineage(ctx context.Context, key record.Key, t *target) error {
+	if t == nil || t.lineage == "" {
+		return nil
+	}
+	return r.Store.SetLatest(ctx, t.lineage, key)
+}
+
+// inherit returns the first record of a source. If its crawl option had other publishers or
+// another key before, that has the entries from then which the source may still publish.
+func (r *Run) inherit(ctx context.Context, s *source, t *target) (*record.Record, error) {
+	rec := &record.Record{Schedule: record.Schedule{State: record.Pending}}
+	if t.lineage == "" {
+		return rec, nil
+	}
+	former, err := r.Store.LoadLatest(ctx, t.lineage)
+	if isBlank(err) {
+		return rec, nil
+	} else if err != nil {
+		return nil, fmt.Errorf("loading the former record of %s from the storage: %w", t.host, err)
+	}
+	rec = t.Inherit(former)
+	r.update(s, func() { s.unsaved = &draft{Record: rec} })
+	return rec, nil
+}
+
+// index gives the index a record's entries, and schedules the next crawl. Without a record, it
+// only takes out the entries of a source that must have none.
+func (c *Catalog) index(ctx context.Context, s *source, rec *record.Record) error {
+	s.indexing.Lock()
+	defer s.indexing.Unlock()
+	r := c.active.Load()
+	known := c.update(s, func() {
+		if rec != nil && s.isSubmission() && !s.removed {
+			c.setTarget(s, targetOf(rec.URL))
+			s.wanted = s.wanted && s.target != nil
+		}
+	})
+	isShown := r.isCrawled(known) && !known.hidden
+	var entries []index.Entry
+	switch {
+	case known.removed:
+		return nil
+	case rec != nil && known.wanted:
+		if isShown {
+			entries = r.entriesOf(known.target.host, rec)
+		}
+		c.noteRecord(s, rec, len(entries))
+		defer r.scheduleCrawl(s)
+	case isShown:
+		if known.State == record.Pending { // A crawl can do without the storage.
+			r.scheduleCrawl(s)
+		}
+		return nil
+	}
+	if err := c.Index.Replace(context.WithoutCancel(ctx), s.key.String(), entries); err != nil {
+		return err
+	}
+	c.update(s, func() {
+		if s.entries = len(entries); !s.wanted && !known.wanted {
+			c.remove(s)
+		}
+	})
+	return nil
+}
+
+// noteRecord keeps in memory what is needed of a record between crawls.
+func (c *Catalog) noteRecord(s *source, rec *record.Record, entries int) {
+	var root *record.Document
+	if s.isLocal() && len(rec.Documents) > 0 {
+		root = &record.Document{URL: rec.Documents[0].URL, Final: rec.Documents[0].Final, Condition: rec.Documents[0].Condition}
+	}
+	hasErrors, used := rec.AllFindings().Err() != nil, usageOf(rec)
+	c.update(s, func() {
+		s.Schedule, s.hasErrors, s.root, s.entries = rec.Schedule, hasErrors, root, entries
+		c.setUsage(s, used)
+	})
+}
+
+// entriesOf returns the entries to index from the record of a source on a host.
+func (r *Run) entriesOf(host string, rec *record.Record) (entries []index.Entry) {
+	own := manifest.PublisherFor(host)
+	for _, e := range rec.Entries() {
+		publisher := e.Publisher()
+		if r.blocks(publisher) || r.blocks(host) {
+			continue
+		}
+		entry := index.Entry{JSON: e.JSON, FirstSeen: rec.FirstSeen[e.Identifier]}
+		if publisher == own {
+			entry.Authority = 2
+		} else if hostname.EqualIgnoringWWW(publisher, own) {
+			entry.Authority = 1
+		}
+		entries = append(entries, entry)
+	}
+	return entries
+}
