@@ -65,6 +65,8 @@ type bench struct {
 
 	dir      string
 	upstream string
+	// wrapper is a command that runs the next Caddy, if it is not empty.
+	wrapper []string
 }
 
 func (b *bench) run(ctx context.Context, only string) error {
@@ -114,6 +116,11 @@ func (b *bench) run(ctx context.Context, only string) error {
 	}
 	if selected.MatchString("strain blocks") {
 		if err := b.manyBlocks(ctx); err != nil {
+			return err
+		}
+	}
+	if selected.MatchString("hostile") {
+		if err := b.hostile(ctx); err != nil {
 			return err
 		}
 	}

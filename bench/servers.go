@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -46,7 +47,8 @@ func (b *bench) caddyWith(ctx context.Context, global string, sites func(port st
 	if err := errors.Join(addrErr, adminErr, b.write("Caddyfile", config)); err != nil {
 		return nil, err
 	}
-	s := &server{cmd: exec.CommandContext(ctx, "./caddy", "run", "--config", "Caddyfile"), addr: addr, admin: admin, caddyfile: config}
+	command := append(slices.Clone(b.wrapper), "./caddy", "run", "--config", "Caddyfile")
+	s := &server{cmd: exec.CommandContext(ctx, command[0], command[1:]...), addr: addr, admin: admin, caddyfile: config}
 	s.cmd.Env = append(os.Environ(), "XDG_DATA_HOME="+filepath.Join(b.dir, "data-"+port))
 	return s, b.start(s)
 }

@@ -101,3 +101,15 @@ func TestLocalDropsASiteThatTurnsPrivateWhateverFails(t *testing.T) {
 		awaitIndexed(t, c.Client, "", "open:search")
 	}
 }
+
+func TestLocalReadsAHostOnTheListenerWhoseBlockNamesIt(t *testing.T) {
+	tenants, lower, higher := t.TempDir(), testbed.FreePort(), testbed.FreePort()
+	testbed.WriteFile(t, tenants, "ann.localhost.json", document("own"))
+	c := testbed.Start(t, testbed.Config{
+		Site: registryDirective("local"),
+		Sites: siteBlock("http://:"+min(lower, higher), ard()) +
+			siteBlock("http://:"+max(lower, higher), "ard {\ntenant file "+tenants+"/{host}.json\n}") +
+			siteBlock("http://named.localhost:"+max(lower, higher), "ard {\nfile "+tenants+"/ann.localhost.json\n}"),
+	})
+	awaitIndexed(t, c.Client, "", "ann:own named:own")
+}

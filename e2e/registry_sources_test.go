@@ -156,3 +156,37 @@ func TestRegistriesThatShareAStorageShareTheWork(t *testing.T) {
 		}
 	}
 }
+
+func TestASubmissionsReplySaysWhyItIsRefusedOrRemoved(t *testing.T) {
+	site := newMock(t, files(map[string]string{ardPath: document("urn:air:agent.localhost:a")}))
+	c := testbed.Site(t, "%s", registryDirective("submit {\nallow 127.0.0.0/8\nmax_memory 100B\n}"))
+	submit := func() (int, string) {
+		code, out, _ := caddyARD(t, "", "submit", "http://"+site.addr, "--registry", c.URL(""))
+		return code, out
+	}
+	_, out := submit()
+	contains(t, out, "past the registry's max_memory of 100 B")
+
+	testbed.Must(t, c.Load(testbed.Config{Site: registryDirective(sourcesSubmit)}))
+	for _, remove := range []func(){
+		func() {
+			code, out := submit()
+			equal(t, "exit code", code, 1)
+			contains(t, out, "is no longer indexed, and has lost 1 entry")
+		},
+		func() {
+			got := c.Do("POST", "/submit", `{"url": "http://`+site.addr+`"}`)
+			equal(t, "the reply", fmt.Sprint(got.Status, got.JSON("[status,entries,removed]")), `200["removed",0,1]`)
+		},
+		func() {
+			contains(t, c.Do("POST", "/", "site=http://"+site.addr, "Content-Type: application/x-www-form-urlencoded").Body, "1 has been removed")
+		},
+	} {
+		site.set(files(map[string]string{ardPath: document("urn:air:agent.localhost:a")}))
+		code, _ := submit()
+		equal(t, "exit code", code, 0)
+		site.set(http.NotFound)
+		remove()
+		expectIndexed(t, c.Client, "", "")
+	}
+}

@@ -10,9 +10,11 @@ import (
 	"math/rand/v2"
 	"net"
 	"net/http"
+	"net/url"
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -20,6 +22,8 @@ import (
 	"time"
 
 	"github.com/caddyserver/caddy/v2"
+	"github.com/google/go-cmp/cmp"
+	"github.com/tidwall/gjson"
 
 	"github.com/caddyard/caddy-ard/internal/testbed"
 	"github.com/caddyard/caddy-ard/internal/testbed/codec"
@@ -73,12 +77,13 @@ func (f *flaky) toggle(t *testing.T) {
 
 // soak holds a tenant on each of two kinds of host: tN.file.example and tN.http.example.
 type soak struct {
-	t   *testing.T
-	c   *testbed.Caddy
-	dir string
-	app *flaky
+	t *testing.T
+	c *testbed.Caddy
+	// dir has the tenants' documents, and guests is the URL of the sites that are submitted.
+	dir, storage, guests string
+	app                  *flaky
 
-	manifests, unavailable, edited, unedited, failed, hungUp, found atomic.Int64
+	manifests, unavailable, edited, unedited, failed, hungUp, found, submitted atomic.Int64
 }
 
 func soakHost(random *rand.Rand) string {
@@ -198,6 +203,56 @@ func (s *soak) search(random *rand.Rand) {
 	}
 }
 
+// submit submits one of some sites, whose manifests have another entry each time.
+func (s *soak) submit(random *rand.Rand) {
+	request := fmt.Sprintf(`{"url": %q}`, strings.Replace(s.guests, "127.0.0.1", fmt.Sprintf("g%d.localhost", random.IntN(100)), 1))
+	got, err := s.c.Try("POST", "/submit", request, "Host: "+soakRegistry, fmt.Sprintf("X-Forwarded-For: 10.0.%d.%d", random.IntN(256), random.IntN(256)))
+	switch {
+	case err != nil, got.Status == http.StatusServiceUnavailable:
+	case got.Status == http.StatusOK:
+		s.submitted.Add(1)
+	default:
+		s.t.Errorf("a submission: status %d: %s", got.Status, got.Body)
+	}
+}
+
+func serveGuest(w http.ResponseWriter, r *http.Request) {
+	host, _, _ := strings.Cut(r.Host, ":")
+	send(w, "application/json", document(fmt.Sprintf("urn:air:%s:e%d", host, time.Now().UnixNano())))
+}
+
+// compareIndexWithRecords waits until the registry lists just what its stored records hold.
+func (s *soak) compareIndexWithRecords() {
+	var stored, listed []string
+	agree := func() bool {
+		stored, listed = nil, nil
+		paths, _ := filepath.Glob(filepath.Join(s.storage, "ard", "registry", "default", "*", "*.json"))
+		for _, path := range paths {
+			content, _ := os.ReadFile(path)
+			host, _ := url.Parse(gjson.GetBytes(content, "url").Str)
+			// The record of a tenant that has gone stays for some weeks.
+			if _, err := os.Stat(filepath.Join(s.dir, host.Hostname()+".json")); err == nil || strings.HasSuffix(host.Hostname(), ".localhost") {
+				for _, identifier := range gjson.GetBytes(content, "documents.#.entries.#.identifier|@flatten").Array() {
+					stored = append(stored, identifier.Str)
+				}
+			}
+		}
+		for token, more := "", true; more; more = token != "" {
+			page := s.c.Get("/agents?pageSize=100&pageToken="+token, "Host: "+soakRegistry)
+			for _, identifier := range gjson.Get(page.Body, "items.#.identifier").Array() {
+				listed = append(listed, identifier.Str)
+			}
+			token = page.JSON("pageToken")
+		}
+		slices.Sort(stored)
+		slices.Sort(listed)
+		return len(stored) > soakTenants/2 && slices.Equal(stored, listed)
+	}
+	if !testbed.Within(agree) {
+		s.t.Errorf("the index differs from the %d stored entries: %s", len(stored), cmp.Diff(stored, listed))
+	}
+}
+
 // registryGoroutines reports whether any goroutine is in the registry's code.
 func registryGoroutines() bool {
 	stacks := make([]byte, 16<<20)
@@ -228,6 +283,7 @@ func (s *soak) load(duration time.Duration, seed uint64, reload func(withRegistr
 			if err := caddy.Stop(); err != nil {
 				s.t.Error(err)
 			}
+			reload(true) // The next one comes while this one is loading its records.
 		}
 		reload(true)
 	})
@@ -244,9 +300,11 @@ func (s *soak) load(duration time.Duration, seed uint64, reload func(withRegistr
 		every(0, func(random *rand.Rand) { s.getPage(soakHost(random), random) })
 	}
 	every(time.Millisecond, s.search)
+	every(20*time.Millisecond, s.submit)
 	every(10*time.Millisecond, func(random *rand.Rand) { s.getManifest(fmt.Sprintf("made-up%d.http.example", random.IntN(1000))) })
 	loops.Wait()
 
+	s.compareIndexWithRecords()
 	reload(false) // which ends every read, as a registry would start new ones
 	testbed.Eventually(s.t, "the module's goroutines have ended", func() bool { return len(ownGoroutines()) == 0 && !registryGoroutines() })
 	testbed.Eventually(s.t, "its connections are closed", func() bool { return plane.open.Load() == 0 })
@@ -263,9 +321,9 @@ func (s *soak) load(duration time.Duration, seed uint64, reload func(withRegistr
 
 // TestSoak sends mixed traffic while the server is reloaded and restarted, tenants'
 // files are rewritten, the upstream and the control plane come and go, and
-// clients hang up. A registry indexes the tenants meanwhile, and is searched.
+// clients hang up. A registry indexes the tenants and takes submissions meanwhile, and is searched.
 func TestSoak(t *testing.T) {
-	s := &soak{t: t, dir: t.TempDir()}
+	s := &soak{t: t, dir: t.TempDir(), storage: t.TempDir(), guests: "http://" + testbed.App(t, serveGuest)}
 	app := &flaky{addr: "127.0.0.1:" + testbed.FreePort(), handler: soakApp}
 	plane := &flaky{addr: "127.0.0.1:" + testbed.FreePort(), handler: http.FileServer(http.Dir(s.dir)).ServeHTTP}
 	for _, server := range []*flaky{app, plane} {
@@ -277,7 +335,7 @@ func TestSoak(t *testing.T) {
 		host := fmt.Sprintf("t%d.%s.example", i/2, []string{"file", "http"}[i%2])
 		testbed.WriteFile(t, s.dir, host+".json", documentOf(entryJSON("own", fmt.Sprintf(`,"description":%q`, host))))
 	}
-	var cfg testbed.Config
+	cfg := testbed.Config{Storage: s.storage, Servers: "trusted_proxies static 127.0.0.1/32"}
 	for kind, source := range map[string]string{"file": s.dir, "http": "http://" + plane.addr} {
 		cfg.Sites += fmt.Sprintf("http://*.%s.example:$PORT {\n%sencode\nreverse_proxy %s {\n%s\n}\n}\n",
 			kind, hosting(kind+" "+source+"/{host}.json", "discover", "refresh 200ms", "link_tag *"), app.addr, healthChecks)
@@ -286,7 +344,7 @@ func TestSoak(t *testing.T) {
 	reload := func(withRegistry bool) {
 		next := cfg
 		if withRegistry {
-			next.Sites += "http://" + soakRegistry + ":$PORT {\nard_registry {\nlocal\n}\n}\n"
+			next.Sites += "http://" + soakRegistry + ":$PORT {\n" + registryDirective("local", sourcesSubmit) + "}\n"
 		}
 		if err := s.c.Load(next); err != nil {
 			t.Error(err)
@@ -302,7 +360,7 @@ func TestSoak(t *testing.T) {
 	}
 	t.Logf("%d manifests, %d answers of 503, %d pages edited and %d not, %d entries found, %d hang-ups, %d visible failures",
 		s.manifests.Load(), s.unavailable.Load(), s.edited.Load(), s.unedited.Load(), s.found.Load(), s.hungUp.Load(), s.failed.Load())
-	if s.manifests.Load() == 0 || s.edited.Load() == 0 || s.found.Load() == 0 || s.hungUp.Load() == 0 || s.failed.Load() == 0 {
+	if s.manifests.Load() == 0 || s.edited.Load() == 0 || s.found.Load() == 0 || s.submitted.Load() == 0 || s.hungUp.Load() == 0 || s.failed.Load() == 0 {
 		t.Error("some kind of traffic or fault never happened")
 	}
 	if goroutines[rounds-1] > goroutines[1]+20 || heap[rounds-1] > heap[1]+heap[1]/2 {
