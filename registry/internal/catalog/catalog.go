@@ -166,7 +166,7 @@ func (r *Run) activate() {
 	previous := r.active.Swap(a)
 	if previous != nil {
 		previous.stop()
-		if !slices.Equal(previous.Block, r.Block) {
+		if !slices.Equal(previous.Block, r.Block) || previous.Recrawl != r.Recrawl {
 			for _, s := range r.allSources() {
 				r.syncSoon(s)
 			}

@@ -161,7 +161,7 @@ func (c *Catalog) index(ctx context.Context, s *source, rec *record.Record) erro
 	known := c.update(s, func() {
 		if rec != nil && s.isSubmission() && !s.removed {
 			c.setTarget(s, targetOf(rec.URL))
-			s.wanted = s.wanted && s.target != nil
+			s.wanted = s.wanted && s.target != nil && r.Submit
 		}
 	})
 	isShown := r.isCrawled(known) && !known.hidden
