@@ -35,6 +35,8 @@ type Request struct {
 	// Context is the query's @context as the client wrote it, or nil.
 	Context  json.RawMessage
 	PageSize int
+	// MaxBytes limits what is read from Index at a time, as in index.Paging.
+	MaxBytes int
 	// State is the Next of the previous page, or zero for the first page.
 	State State
 }
@@ -111,21 +113,31 @@ func (s *search) searchOwn(ctx context.Context, size int) (index.Page, error) {
 	if s.State.OwnDone {
 		return index.Page{}, nil
 	}
-	return s.Index.Search(ctx, s.Query, index.Paging{Size: size, After: s.State.OwnAfter, Ranking: s.State.OwnRanking})
+	return s.Index.Search(ctx, s.Query, index.Paging{Size: size, MaxBytes: s.MaxBytes, After: s.State.OwnAfter, Ranking: s.State.OwnRanking})
 }
 
 // lookUp returns those of the identifiers that match q in our own index, with their entries.
+// The entries past MaxBytes are empty, but not nil.
 func (s *search) lookUp(ctx context.Context, q index.Query, identifiers []string) (map[string]json.RawMessage, error) {
 	if len(identifiers) == 0 {
 		return nil, nil
 	}
 	q.Filters = append(slices.Clip(q.Filters), index.Filter{Key: index.Key{Path: index.IdentifierKey}, Values: identifiers})
-	page, err := s.Index.Search(ctx, q, index.Paging{Size: len(identifiers), Ranking: s.State.OwnRanking})
-	entries := make(map[string]json.RawMessage, len(page.Hits))
-	for _, hit := range page.Hits {
-		entries[identifierOf(hit.JSON)] = hit.JSON
+	paging := index.Paging{Size: len(identifiers), MaxBytes: s.MaxBytes, Ranking: s.State.OwnRanking}
+	entries, total := map[string]json.RawMessage{}, 0
+	for {
+		page, err := s.Index.Search(ctx, q, paging)
+		for _, hit := range page.Hits {
+			entry := hit.JSON
+			if total += len(entry); s.MaxBytes > 0 && total > s.MaxBytes {
+				entry = json.RawMessage{}
+			}
+			entries[identifierOf(hit.JSON)] = entry
+		}
+		if paging.After = page.Next; err != nil || page.Next == nil {
+			return entries, err
+		}
 	}
-	return entries, err
 }
 
 func identifierOf(entry json.RawMessage) string {
@@ -160,7 +172,7 @@ func (s *search) preferOwnCopies(ctx context.Context, own index.Page, batches []
 	replacements, err := s.lookUp(ctx, index.Query{Filters: s.Query.Filters}, identifiers)
 	for i := range batches {
 		b := &batches[i]
-		b.candidates = slices.DeleteFunc(b.candidates, func(c candidate) bool { return c.indexed && replacements[c.identifier] == nil })
+		b.candidates = slices.DeleteFunc(b.candidates, func(c candidate) bool { return c.indexed && len(replacements[c.identifier]) == 0 })
 		for j := range b.candidates {
 			if c := &b.candidates[j]; c.indexed {
 				c.Entry, c.Source = replacements[c.identifier], s.Base

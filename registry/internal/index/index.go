@@ -71,7 +71,12 @@ const (
 
 // Paging chooses a page.
 type Paging struct {
-	Size       int
+	Size int
+	// MaxBytes, unless it is zero, limits the JSON of all hits together. A page may then have
+	// fewer than Size hits although more follow, but it has at least one.
+	MaxBytes int
+	// Skip is how many entries to leave out before the page.
+	Skip       int
 	Order      Order
 	Descending bool
 	// After is the Next of the page before, or nil.
@@ -81,6 +86,17 @@ type Paging struct {
 	// Ranking, if set, makes this search rank in the same way as the earlier one that returned
 	// it in Page.Ranking.
 	Ranking Ranking
+}
+
+// Fit returns how many of n hits go on the page. length returns the bytes of a hit's JSON.
+func (p Paging) Fit(n int, length func(i int) int) int {
+	n, total := min(n, p.Size), 0
+	for i := range n {
+		if total += length(i); i > 0 && p.MaxBytes > 0 && total > p.MaxBytes {
+			return i
+		}
+	}
+	return n
 }
 
 // Ranking says how an index with embeddings has matched and ranked a text. In Paging, zero

@@ -31,6 +31,8 @@ func (s Suite) Run(t *testing.T) {
 	t.Run("ThePublishersOwnCopyWins", s.testThePublishersOwnCopyWins)
 	t.Run("Orders", s.testOrders)
 	t.Run("APageOfNoEntriesStillCounts", s.testAPageOfNoEntriesStillCounts)
+	t.Run("APageEndsAtMaxBytes", s.testAPageEndsAtMaxBytes)
+	t.Run("Skip", s.testSkip)
 	t.Run("PagesHoldWhileOtherSourcesChange", s.testPagesHoldWhileOtherSourcesChange)
 	t.Run("AnyTextIsOnlyData", s.testAnyTextIsOnlyData)
 	t.Run("TheLargestQuery", s.testTheLargestQuery)

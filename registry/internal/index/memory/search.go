@@ -41,9 +41,10 @@ func (m *Index) SearchByMeaning(ctx context.Context, q index.Query, meaning *Mea
 
 	var page index.Page
 	// top holds the best so far, in order, and one more to show that a page follows.
-	top := make([]sortedDoc, 0, paging.Size+2)
+	size := paging.Skip + paging.Size
+	top := make([]sortedDoc, 0, size+2)
 	err := mt.each(func(id docID) {
-		full := len(top) > paging.Size
+		full := len(top) > size
 		if paging.Count {
 			if !mt.matches(id) {
 				return
@@ -51,7 +52,7 @@ func (m *Index) SearchByMeaning(ctx context.Context, q index.Query, meaning *Mea
 			page.Total++
 		}
 		// The cheap checks come first, and the filters last.
-		if full && byRelevance && -float64(mt.relevance[id]) > top[paging.Size].Number {
+		if full && byRelevance && -float64(mt.relevance[id]) > top[size].Number {
 			return
 		}
 		if mt.visibility[id] == hidden {
@@ -59,7 +60,7 @@ func (m *Index) SearchByMeaning(ctx context.Context, q index.Query, meaning *Mea
 		}
 		cursor := mt.cursorAt(id, paging.Order)
 		switch {
-		case full && compare(cursor, top[paging.Size].Cursor) > 0: // It is on a later page.
+		case full && compare(cursor, top[size].Cursor) > 0: // It is on a later page.
 			return
 		case after != nil && compare(cursor, *after) <= 0: // It was on an earlier page.
 			return
@@ -68,16 +69,17 @@ func (m *Index) SearchByMeaning(ctx context.Context, q index.Query, meaning *Mea
 		}
 		at, _ := slices.BinarySearchFunc(top, cursor, func(p sortedDoc, c index.Cursor) int { return compare(p.Cursor, c) })
 		top = slices.Insert(top, at, sortedDoc{id, cursor})
-		top = top[:min(len(top), paging.Size+1)]
-		if len(top) > paging.Size && byRelevance && !paging.Count {
-			mt.minRelevance = mt.relevance[top[paging.Size].id]
+		top = top[:min(len(top), size+1)]
+		if len(top) > size && byRelevance && !paging.Count {
+			mt.minRelevance = mt.relevance[top[size].id]
 		}
 	})
 	if err != nil {
 		return index.Page{}, err
 	}
-	if len(top) > paging.Size {
-		top = top[:paging.Size]
+	top = top[min(paging.Skip, len(top)):]
+	if n := paging.Fit(len(top), func(i int) int { return len(mt.docs[top[i].id].JSON) }); n < len(top) {
+		top = top[:n]
 		if len(top) > 0 {
 			page.Next = &top[len(top)-1].Cursor
 		}

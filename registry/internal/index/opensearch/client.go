@@ -2,11 +2,13 @@ package opensearch
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"math/rand/v2"
 	"net"
 	"net/http"
@@ -32,6 +34,8 @@ type object = map[string]any
 // client sends requests to a cluster. OpenSearch's transport chooses the node, retries,
 // and avoids nodes that have failed. It is not asked to discover further nodes.
 type client struct {
+	// maxReply, unless it is zero, is the length at which a reply is given up with errLongReply.
+	maxReply    int64
 	nodes       *opensearchtransport.Client
 	connections *http.Transport
 }
@@ -59,7 +63,7 @@ func newClient(urls []*url.URL, header http.Header) (*client, error) {
 		MaxRetries:           max(3, len(urls)),
 		RetryBackoff:         backoff,
 	})
-	return &client{nodes, connections}, err
+	return &client{nodes: nodes, connections: connections}, err
 }
 
 // backoff returns the pause after a number of failed attempts. It doubles from about 40 ms to 2.5 s.
@@ -120,9 +124,11 @@ func (c *client) send(ctx context.Context, method, path string, body []byte) (gj
 	resp, err := c.nodes.Perform(req)
 	if err == nil {
 		defer resp.Body.Close()
-		body, err = io.ReadAll(resp.Body)
+		body, err = io.ReadAll(io.LimitReader(resp.Body, cmp.Or(c.maxReply, math.MaxInt64)))
 	}
 	switch {
+	case err == nil && c.maxReply > 0 && int64(len(body)) == c.maxReply:
+		return gjson.Result{}, errLongReply
 	case ctx.Err() != nil:
 		return gjson.Result{}, fmt.Errorf("%s: %w", action, ctx.Err())
 	case errors.Is(err, io.EOF): // A node that expects TLS closes the connection without a reply.
@@ -137,6 +143,8 @@ func (c *client) send(ctx context.Context, method, path string, body []byte) (gj
 	}
 	return gjson.Result{}, fmt.Errorf("%s: %w", action, errMalformed)
 }
+
+var errLongReply = errors.New("the reply is too long")
 
 var errMalformed = errors.New("the reply is cut short or is not OpenSearch's; check the URL and its scheme")
 

@@ -96,15 +96,28 @@ func (ix *Index) searchOnce(ctx context.Context, q index.Query, paging index.Pag
 	if paging.After != nil {
 		body["search_after"] = order.after(*paging.After)
 	}
-	reply, err := ix.client.search(ctx, ix.alias, shardPreference, body)
+	if paging.Skip > 0 {
+		body["from"] = paging.Skip
+	}
+	// The size of the hits is known only once they arrive, so a long reply is given up for a smaller page.
+	client := *ix.client
+	if paging.MaxBytes > 0 && paging.Size > 1 {
+		const slack = 4 << 20 // for escapes, and the hit after the page
+		client.maxReply = int64(paging.MaxBytes) + slack
+	}
+	reply, err := client.search(ctx, ix.alias, shardPreference, body)
+	if errors.Is(err, errLongReply) {
+		paging.Size = max(1, paging.Size/6)
+		return ix.searchOnce(ctx, q, paging)
+	}
 	if err != nil {
 		return page, err
 	}
 
 	page.Total = int(reply.Get("hits.total.value").Int())
 	hits := reply.Get("hits.hits").Array()
-	if len(hits) > paging.Size {
-		if hits = hits[:paging.Size]; len(hits) > 0 {
+	if n := paging.Fit(len(hits), func(i int) int { return len(hits[i].Get("_source.stored.shown.json").Raw) }); n < len(hits) {
+		if hits = hits[:n]; len(hits) > 0 {
 			page.Next = order.cursor(hits[len(hits)-1].Get("sort").Array())
 		}
 	}
