@@ -151,11 +151,7 @@ func TestAPageHasTheCodingThatItWouldHaveWithoutTheDirective(t *testing.T) {
 						for _, name := range []string{"Content-Encoding", "Vary", "X-Offered"} {
 							equal(t, fmt.Sprint(name, " of ", path, " for ", offer), got.Header[name], want.Header[name])
 						}
-						switch want.Header.Get("Content-Encoding") {
-						case "deflate":
-							equal(t, "a page that cannot be edited", got.Body, longPage)
-							continue
-						case "br":
+						if want.Header.Get("Content-Encoding") != "" {
 							equal(t, "the page is small", got.Length < len(longPage)/10, true)
 						}
 						equal(t, "page", got.Body, tagged(longPage))
@@ -170,7 +166,7 @@ func TestSkipsHaveReasons(t *testing.T) {
 	cases := map[string]struct{ header, body string }{
 		"not_html":     {"Content-Type: text/plain", smallPage},
 		"charset":      {"Content-Type: text/html; charset=UTF-16", smallPage},
-		"coding":       {"Content-Encoding: deflate", smallPage},
+		"coding":       {"Content-Encoding: compress", smallPage},
 		"attachment":   {`Content-Disposition: attachment; filename="a.html"`, smallPage},
 		"no_transform": {"Cache-Control: public, no-transform", smallPage},
 		"signed":       {"Content-Digest: sha-256=:AA==:", smallPage},

@@ -22,7 +22,9 @@ type encoder interface {
 	Reset(io.Writer)
 }
 
-var codings = map[string]*coding{"gzip": gzipCoding, "x-gzip": gzipCoding, "zstd": zstdCoding, "br": brotliCoding}
+var codings = map[string]*coding{
+	"gzip": gzipCoding, "x-gzip": gzipCoding, "deflate": deflateCoding, "zstd": zstdCoding, "br": brotliCoding,
+}
 
 // codingOf returns a response's coding, which is nil if it is not compressed, and
 // whether a page can be edited in it.

@@ -140,7 +140,7 @@ func rewriteBody(t testing.TB, body []byte, coding string, size int, flush bool)
 func TestMarkupPosition(t *testing.T) {
 	for _, marked := range pages {
 		page, want := strings.Replace(marked, "§", "", 1), strings.Replace(marked, "§", testMarkup, 1)
-		for _, coding := range []string{"identity", "gzip", "zstd", "br"} {
+		for _, coding := range []string{"identity", "gzip", "zstd", "br", "deflate"} {
 			for _, size := range []int{1 + len(page)/1000, 7 + len(page)/100, 1 << 30} {
 				for _, flush := range []bool{false, true} {
 					got, outcome := rewrite(t, page, coding, size, flush)
@@ -173,7 +173,7 @@ func TestAFlushHoldsBackOnlyWhatMayEndTheHead(t *testing.T) {
 		"<html><head>Loading":            "<html><head>" + testMarkup + "Loading",
 		"tick":                           "tick",
 	} {
-		for _, coding := range []string{"identity", "gzip", "zstd", "br"} {
+		for _, coding := range []string{"identity", "gzip", "zstd", "br", "deflate"} {
 			serveHTML(coding, func(w http.ResponseWriter, client *httptest.ResponseRecorder) {
 				z := codec.Encode(coding, w)
 				_, _ = io.WriteString(z, written)
@@ -193,7 +193,7 @@ func serveBody(coding, body string) *httptest.ResponseRecorder {
 }
 
 func TestCompressedBodiesThatNeedNoEditKeepTheirBytes(t *testing.T) {
-	for _, coding := range []string{"gzip", "zstd", "br"} {
+	for _, coding := range []string{"gzip", "zstd", "br", "deflate"} {
 		for _, body := range []string{codec.Encoded(coding, "<p>fragment"), codec.Encoded(coding, "<head><link rel=ard></head>"), "<html><head></head>", "x"} {
 			if got := serveBody(coding, body).Body.String(); got != body {
 				t.Errorf("%s: %q became %q", coding, body, got)
@@ -209,13 +209,13 @@ func TestOddCompressedBodies(t *testing.T) {
 			t.Errorf("two %s streams: %q, %v", coding, got, err)
 		}
 	}
-	for _, coding := range []string{"gzip", "zstd", "br"} {
+	for _, coding := range []string{"gzip", "zstd", "br", "deflate"} {
 		whole := codec.Encoded(coding, "<html><head></head>"+strings.Repeat("x", 200_000))
 		if _, err := codec.Decoded(coding, serveBody(coding, whole[:len(whole)-3]).Body.Bytes()); err == nil {
 			t.Errorf("a truncated %s stream came out whole", coding)
 		}
 	}
-	for _, coding := range []string{"gzip", "br"} {
+	for _, coding := range []string{"gzip", "br", "deflate"} {
 		if got, err := codec.Decoded(coding, serveBody(coding, codec.Encoded(coding, "<head></head>")+"\n").Body.Bytes()); got != "<head>"+testMarkup+"</head>" || err != nil {
 			t.Errorf("%s with a stray byte: %q, %v", coding, got, err)
 		}
@@ -278,7 +278,7 @@ func TestSendfileIsKept(t *testing.T) {
 }
 
 func BenchmarkPage(b *testing.B) {
-	for _, coding := range []string{"identity", "gzip", "zstd", "br"} {
+	for _, coding := range []string{"identity", "gzip", "zstd", "br", "deflate"} {
 		for _, megabytes := range []int{1, 10} {
 			page := []byte("<!doctype html><html><head><title>t</title></head><body>")
 			for i := 0; len(page) < megabytes<<20; i++ {

@@ -7,16 +7,19 @@ import (
 
 	"github.com/andybalholm/brotli"
 	"github.com/klauspost/compress/gzip"
+	"github.com/klauspost/compress/zlib"
 	"github.com/klauspost/compress/zstd"
 )
 
-// Decode decompresses gzip, zstd or br. For any other coding it returns r.
+// Decode decompresses gzip, deflate, zstd or br. For any other coding it returns r.
 func Decode(coding string, r io.Reader) (io.Reader, error) {
 	switch coding {
 	case "gzip":
 		return gzip.NewReader(r)
 	case "zstd":
 		return zstd.NewReader(r, zstd.WithDecoderConcurrency(1))
+	case "deflate":
+		return zlib.NewReader(r)
 	case "br":
 		return brotli.NewReader(r), nil
 	}
@@ -34,7 +37,7 @@ type identity struct{ io.Writer }
 func (identity) Flush() error { return nil }
 func (identity) Close() error { return nil }
 
-// Encode compresses with gzip, zstd or br. For any other coding it writes to w unchanged.
+// Encode compresses with gzip, deflate, zstd or br. For any other coding it writes to w unchanged.
 func Encode(coding string, w io.Writer) Encoder {
 	switch coding {
 	case "gzip":
@@ -43,6 +46,8 @@ func Encode(coding string, w io.Writer) Encoder {
 		// This cannot fail, because the options are valid.
 		z, _ := zstd.NewWriter(w, zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(1<<16), zstd.WithZeroFrames(true))
 		return z
+	case "deflate":
+		return zlib.NewWriter(w)
 	case "br":
 		return brotli.NewWriterOptions(w, brotli.WriterOptions{Quality: 5, LGWin: 16})
 	}
