@@ -38,7 +38,7 @@ func (w *responseWriter) serve(server http.Handler, r *http.Request) {
 		case w.wroteHeader:
 			w.body.CloseWithError(ErrTruncated)
 		case errors.Is(err, ErrTruncated):
-			w.err = err
+			w.err = ErrTruncated
 		case errors.Is(err, http.ErrAbortHandler):
 			w.err = abortedError{}
 		default:

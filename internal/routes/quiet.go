@@ -38,7 +38,9 @@ func (b quietBody) Read(p []byte) (int, error) {
 		}
 	}
 	_ = b.Close()
-	panic(discover.ErrTruncated)
+	// A plugin that runs the proxy in a goroutine of its own may recover only from the
+	// proxy's usual panic. Any other would end the process.
+	panic(errors.Join(discover.ErrTruncated, http.ErrAbortHandler))
 }
 
 // quietWriter discards what is written after the request has ended, so that the proxy goes on
