@@ -72,7 +72,11 @@ func TestEachListenerOfAServerHasItsOwnEntries(t *testing.T) {
 				equal(t, "inside", inside.Manifest(shop).Names(), discovered)
 				equal(t, "outside", outside.Manifest(shop).Names(), publicEntries)
 			}
-			equal(t, "scans", len(app.seen("/server-card")), 2)
+			if _, port, err := net.SplitHostPort(tc.internal); err == nil {
+				expect(t, c.Admin.Get("/ard/sites/"+shop+":"+port), 200)
+			}
+			expect(t, c.Admin.Get("/ard/sites/"+shop), 200)
+			equal(t, "scans, to which the admin API adds none", len(app.seen("/server-card")), 2)
 			equal(t, "the list of sites", c.Admin.Get("/ard/sites?state=serving").JSON("sites.#.host"), `["shop.example"]`)
 		})
 	}
