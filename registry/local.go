@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"net"
@@ -80,22 +81,12 @@ func (l *localSites) Target(ctx context.Context, host string) (crawl.Target, boo
 		listed = l.listed[i]
 	}
 	matches := l.config.OwnMatches(ctx, listed)
-	// Prefer TLS, and then the lowest port. The order of matches depends on which listener
-	// has had traffic, and the choice must not.
-	slices.SortStableFunc(matches, func(a, b published.Match) int {
-		switch {
-		case a.TLS == b.TLS:
-			return a.Addr.Port - b.Addr.Port
-		case a.TLS:
-			return -1
-		}
-		return 1
-	})
+	sortByPreference(matches, l.registryListeners)
 	for _, m := range matches {
 		if _, known := l.servers[m.Server]; !known {
 			l.servers[m.Server] = localServer{routes.New(m.Server), m.Server.TLSConnPolicies.TLSConfig(l.ctx)}
 		}
-		if isLessReachable(m.Server, matches, l.registryListeners) || m.TLS && l.servers[m.Server].asksForCertificate(host, m.Addr) {
+		if isLessReachable(m, matches, l.registryListeners) || m.TLS && l.servers[m.Server].asksForCertificate(host, m.Local) {
 			continue
 		}
 		origin, _ := site.NewOrigin(m.TLS, m.Request.Host)
@@ -107,7 +98,7 @@ func (l *localSites) Target(ctx context.Context, host string) (crawl.Target, boo
 		server := unlessPrivate(m, l.servers[m.Server].routes)
 		return crawl.Target{
 			URL: address, Listed: true, Publishers: publishers, MaxEntries: manifest.MaxEntries,
-			InMemory: discover.AnonymousClient{Server: server, Host: host, Listener: m.Addr, TLS: m.TLS, ClientIPHeaders: m.Server.ClientIPHeaders, SeesManifest: true, Abandoned: &l.abandoned},
+			InMemory: discover.AnonymousClient{Server: server, Host: host, Listener: m.Local, TLS: m.TLS, ClientIPHeaders: m.Server.ClientIPHeaders, SeesManifest: true, Abandoned: &l.abandoned},
 		}, err == nil
 	}
 	return crawl.Target{}, len(matches) > 0
@@ -125,18 +116,31 @@ func unlessPrivate(m published.Match, server http.Handler) http.HandlerFunc {
 	}
 }
 
-// isLessReachable reports whether the registry listens on an address that none of
-// a site's listeners on server covers.
-func isLessReachable(server *caddyhttp.Server, matches []published.Match, registry []routes.Listener) bool {
-	for _, listener := range registry {
-		isCovered := slices.ContainsFunc(matches, func(m published.Match) bool {
-			return m.Server == server && covers(m.Listener, listener)
-		})
-		if !isCovered {
-			return true
+// sortByPreference puts first the listeners that are most likely public: those with TLS, on a
+// port of the registry, and not on loopback. Which of them has had traffic must not count.
+func sortByPreference(matches []published.Match, registry []routes.Listener) {
+	demerits := func(m published.Match) (n int) {
+		hasOwnPort := !slices.ContainsFunc(registry, func(l routes.Listener) bool { return l.Addr.Port == m.Addr.Port })
+		for _, isWorse := range []bool{!m.TLS, hasOwnPort, isLoopback(m.Listener)} {
+			if n *= 2; isWorse {
+				n++
+			}
 		}
+		return n
 	}
-	return false
+	slices.SortStableFunc(matches, func(a, b published.Match) int {
+		return cmp.Or(demerits(a)-demerits(b), a.Addr.Port-b.Addr.Port, strings.Compare(a.Bind, b.Bind))
+	})
+}
+
+// isLessReachable reports whether some clients of the registry could not reach a site's listener,
+// or the same port of its server on another address. Each port may show other entries.
+func isLessReachable(chosen published.Match, matches []published.Match, registry []routes.Listener) bool {
+	return slices.ContainsFunc(registry, func(l routes.Listener) bool {
+		return !slices.ContainsFunc(matches, func(m published.Match) bool {
+			return m.Server == chosen.Server && m.Addr.Port == chosen.Addr.Port && covers(m.Listener, l)
+		})
+	})
 }
 
 // covers reports whether every client that can reach listener b can also reach a.

@@ -43,8 +43,23 @@ func TestASiteMustListenWhereverTheRegistryDoes(t *testing.T) {
 		for _, l := range listeners(c.site) {
 			matches = append(matches, published.Match{Listener: l})
 		}
-		if got := isLessReachable(server, matches, listeners(c.registry)); got != c.want {
+		if got := isLessReachable(matches[0], matches, listeners(c.registry)); got != c.want {
 			t.Errorf("a site on %q is less reachable than a registry on %q: %t", c.site, c.registry, got)
 		}
+	}
+}
+
+func TestLocalDoesNotReadTheInternalPortOfAServer(t *testing.T) {
+	server := new(caddyhttp.Server)
+	on := func(bind string, port int) published.Match {
+		return published.Match{Listener: routes.Listener{Server: server, Bind: bind, Addr: &net.TCPAddr{IP: net.ParseIP(bind), Port: port}}}
+	}
+	registry := []routes.Listener{on("", 9090).Listener}
+	matches := []published.Match{on("10.0.0.1", 8000), on("", 8080), on("", 9090)}
+	if !isLessReachable(matches[0], matches, registry) {
+		t.Error("a private address counts as public, because another port is")
+	}
+	if sortByPreference(matches, registry); matches[0].Addr.Port != 9090 {
+		t.Errorf("port %d is chosen, and not the registry's own", matches[0].Addr.Port)
 	}
 }
