@@ -10,6 +10,7 @@ import (
 
 	"github.com/caddyard/caddy-ard/internal/hostname"
 	"github.com/caddyard/caddy-ard/manifest"
+	"github.com/caddyard/caddy-ard/registry/internal/index"
 	"github.com/caddyard/caddy-ard/registry/internal/record"
 )
 
@@ -27,17 +28,23 @@ func (cr *crawl) addEntries(doc *record.Document, owners map[string]*manifest.Ma
 		})
 		switch encoded := e.Encode(); {
 		case len(encoded) > maxEntrySize:
-			doc.Findings = append(doc.Findings, omittedEntry(m, e, fmt.Sprintf("the entry is past the limit of %d MiB", maxEntrySize>>20), "replace its data with a url"))
+			doc.Findings = append(doc.Findings, limitFinding(m, e, fmt.Sprintf("the entry is past the limit of %d MiB", maxEntrySize>>20), "replace its data with a url"))
 		case owners[e.Identifier] == nil || owners[e.Identifier] == m:
 			owners[e.Identifier] = m
 			doc.Entries = append(doc.Entries, record.Entry{Identifier: strings.Clone(e.Identifier), JSON: encoded})
+			if index.NewExtract(string(encoded)).IsCut {
+				f := limitFinding(m, e, "the entry has too many different words or values, so searches and filters see only the first of them",
+					"shorten its description, give it fewer tags and members, or move them into its data")
+				f.Severity = manifest.Warning
+				doc.Findings = append(doc.Findings, f)
+			}
 		}
 		switch {
 		case manifest.TypeFamily(e.Type) != manifest.TypeCatalog:
 		case e.URL != "":
 			doc.Links = append(doc.Links, record.Link{URL: e.URL, Depth: depth + 1})
 		case depth >= maxInlineDepth:
-			doc.Findings = append(doc.Findings, omittedEntry(m, e, fmt.Sprintf("its entries are past the limit of %d catalogs within each other", maxDepth), "move them up"))
+			doc.Findings = append(doc.Findings, limitFinding(m, e, fmt.Sprintf("its entries are past the limit of %d catalogs within each other", maxDepth), "move them up"))
 		case gjson.GetBytes(e.Data, "entries").Exists():
 			inline = append(inline, e)
 		}
@@ -52,7 +59,7 @@ func (cr *crawl) addEntries(doc *record.Document, owners map[string]*manifest.Ma
 	}
 }
 
-func omittedEntry(m *manifest.Manifest, e manifest.Entry, message, fix string) manifest.Finding {
+func limitFinding(m *manifest.Manifest, e manifest.Entry, message, fix string) manifest.Finding {
 	return manifest.Finding{Code: codeLimit, Severity: manifest.Error, Place: manifest.Place{File: m.File, Entry: fmt.Sprintf("%.200s", e.Identifier)}, Message: message, Fix: fix}
 }
 

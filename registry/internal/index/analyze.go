@@ -5,8 +5,6 @@ import (
 	"math"
 	"slices"
 
-	"github.com/tidwall/gjson"
-
 	"github.com/caddyard/caddy-ard/manifest"
 )
 
@@ -18,6 +16,10 @@ const (
 	maxRepeats = 3
 	// maxQueries is how many of an entry's queries can earn the ListedBonus.
 	maxQueries = 2 * manifest.MaxQueries
+	// maxQueryLength is the length in bytes past which a query is longer than any request.
+	maxQueryLength = 8 << 10
+	// maxWords is how many words of a field are read, and the most that an entry's length can be.
+	maxWords = math.MaxUint16
 )
 
 // Analyzer turns entries and requests into terms. Every index uses it, so that all
@@ -38,22 +40,23 @@ type TermCount[T cmp.Ordered] struct {
 
 // Request returns the terms of a request, sorted and each once.
 func (a Analyzer[T]) Request(text string) []T {
-	terms := a.appendTerms(make([]T, 0, 16), text, false)
+	terms := make([]T, 0, 16)
+	eachWord(text, false, func(word string) { terms = a.appendTerm(terms, word) })
 	slices.Sort(terms)
 	return slices.Compact(terms)
 }
 
 // Entry returns the terms of an entry, sorted and each once, and the length of its
 // text. The terms include the Whole of each representative query.
-func (a Analyzer[T]) Entry(entry gjson.Result) (counts []TermCount[T], length uint16) {
-	counts = make([]TermCount[T], 0, 64)
+func (a Analyzer[T]) Entry(x *Extract) (counts []TermCount[T], length uint16) {
+	counts = make([]TermCount[T], 0, x.items)
 	terms := make([]T, 0, 32)
-	addField := func(texts []gjson.Result, weight uint16, repeats int) {
+	addField := func(words []string, weight uint16, repeats int) {
 		terms = terms[:0]
-		for _, text := range texts {
-			terms = a.appendTerms(terms, text.Str, true)
+		for _, word := range words {
+			terms = a.appendTerm(terms, word)
 		}
-		length = uint16(min(int(length)+int(weight)*len(terms), math.MaxUint16)) //nolint:gosec // it is capped
+		length = uint16(min(int(length)+int(weight)*len(terms), maxWords)) //nolint:gosec // it is capped
 		slices.Sort(terms)
 		for i, t := range terms {
 			if i < repeats || terms[i-repeats] != t {
@@ -61,21 +64,14 @@ func (a Analyzer[T]) Entry(entry gjson.Result) (counts []TermCount[T], length ui
 			}
 		}
 	}
-	entry.ForEach(func(name, value gjson.Result) bool {
-		switch name.Str {
-		case "displayName":
-			addField(value.Array(), nameWeight, 1)
-		case "description", "capabilities", "tags":
-			addField(value.Array(), 1, maxRepeats)
-		case "representativeQueries":
-			queries := value.Array()
-			addField(queries, 1, manifest.MaxQueries)
-			for _, query := range queries[:min(len(queries), maxQueries)] {
-				counts = append(counts, TermCount[T]{a.Whole(a.Request(query.Str)), 1})
-			}
-		}
-		return true
-	})
+	addField(x.name, nameWeight, 1)
+	addField(x.queries, 1, manifest.MaxQueries)
+	addField(x.tags, 1, maxRepeats)
+	addField(x.capabilities, 1, maxRepeats)
+	addField(x.description, 1, maxRepeats)
+	for _, query := range x.wholeQueries {
+		counts = append(counts, TermCount[T]{a.Whole(a.Request(query)), 1})
+	}
 	slices.SortFunc(counts, func(a, b TermCount[T]) int { return cmp.Compare(a.Term, b.Term) })
 	summed := counts[:0]
 	for _, t := range counts {
@@ -88,13 +84,11 @@ func (a Analyzer[T]) Entry(entry gjson.Result) (counts []TermCount[T], length ui
 	return summed, length
 }
 
-// appendTerms appends the term of each word in text. singles is as in eachWord.
-func (a Analyzer[T]) appendTerms(terms []T, text string, singles bool) []T {
+// appendTerm appends the term of a word, unless that is a stop word.
+func (a Analyzer[T]) appendTerm(terms []T, word string) []T {
 	var none T
-	eachWord(text, singles, func(word string) {
-		if t := a.Term(word); t != none {
-			terms = append(terms, t)
-		}
-	})
+	if t := a.Term(word); t != none {
+		return append(terms, t)
+	}
 	return terms
 }

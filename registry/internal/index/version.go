@@ -10,7 +10,9 @@ var versionPart = regexp.MustCompile(`\d+|\pL+`)
 // compareVersions orders versions as Semantic Versioning does, and gives dates and
 // other schemes the order that people expect: 1.10 follows 1.9, and 2.0-rc1 precedes 2.0.
 func compareVersions(a, b string) int {
+	const maxLength = 64 // Sorting compares each version many times.
 	parts := func(version string) []string {
+		version = version[:min(len(version), maxLength)]
 		version, _, _ = strings.Cut(strings.TrimPrefix(strings.ToLower(version), "v"), "+")
 		return versionPart.FindAllString(version, -1)
 	}

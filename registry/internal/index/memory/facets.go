@@ -25,7 +25,7 @@ func (m *Index) FacetsByMeaning(ctx context.Context, q index.Query, meaning *Mea
 	// This is slow, so it runs without the read lock. Otherwise a Replace would wait for the
 	// lock, and all new queries would wait behind it.
 	for i, facet := range facets {
-		if !keyIsIndexed(facet.Key) {
+		if !keyIsCounted(facet.Key) {
 			all[i] = topBuckets(scannedBuckets(ctx, facet.Key, docs), facet)
 		}
 	}
@@ -36,7 +36,7 @@ func (m *Index) FacetsByMeaning(ctx context.Context, q index.Query, meaning *Mea
 func (m *Index) countIndexed(ctx context.Context, q index.Query, meaning *Meaning, facets []index.Facet) (all []index.Counts, docs []*doc, _ error) {
 	mt := m.match(ctx, q, meaning)
 	defer mt.close()
-	needsDocs := slices.ContainsFunc(facets, func(f index.Facet) bool { return !keyIsIndexed(f.Key) })
+	needsDocs := slices.ContainsFunc(facets, func(f index.Facet) bool { return !keyIsCounted(f.Key) })
 	matching := make([]bool, len(m.docs))
 	err := mt.each(func(id docID) {
 		matching[id] = mt.matches(id)
@@ -49,7 +49,7 @@ func (m *Index) countIndexed(ctx context.Context, q index.Query, meaning *Meanin
 	}
 	all = make([]index.Counts, len(facets))
 	for i, facet := range facets {
-		if keyIsIndexed(facet.Key) {
+		if keyIsCounted(facet.Key) {
 			all[i] = topBuckets(indexedBuckets(m.values[facet.Key.Path], matching), facet)
 		}
 	}

@@ -118,7 +118,7 @@ func (mt *matcher) addFilter(f index.Filter) {
 		}
 	case keyIsIndexed(f.Key) && mt.indexedFilters < math.MaxUint8:
 		for value := range values {
-			for _, p := range mt.values[f.Key.Path][value] {
+			for _, p := range mt.withValue(f.Key.Path, value) {
 				mark(p.doc)
 			}
 		}
@@ -137,7 +137,7 @@ func (mt *matcher) addFilter(f index.Filter) {
 // rank gives each doc that has one of the terms a relevance between 0 and 1, as
 // index/score.go defines it.
 func (mt *matcher) rank(terms []term) {
-	idf := func(t term) float64 { return index.IDF(len(mt.terms[t]), mt.count) }
+	idf := func(t term) float64 { return index.IDF(len(mt.terms.get(t)), mt.count) }
 	var total float64
 	for _, t := range terms {
 		total += idf(t)
@@ -148,10 +148,10 @@ func (mt *matcher) rank(terms []term) {
 	perLength := float32(index.K1 * index.B * float64(mt.count) / mt.totalLength)
 	relevance, candidates := mt.relevance, mt.candidates
 	for _, t := range terms {
-		candidates = addRelevance(relevance, candidates, mt.terms[t], float32(idf(t)/total), perLength)
+		candidates = addRelevance(relevance, candidates, mt.terms.get(t), float32(idf(t)/total), perLength)
 	}
 	// An entry that has the request among its representative queries gets a bonus.
-	for _, p := range mt.terms[wholeRequest(terms)] {
+	for _, p := range mt.terms.get(wholeRequest(terms)) {
 		if relevance[p.doc] > 0 {
 			relevance[p.doc] += (1 - relevance[p.doc]) * index.ListedBonus
 		}

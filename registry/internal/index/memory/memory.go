@@ -7,7 +7,6 @@ import (
 	"context"
 	"iter"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/caddyard/caddy-ard/registry/internal/index"
@@ -30,8 +29,10 @@ type Index struct {
 	// count is the number of docs, and totalLength the sum of their lengths. BM25 needs the average.
 	count       int
 	totalLength float64
-	terms       map[term]postings
-	values      map[string]map[string]postings // by key, then by value
+	// terms lists the docs for each word, and for each value that is not in values.
+	terms termLists
+	// values lists the docs for each of index.CountedKeys, and then for each value.
+	values map[string]map[string]postings
 	// copies holds the docs of each identifier, with the latest of the winning source first.
 	copies map[string][]docID
 
@@ -42,6 +43,9 @@ type Index struct {
 }
 
 type docID = uint32
+
+// largeSource is in bytes of JSON.
+const largeSource = 1 << 20
 
 // visibility says whether queries see a doc.
 type visibility uint8
@@ -64,15 +68,18 @@ type docChange struct {
 func (m *Index) Replace(_ context.Context, source string, entries []index.Entry) error {
 	wanted := make(map[doc]*docChange, len(entries))
 	var added []*docChange
+	size := 0
 	for _, e := range entries {
+		size += len(e.JSON)
 		c := &docChange{next: index.NewDoc(source, e)}
 		if wanted[*c.next] == nil {
 			wanted[*c.next] = c
 			added = append(added, c)
 		}
 	}
-	// A new source is analysed before the lock is taken, so that many can load in parallel.
-	if !m.hasSource(source) {
+	// A new source is analysed before the lock is taken, so that many can load in parallel. Large
+	// ones take turns, since an analysis can be many times the size of its entry.
+	if size < largeSource && !m.hasSource(source) {
 		for _, c := range added {
 			c.analysis = analyze(c.next)
 		}
@@ -102,16 +109,18 @@ func (m *Index) Replace(_ context.Context, source string, entries []index.Entry)
 	if len(kept) == 0 {
 		delete(m.sources, source)
 	}
-	terms, values := postingChanges(changes)
-	m.commit(changes, byList(terms, cmp.Compare), byList(values, compareKeyValues))
+	if len(changes) > 0 {
+		terms, values := postingChanges(changes)
+		m.commit(changes, m.terms.prepare(byList(terms, cmp.Compare)), byList(values, compareValues), m.sortCopies(changes))
+	}
 	return nil
 }
 
 // postingChanges returns the edits to the posting lists that the changes need, and sets each
 // change's growth. An old doc is analysed again, because the index does not keep its terms.
-func postingChanges(changes []*docChange) ([]change[term], []change[keyValue]) {
+func postingChanges(changes []*docChange) ([]change[term], []change[index.Value]) {
 	terms := make([]change[term], 0, 64*len(changes))
-	values := make([]change[keyValue], 0, 8*len(changes))
+	values := make([]change[index.Value], 0, 8*len(changes))
 	// The counts are multiplied by one of these, and a count of zero removes a posting.
 	const remove, add = 0, 1
 	edit := func(id docID, a *analysis, factor uint16) {
@@ -119,7 +128,7 @@ func postingChanges(changes []*docChange) ([]change[term], []change[keyValue]) {
 			terms = append(terms, change[term]{t.Term, posting{id, t.Count * factor, a.length}})
 		}
 		for _, kv := range a.values {
-			values = append(values, change[keyValue]{kv, posting{id, factor, a.length}})
+			values = append(values, change[index.Value]{kv, posting{id, factor, a.length}})
 		}
 	}
 	for _, c := range changes {
@@ -134,6 +143,7 @@ func postingChanges(changes []*docChange) ([]change[term], []change[keyValue]) {
 			}
 			edit(c.id, c.analysis, add)
 			c.growth += float64(min(c.analysis.length, index.MaxUsualLength))
+			c.analysis = nil
 		}
 	}
 	return terms, values
@@ -168,62 +178,76 @@ func (m *Index) assignIDs(changes []*docChange, removed []docID) []*docChange {
 	return changes
 }
 
-// commit applies prepared changes. It is the only part of Replace that makes queries wait.
-func (m *Index) commit(changes []*docChange, terms iter.Seq2[term, postings], values iter.Seq2[keyValue, postings]) {
-	if len(changes) == 0 {
-		return
+// sortCopies returns the docs that each identifier will have after the changes, in order, if they affect it.
+func (m *Index) sortCopies(changes []*docChange) map[string][]docID {
+	next := make(map[docID]*doc, len(changes))
+	for _, c := range changes {
+		next[c.id] = c.next
 	}
+	isChanged := func(id docID) bool { _, ok := next[id]; return ok }
+	copies := map[string][]docID{}
+	for _, c := range changes {
+		for _, d := range []*doc{c.old, c.next} {
+			if d == nil {
+				continue
+			}
+			if _, ok := copies[d.Identifier]; !ok {
+				copies[d.Identifier] = slices.DeleteFunc(slices.Clone(m.copies[d.Identifier]), isChanged)
+			}
+			if d == c.next {
+				copies[d.Identifier] = append(copies[d.Identifier], c.id)
+			}
+		}
+	}
+	docOf := func(id docID) *doc {
+		if isChanged(id) {
+			return next[id]
+		}
+		return m.docs[id]
+	}
+	for _, ids := range copies {
+		slices.SortFunc(ids, func(i, j docID) int { return cmp.Or(index.CompareCopies(docOf(i), docOf(j)), cmp.Compare(i, j)) })
+	}
+	return copies
+}
+
+// commit applies prepared changes. It is the only part of Replace that makes queries wait.
+func (m *Index) commit(changes []*docChange, terms termEdits, values iter.Seq2[index.Value, postings], copies map[string][]docID) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.terms == nil {
-		m.terms, m.values, m.copies = map[term]postings{}, map[string]map[string]postings{}, map[string][]docID{}
-	}
-	for t, edits := range terms {
-		apply(m.terms, t, edits)
-	}
-	for kv, edits := range values {
-		// The texts are cloned, so that they do not keep a removed entry's JSON in memory.
-		if m.values[kv.key] == nil {
-			m.values[strings.Clone(kv.key)] = map[string]postings{}
-		}
-		apply(m.values[kv.key], strings.Clone(kv.value), edits)
-		if len(m.values[kv.key]) == 0 {
-			delete(m.values, kv.key)
+	if m.values == nil {
+		m.values, m.copies = map[string]map[string]postings{}, map[string][]docID{}
+		for _, key := range index.CountedKeys {
+			m.values[key] = map[string]postings{}
 		}
 	}
-
-	touched := map[string][]docID{} // the new docs of each identifier that changes
+	m.terms.commit(terms)
+	for value, edits := range values {
+		apply(m.values[value.Path], value.Text, edits)
+	}
 	for _, c := range changes {
 		if int(c.id) == len(m.docs) {
 			m.docs, m.visibility = append(m.docs, nil), append(m.visibility, hidden)
 		}
 		if c.old != nil {
-			if _, ok := touched[c.old.Identifier]; !ok {
-				touched[c.old.Identifier] = nil
-			}
 			m.count--
 			m.dropVector(c.id)
 		}
 		if c.next != nil {
-			touched[c.next.Identifier] = append(touched[c.next.Identifier], c.id)
 			m.count++
 		}
 		m.totalLength += c.growth
 		m.docs[c.id], m.visibility[c.id] = c.next, hidden
 	}
-	for identifier, added := range touched {
-		m.rankCopies(identifier, added)
+	for identifier, ids := range copies {
+		m.setCopies(identifier, ids)
 	}
 }
 
-// rankCopies sorts the docs of an identifier, and sets the visibility of each.
-func (m *Index) rankCopies(identifier string, added []docID) {
-	isGone := func(id docID) bool { return m.docs[id] == nil || m.docs[id].Identifier != identifier }
-	ids := slices.DeleteFunc(append(m.copies[identifier], added...), isGone)
+// setCopies stores the sorted docs of an identifier, and sets the visibility of each.
+func (m *Index) setCopies(identifier string, ids []docID) {
 	// The key is set again from the winner, so that it does not keep a removed entry's JSON in memory.
 	delete(m.copies, identifier)
-	slices.SortFunc(ids, func(i, j docID) int { return cmp.Or(index.CompareCopies(m.docs[i], m.docs[j]), cmp.Compare(i, j)) })
-	ids = slices.Compact(ids) // A new doc may have the ID of the one that it replaces.
 	if len(ids) == 0 {
 		return
 	}

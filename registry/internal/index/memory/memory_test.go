@@ -3,6 +3,7 @@ package memory
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"testing"
 
 	"github.com/caddyard/caddy-ard/registry/internal/index"
@@ -15,7 +16,7 @@ func TestSuite(t *testing.T) {
 
 func TestRemovedSourcesLeaveNothing(t *testing.T) {
 	m := new(Index)
-	for _, size := range []int{5, 20, 3, 0} {
+	for _, size := range []int{5, 20, 3, 40, 0} {
 		for source := range 3 {
 			var entries []index.Entry
 			for i := range size {
@@ -27,7 +28,7 @@ func TestRemovedSourcesLeaveNothing(t *testing.T) {
 			}
 		}
 	}
-	if left := cmp.Or(m.Len(), len(m.terms), len(m.values), len(m.sources), m.count, int(m.totalLength)); left != 0 {
+	if left := cmp.Or(m.Len(), len(m.terms.common), len(slices.Concat(m.terms.rare...)), len(m.values["tags"]), len(m.values[index.PublisherKey]), len(m.sources), m.count, int(m.totalLength)); left != 0 {
 		t.Errorf("an index without sources still holds something: %+v", m)
 	}
 }

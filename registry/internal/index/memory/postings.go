@@ -42,7 +42,10 @@ func (ps postings) edit(changes postings) postings {
 			merged = append(merged, change)
 		}
 	}
-	return slices.Replace(ps, start, end, merged...)
+	if ps = slices.Replace(ps, start, end, merged...); cap(ps) > 3*len(ps) {
+		return slices.Clone(ps) // A list that has shrunk gives its memory back.
+	}
+	return ps
 }
 
 // change is an edit to the list of one key.

@@ -7,7 +7,7 @@ import (
 	"github.com/caddyard/caddy-ard/registry/internal/index"
 )
 
-// term is the hash of a stem. The seed is random, so nobody can choose two words
+// term is the hash of a stem, or of a value with its path. The seed is random, so nobody can choose two words
 // that have the same one. Zero stands for a stop word.
 type term uint64
 
@@ -42,3 +42,5 @@ func wholeRequest(terms []term) (whole term) {
 	}
 	return whole
 }
+
+func valueTerm(v index.Value) term { return term(maphash.Comparable(seed, v)) }

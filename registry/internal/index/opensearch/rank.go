@@ -60,7 +60,7 @@ func lengthFactor(length float64) float64 { return 1 - index.B + index.B*length/
 
 // termsOf returns the contents of termsField and frequenciesField.
 func termsOf(doc *index.Doc) (terms []string, frequencies map[string]float32) {
-	counts, length := analyzer.Entry(gjson.Parse(doc.JSON))
+	counts, length := analyzer.Entry(index.NewExtract(doc.JSON))
 	frequencies = make(map[string]float32, len(counts))
 	for _, t := range counts {
 		terms = append(terms, t.Term)

@@ -18,7 +18,8 @@ import (
 const (
 	// maxValue is the length in bytes past which a value is shortened.
 	maxValue = 512
-	// maxValues is how many values of an entry are indexed.
+	// maxValues is how many values of an entry are indexed besides those of its index.Extract.
+	// Most of them are in its data.
 	maxValues = 5000
 	// maxSpellings is how many paths one value is indexed at. Each member that has an IRI doubles them.
 	maxSpellings = 8
@@ -34,8 +35,7 @@ const (
 )
 
 var (
-	ownFields       = []string{index.TypeKey, index.PublisherKey, "tags"}
-	valueFields     = append([]string{distinctField, otherField}, ownFields...)
+	valueFields     = append([]string{distinctField, otherField}, index.CountedKeys...)
 	distinctMembers = []string{index.IdentifierKey, "displayName", "description", "representativeQueries", "url", "data", "updatedAt"}
 )
 
@@ -46,7 +46,7 @@ func locatePath(path string) location {
 	at := location{field: otherField, prefix: hash(path)[:16]}
 	if member, _, _ := strings.Cut(path, "."); slices.Contains(distinctMembers, member) {
 		at.field = distinctField
-	} else if slices.Contains(ownFields, path) {
+	} else if slices.Contains(index.CountedKeys, path) {
 		at.field = path
 	}
 	return at
@@ -89,17 +89,22 @@ func hash(text string) string {
 type valueCollector struct {
 	context index.Context
 	byField map[string][]string
-	count   int
+	// listed holds the values of the entry's index.Extract that are yet to be added, and others
+	// counts the values that have been added besides.
+	listed map[index.Value]bool
+	others int
 }
 
-// valuesOf returns, by field, all that index.Key.Each would find in an entry for any key.
+// valuesOf returns, by field, what index.Key.Each would find in an entry for any key.
 func valuesOf(doc *index.Doc) map[string][]string {
 	entry := gjson.Parse(doc.JSON)
 	c := valueCollector{context: index.ParseContext(entry.Get(gjson.Escape("@context"))), byField: map[string][]string{}}
-	// These come first, so that an entry is found by them even if it has too many values.
+	c.listed = map[index.Value]bool{}
+	for _, value := range index.NewExtract(doc.JSON).Values {
+		c.listed[value] = true
+	}
 	c.add(index.PublisherKey, manifest.Entry{Identifier: doc.Identifier}.Publisher())
-	c.add(index.IdentifierKey, doc.Identifier)
-	c.add(index.TypeKey, entry.Get(index.TypeKey).Str)
+	c.add(index.IdentifierKey, doc.Identifier) // An entry is found by it even if it has too many values.
 	c.walk(entry, nil)
 	for field, keywords := range c.byField {
 		slices.Sort(keywords)
@@ -110,6 +115,9 @@ func valuesOf(doc *index.Doc) map[string][]string {
 
 // walk adds all values in value. paths has each spelling of the path to value, and is nil for the entry itself.
 func (c *valueCollector) walk(value gjson.Result, paths []string) {
+	if c.others >= maxValues && paths != nil && (len(paths) == 0 || !index.IsListed(paths[0])) {
+		return
+	}
 	if value.Type == gjson.JSON {
 		value.ForEach(func(name, item gjson.Result) bool {
 			if name.Type == gjson.String {
@@ -117,19 +125,36 @@ func (c *valueCollector) walk(value gjson.Result, paths []string) {
 			} else {
 				c.walk(item, paths)
 			}
-			return c.count < maxValues
+			return true
 		})
 		return
 	}
+	if value.Type == gjson.Null || len(paths) == 0 {
+		return
+	}
+	text := value.Raw
+	if value.Type == gjson.String {
+		text = value.Str
+	}
+	if !c.admit(paths[0], text) {
+		return
+	}
 	for _, path := range paths {
-		switch {
-		case value.Type == gjson.Null, path == index.PublisherKey:
-		case value.Type == gjson.String:
-			c.add(path, value.Str)
-		default:
-			c.add(path, value.Raw)
+		if path != index.PublisherKey {
+			c.add(path, text)
 		}
 	}
+}
+
+// admit counts a value, and reports whether it is to be added.
+func (c *valueCollector) admit(path, text string) bool {
+	if !index.IsListed(path) {
+		c.others++
+		return true
+	}
+	value := index.Value{Path: path, Text: index.Key{Path: path}.Normalize(text)}
+	defer delete(c.listed, value)
+	return c.listed[value]
 }
 
 // extend adds a member to each path, by its name and by its IRI if it has one.
@@ -158,5 +183,4 @@ func (c *valueCollector) add(path, value string) {
 	}
 	at := locatePath(path)
 	c.byField[at.field] = append(c.byField[at.field], at.keyword(index.Key{Path: path}.Normalize(value)))
-	c.count++
 }

@@ -1,0 +1,193 @@
+package index
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/caddyard/caddy-ard/manifest"
+)
+
+// An index has room for a number of items from each entry. An item is a value, or a word that
+// the entry has not had before. The figures keep an entry within 4 times its bytes in the
+// embedded index, or within 32 KiB if that is more.
+const (
+	// An entry has room for minItems, or for one item in every bytesPerItem of its JSON.
+	minItems     = 1200
+	bytesPerItem = 16
+	// countedItems is how many items a value of CountedKeys stands for, besides its text.
+	countedItems = 12
+	// itemMemory and entryMemory are the most that an item and an entry without any take.
+	itemMemory  = 19
+	entryMemory = 512
+
+	maxListedPath = 100
+)
+
+// CountedKeys are the keys that facets count most often. An index keeps their values ready for that.
+var CountedKeys = []string{TypeKey, PublisherKey, "tags"}
+
+// textMembers are the members whose values differ from entry to entry, so that listing the
+// entries for each value would only waste memory.
+var textMembers = []string{IdentifierKey, "displayName", "description", "representativeQueries", "url", "data", "updatedAt", "@context"}
+
+// IsListed reports whether the values at a path belong to an Extract.
+func IsListed(path string) bool {
+	member, _, _ := strings.Cut(path, ".")
+	return len(path) <= maxListedPath && !slices.Contains(textMembers, member)
+}
+
+// Value is a value that Key.Each finds at a path.
+type Value struct{ Path, Text string }
+
+// Extract is the part of an entry that is indexed, which for any ordinary entry is all of it.
+type Extract struct {
+	// Values holds the values at the paths for which IsListed is true.
+	Values []Value
+	// IsCut is set if there was no room for some of the values or words.
+	IsCut bool
+
+	// The words of each field, in order and with their repeats.
+	name, queries, tags, capabilities, description []string
+	// wholeQueries holds the queries that can earn the ListedBonus.
+	wholeQueries []string
+	// items counts those that are taken. copied counts the bytes that a Doc holds besides its JSON.
+	items, copied int
+}
+
+// NewExtract reads an entry. Values may take three quarters of its room, and words take the rest.
+func NewExtract(json string) *Extract {
+	x, entry := &Extract{Values: make([]Value, 0, 16)}, gjson.Parse(json)
+	var identifier, mediaType, name, queries, tags, capabilities, description gjson.Result
+	entry.ForEach(func(key, value gjson.Result) bool {
+		switch key.Str {
+		case IdentifierKey:
+			identifier = value
+			x.noteCopy(value)
+		case "displayName":
+			name = value
+			x.noteCopy(value)
+		case "version":
+			x.noteCopy(value)
+		case TypeKey:
+			mediaType = value
+		case "representativeQueries":
+			queries = value
+		case "tags":
+			tags = value
+		case "capabilities":
+			capabilities = value
+		case "description":
+			description = value
+		}
+		return true
+	})
+	room := max(minItems-x.copied/bytesPerItem, minItems/2, len(json)/bytesPerItem)
+
+	// These two come first, so that they are never left out for other values.
+	x.addValue(PublisherKey, manifest.Entry{Identifier: identifier.Str}.Publisher(), room)
+	x.addValues(TypeKey, mediaType, room)
+	entry.ForEach(func(key, value gjson.Result) bool {
+		if key.Str != TypeKey {
+			x.addValues(key.Str, value, room*3/4)
+		}
+		return !x.IsCut
+	})
+
+	queries.ForEach(func(_, query gjson.Result) bool {
+		if len(query.Str) <= maxQueryLength {
+			x.wholeQueries = append(x.wholeQueries, query.Str)
+			x.items++
+		}
+		return len(x.wholeQueries) < maxQueries
+	})
+	// The description comes last, so that a long one loses only its own end.
+	known := make(map[string]struct{}, 64)
+	x.name = x.words(name, known, room)
+	x.queries = x.words(queries, known, room)
+	x.tags = x.words(tags, known, room)
+	x.capabilities = x.words(capabilities, known, room)
+	x.description = x.words(description, known, room)
+	return x
+}
+
+func (x *Extract) noteCopy(text gjson.Result) {
+	if strings.Contains(text.Raw, `\`) {
+		x.copied += len(text.Raw)
+	}
+}
+
+// take reports whether there is room for more items, and counts them if so.
+func (x *Extract) take(items, room int) bool {
+	if x.items+items > room {
+		x.IsCut = true
+		return false
+	}
+	x.items += items
+	return true
+}
+
+// addValues adds all that Key.Each would find at a path, and at the paths below it.
+func (x *Extract) addValues(path string, value gjson.Result, room int) {
+	switch {
+	case !IsListed(path):
+	case value.Type == gjson.JSON:
+		value.ForEach(func(name, item gjson.Result) bool {
+			if name.Type == gjson.String {
+				x.addValues(path+"."+name.Str, item, room)
+			} else {
+				x.addValues(path, item, room)
+			}
+			return !x.IsCut
+		})
+	case value.Type == gjson.Null, path == PublisherKey:
+	case value.Type == gjson.String:
+		x.addValue(path, Key{Path: path}.Normalize(value.Str), room)
+	default:
+		x.addValue(path, value.Raw, room)
+	}
+}
+
+func (x *Extract) addValue(path, text string, room int) {
+	items := 1
+	if slices.Contains(CountedKeys, path) {
+		items = countedItems + len(text)/bytesPerItem
+	}
+	if x.take(items, room) {
+		x.Values = append(x.Values, Value{path, text})
+	}
+}
+
+// words returns the words of a text or a list of texts, up to the first for which there is no room.
+// known holds the words that the entry has had.
+func (x *Extract) words(texts gjson.Result, known map[string]struct{}, room int) (words []string) {
+	words = make([]string, 0, min(len(texts.Raw)/4, 64))
+	isFull := false
+	add := func(word string) {
+		if isFull = isFull || len(words) == maxWords; isFull {
+			x.IsCut = true
+			return
+		}
+		if _, ok := known[word]; !ok {
+			if isFull = !x.take(1, room); isFull {
+				return
+			}
+			known[word] = struct{}{}
+		}
+		words = append(words, word)
+	}
+	texts.ForEach(func(_, text gjson.Result) bool {
+		eachWord(text.Str, true, add)
+		return !isFull
+	})
+	return words
+}
+
+// MemoryOf returns the most bytes that an entry takes in the embedded index, without its
+// embedding. It takes less if it shares words and values with other entries.
+func MemoryOf(entry []byte) int {
+	x := NewExtract(string(entry))
+	// The allocator rounds a size up by as much as a quarter.
+	return entryMemory + (len(entry)+x.copied)*5/4 + x.items*itemMemory
+}
