@@ -140,3 +140,83 @@ func (s Suite) testSourcesWriteOneIdentifierAtOnce(t *testing.T) {
 		replace(t, m, fmt.Sprint(i))
 	}
 }
+
+// series returns a text for each number below n.
+func series(n int, format string) (texts []string) {
+	for i := range n {
+		texts = append(texts, fmt.Sprintf(format, i))
+	}
+	return texts
+}
+
+func (s Suite) testARichEntryIsIndexedWhole(t *testing.T) {
+	var chinese string
+	for i := range 150 {
+		chinese += character(i)
+	}
+	rich := entry{ID: "rich", Name: "Rich", Description: strings.Join(series(200, "the word%d"), " ") + chinese, Tags: series(20, "tag%d"), Capabilities: series(100, "tool%d")}
+	metadata := `"metadata":{` + strings.Join(series(30, `"key%d":true`), ",") + "}"
+	card := `"data":{"tools":[` + strings.Join(series(2000, `{"name":"tool%d","description":"Does a thing."}`), ",") + "]},"
+	for _, rich.More = range []string{metadata, card + metadata} {
+		m := s.indexOf(t, rich)
+		queries := []index.Query{
+			{Text: "word199"}, {Text: character(148) + character(149)}, {Text: "tool99"},
+			filtered(filter("tags", "tag19")), filtered(filter("capabilities", "tool99")), filtered(filter("metadata.key29", "true")),
+		}
+		if rich.More != metadata {
+			queries = append(queries, filtered(filter("data.tools.name", "tool1999")))
+		}
+		for _, q := range queries {
+			if len(find(t, m, q)) != 1 {
+				t.Errorf("%+v does not find the entry", q)
+			}
+		}
+		if index.NewExtract(string(rich.encode().JSON)).IsCut {
+			t.Error("the entry counts as cut")
+		}
+	}
+}
+
+func (s Suite) testOnlyTheStartOfACostlyEntryIsIndexed(t *testing.T) {
+	costly := entry{
+		ID: "costly", Name: "Costly", Type: "text/plain", Description: strings.Join(series(20_000, "w%d"), " "), Queries: []string{"book a seat"},
+		More: strings.Join(series(20_000, `"m%d":1`), ","),
+	}
+	// A card with more values than any index takes must not crowd out the members after it.
+	card := entry{ID: "card", More: `"data":{"a":[` + strings.Join(series(6000, "%d"), ",") + `]},"after":1`}
+	m := s.indexOf(t, costly, card)
+	for _, c := range []struct {
+		query index.Query
+		want  int
+	}{
+		{index.Query{Text: "costly"}, 1},
+		{index.Query{Text: "seat"}, 1},
+		{index.Query{Text: "w0"}, 1},
+		{index.Query{Text: "w19999"}, 0},
+		{filtered(filter("type", "text/plain"), filter("publisher", "shop.example"), filter("m0", "1")), 1},
+		{filtered(filter("m19999", "1")), 0},
+		{filtered(filter("after", "1")), 1},
+	} {
+		if got := find(t, m, c.query); len(got) != c.want {
+			t.Errorf("%+v finds %q", c.query, got)
+		}
+	}
+	if hit, _, err := index.Get(t.Context(), m, costly.identifier()); err != nil || !slices.Equal(hit.JSON, costly.encode().JSON) {
+		t.Errorf("the entry is not served whole: %v", err)
+	}
+}
+
+// testAWordGrowsCommonAndRare crosses the sizes at which an index may change how it holds a list.
+func (s Suite) testAWordGrowsCommonAndRare(t *testing.T) {
+	m := s.New(t)
+	for _, n := range []int{32, 33, 90, 89, 32, 1, 70, 0} {
+		var entries []entry
+		for i := range n {
+			entries = append(entries, entry{ID: fmt.Sprint(i), Description: fmt.Sprint("maps ", i%2*n), Capabilities: []string{"draw"}})
+		}
+		replace(t, m, "source", entries...)
+		if got := find(t, m, index.Query{Text: "maps", Filters: []index.Filter{filter("capabilities", "draw")}}); len(got) != n {
+			t.Errorf("%d entries are found, want %d", len(got), n)
+		}
+	}
+}
