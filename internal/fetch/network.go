@@ -65,6 +65,8 @@ func (g Guard) Transport() *http.Transport {
 	return &http.Transport{
 		DialContext: g.dial, ForceAttemptHTTP2: true, MaxResponseHeaderBytes: 1 << 20,
 		MaxIdleConns: 128, MaxIdleConnsPerHost: 32, IdleConnTimeout: 30 * time.Second, TLSHandshakeTimeout: dialTimeout,
+		// By default, HTTP/2 takes in up to 4 MiB of each body that is not being read.
+		HTTP2: &http.HTTP2Config{MaxReceiveBufferPerStream: 256 << 10},
 	}
 }
 

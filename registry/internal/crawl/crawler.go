@@ -51,6 +51,10 @@ const (
 type Crawler struct {
 	dns   DNS
 	hosts hostLocks
+	// budgets is keyed by Target.Listed, so that strangers cannot hold up the operator's sources.
+	budgets map[bool]budget
+	// smallParses limits how many small documents are parsed at once. Even one of 30 KB can take megabytes.
+	smallParses chan struct{}
 	// There is one transport for each rule on addresses, so that a connection that was
 	// opened under one rule is never reused under a stricter one.
 	anywhere *http.Transport // any address
@@ -68,10 +72,12 @@ func New(allow []netip.Prefix, network fetch.Network, dns DNS) *Crawler {
 		dns = systemDNS{}
 	}
 	return &Crawler{
-		dns:      dns,
-		anywhere: fetch.Guard{Network: network, Allow: fetch.AnyAddress}.Transport(),
-		public:   fetch.Guard{Network: network, Allow: func(a netip.Addr) bool { return !hostname.IsPrivateAddr(a) || isAllowed(a) }}.Transport(),
-		allowed:  fetch.Guard{Network: network, Allow: isAllowed}.Transport(),
+		budgets:     map[bool]budget{false: newBudget(), true: newBudget()},
+		smallParses: make(chan struct{}, 4),
+		dns:         dns,
+		anywhere:    fetch.Guard{Network: network, Allow: fetch.AnyAddress}.Transport(),
+		public:      fetch.Guard{Network: network, Allow: func(a netip.Addr) bool { return !hostname.IsPrivateAddr(a) || isAllowed(a) }}.Transport(),
+		allowed:     fetch.Guard{Network: network, Allow: isAllowed}.Transport(),
 	}
 }
 
@@ -109,12 +115,15 @@ type crawl struct {
 	paused map[string]bool
 	// These totals count against the limits of the source.
 	fetches, size, entries int
+	share                  share
 }
 
 // Crawl crawls one source. last holds the documents of its previous crawl, if there was
 // one.
 func (c *Crawler) Crawl(ctx context.Context, target Target, last []record.Document) Result {
 	cr := &crawl{Crawler: c, Target: target, last: last, robots: map[string]robotsFile{}, seen: map[string]bool{}, paused: map[string]bool{}}
+	cr.share.budget = c.budgets[target.Listed]
+	defer cr.share.release()
 	root, home, err := cr.findManifest(ctx)
 	if err == nil && root != nil {
 		err = cr.addDocument(*root)

@@ -147,10 +147,8 @@ func (cr *crawl) send(ctx context.Context, target *url.URL, req request) (respon
 		if resp.ContentLength >= 0 {
 			_, _ = io.CopyN(io.Discard, resp.Body, 16<<10)
 		}
-	case req.truncate:
-		result.body, err = io.ReadAll(io.LimitReader(resp.Body, req.limit))
 	default:
-		result.body, err = source.ReadAll(ctx, resp.Body, resp.ContentLength, req.limit)
+		result.body, err = cr.readBody(ctx, resp.Body, resp.ContentLength, req)
 	}
 	return result, err
 }
@@ -167,6 +165,8 @@ func (cr *crawl) responseError(req request, resp response, err error) error {
 	switch {
 	case errors.Is(err, fetch.ErrNotAllowed):
 		return cr.notAllowedError(req.address)
+	case errors.Is(err, errNoSlot):
+		f.Message, f.Fix = err.Error(), "try again later"
 	case errors.Is(err, context.DeadlineExceeded):
 		f.Message = fmt.Sprintf("there is no complete answer within %s", fetchTimeout)
 	case err != nil:

@@ -44,6 +44,9 @@ func (cr *crawl) fetchDocument(ctx context.Context, req request, parse func(resp
 			return record.Document{}, cr.responseError(req, resp, err)
 		}
 		defer largeParses.Release(1)
+	default:
+		cr.smallParses <- struct{}{} // The wait is short, since parsing waits for nothing.
+		defer func() { <-cr.smallParses }()
 	}
 	doc := record.Document{URL: req.address, Final: resp.url.String(), Condition: httpheader.Condition(resp.header)}
 	if len(doc.Condition) > maxURL {
