@@ -56,6 +56,8 @@ func (reg Registry) serveAgents(w http.ResponseWriter, r *http.Request) error {
 // Entry returns the latest version of an identifier. If the entry was left out of the
 // index because it is invalid, the 404 error carries its findings.
 func (reg Registry) Entry(ctx context.Context, identifier string) (index.Hit, error) {
+	ctx, cancel := context.WithTimeout(ctx, QueryTimeout)
+	defer cancel()
 	hit, found, err := index.Get(ctx, reg.Index, identifier)
 	if err != nil || found {
 		return hit, err
@@ -77,7 +79,7 @@ var orders = map[string]index.Order{
 // parseListing reads the query parameters of GET /agents.
 func parseListing(parameters url.Values) (index.Query, index.Paging, error) {
 	const defaultSize = 20
-	paging := index.Paging{Order: index.ByIdentifier, Count: true}
+	paging := index.Paging{Order: index.ByIdentifier, Count: true, MaxBytes: maxEntryBytes}
 	size, err := strconv.ParseUint(cmp.Or(parameters.Get("pageSize"), "0"), 10, 31)
 	if err != nil && !errors.Is(err, strconv.ErrRange) {
 		return index.Query{}, paging, invalid("pageSize must be a whole number that is not negative")
@@ -121,7 +123,7 @@ func parseFilter(filter string) (q index.Query, _ error) {
 			return q, err
 		}
 	}
-	return q, nil
+	return q, checkValues(q)
 }
 
 // addCondition adds one condition of an /agents filter to q.

@@ -32,7 +32,17 @@ const (
 	maxText    = 2000
 	maxFilters = 32
 	maxFacets  = 16
+	// maxValues holds for all of a filter's keys together. Each name is looked for in every
+	// entry, so there may be fewer of those.
+	maxValues = 1000
+	maxNames  = 32
+	// These two hold for the key of a filter, and the field of a facet.
+	maxKey      = 1024
+	maxSegments = 32
 )
+
+// maxEntryBytes is the part of a reply that entries or buckets may take. The rest is for what surrounds them.
+const maxEntryBytes = index.MaxReply - 128<<10
 
 // Registry holds what is needed to answer one request. It is made for each request,
 // because the name and the base URL depend on the Host header.

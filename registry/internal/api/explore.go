@@ -9,7 +9,7 @@ import (
 
 // Count counts the values of each facet over all entries that match the query.
 func (reg Registry) Count(ctx context.Context, q index.Query, facets []index.Facet) ([]index.Counts, error) {
-	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
+	ctx, cancel := context.WithTimeout(ctx, QueryTimeout)
 	defer cancel()
 	return reg.Index.Facets(ctx, q, facets)
 }
@@ -29,7 +29,7 @@ func (reg Registry) serveExplore(w http.ResponseWriter, r *http.Request) error {
 	}
 	byField := map[string]index.Counts{}
 	for i, facet := range facets {
-		byField[facet.Key.Path] = counts[i]
+		byField[facet.Key.Path] = counts[i].Fit(maxEntryBytes / len(facets))
 	}
 	writeJSON(w, http.StatusOK, struct {
 		ResultType string                  `json:"resultType"`

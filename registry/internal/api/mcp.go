@@ -10,7 +10,10 @@ import (
 	"sync"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
+	"github.com/tidwall/gjson"
 )
+
+const maxBatch = 8
 
 const searchDescription = "Find MCP servers, A2A agents, APIs and skills for a task that is described in plain words."
 
@@ -53,12 +56,20 @@ func (reg Registry) serveMCP(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
+	// Older versions of MCP allow a batch of calls, which share one reply.
+	calls := 1
+	if batch := gjson.ParseBytes(body); batch.IsArray() {
+		if calls = max(1, int(batch.Get("#").Int())); calls > maxBatch {
+			return invalid("the batch is past the limit of %d messages", maxBatch)
+		}
+	}
 	r.Body = io.NopCloser(bytes.NewReader(body))
 	server := mcp.NewServer(&mcp.Implementation{Name: "ard-registry", Title: reg.Name, Version: "1.0.0"},
 		&mcp.ServerOptions{Instructions: searchDescription, Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{}}})
 	out := &toolResponseWriter{ResponseWriter: w, pending: http.Header{}}
-	server.AddTool(searchTool, func(ctx context.Context, call *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
-		found, err := reg.search(ctx, call.Params.Arguments)
+	server.AddTool(searchTool, func(_ context.Context, call *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+		// The SDK's context does not end when the client hangs up.
+		found, err := reg.search(r.Context(), call.Params.Arguments, room{bytes: maxEntryBytes / calls, isMCP: true})
 		if err != nil {
 			// A model sees a tool's error, unlike a protocol error, and can correct its call.
 			return &mcp.CallToolResult{IsError: true, Content: []mcp.Content{&mcp.TextContent{Text: reg.ClientError(err).Message}}}, nil

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/tidwall/gjson"
@@ -99,6 +100,9 @@ func parseQuery(value gjson.Result) (q query, err error) {
 		return q, invalid("the filter is past the limit of %d keys", maxFilters)
 	}
 	for _, key := range slices.Sorted(maps.Keys(filter)) {
+		if err := checkKey(key); err != nil {
+			return q, err
+		}
 		f := index.Filter{Key: index.Key{Path: key, Context: q.context}}
 		for _, item := range filter[key].Array() {
 			switch item.Type {
@@ -114,7 +118,31 @@ func parseQuery(value gjson.Result) (q query, err error) {
 			q.Filters = append(q.Filters, f)
 		}
 	}
-	return q, err
+	return q, cmp.Or(err, checkValues(q.Query))
+}
+
+func checkKey(key string) error {
+	switch {
+	case strings.Count(key, ".") >= maxSegments:
+		return invalid("the key %.100q is past the limit of %d segments", key, maxSegments)
+	case len(key) > maxKey:
+		return invalid("the key %.100q is past the limit of %d bytes", key, maxKey)
+	}
+	return nil
+}
+
+func checkValues(q index.Query) error {
+	values := 0
+	for _, f := range q.Filters {
+		values += len(f.Values)
+	}
+	switch {
+	case len(q.Names) > maxNames:
+		return invalid("the filter on displayName is past the limit of %d values", maxNames)
+	case values > maxValues:
+		return invalid("the filter is past the limit of %d values", maxValues)
+	}
+	return nil
 }
 
 // CheckText returns an error if the text of a search is too long.
@@ -180,7 +208,8 @@ func parseExplore(body []byte) (index.Query, []index.Facet, error) {
 		if err != nil {
 			return q.Query, nil, err
 		}
-		facets = append(facets, facet)
+		// The reply has each field once.
+		facets = append(slices.DeleteFunc(facets, func(f index.Facet) bool { return f.Key.Path == facet.Key.Path }), facet)
 	}
 	return q.Query, facets, nil
 }
@@ -192,6 +221,9 @@ func parseFacet(value gjson.Result, context index.Context) (facet index.Facet, e
 	}
 	if facet.Key = (index.Key{Path: members["field"].Str, Context: context}); facet.Key.Path == "" {
 		return facet, invalid("a facet needs a field, such as type or tags")
+	}
+	if err := checkKey(facet.Key.Path); err != nil {
+		return facet, err
 	}
 	if facet.Limit, err = members.count("limit", 20, maxBuckets); err != nil {
 		return facet, err

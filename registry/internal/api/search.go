@@ -14,8 +14,8 @@ import (
 	"github.com/caddyard/caddy-ard/registry/internal/index"
 )
 
-// queryTimeout stops a slow query, such as one whose filter must parse very many entries.
-const queryTimeout = 5 * time.Second
+// QueryTimeout stops a slow query, such as one whose filter must parse very many entries.
+const QueryTimeout = 5 * time.Second
 
 // Find returns the page of this registry's index that pageToken points to, and the token of
 // the next page. It never asks an upstream.
@@ -31,7 +31,7 @@ func (reg Registry) findAfter(ctx context.Context, q index.Query, paging index.P
 	if t.Merged != nil {
 		return page, "", invalid("the pageToken is one for federation auto; send that mode again, or leave the token out")
 	}
-	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
+	ctx, cancel := context.WithTimeout(ctx, QueryTimeout)
 	defer cancel()
 	paging.After = t.After
 	page, err = reg.Index.Search(ctx, q, paging)
@@ -49,19 +49,34 @@ type searchReply struct {
 }
 
 // search answers the body of a search request, for both /search and the MCP tool.
-func (reg Registry) search(ctx context.Context, body []byte) (searchReply, error) {
+func (reg Registry) search(ctx context.Context, body []byte, space room) (searchReply, error) {
 	req, err := parseSearch(body)
 	if err != nil {
 		return searchReply{}, err
 	}
-	paging := index.Paging{Size: req.pageSize}
+	paging := index.Paging{Size: req.pageSize, MaxBytes: space.entryBytes()}
 	t, err := decodeToken(req.Query, paging, req.pageToken)
 	if err != nil {
 		return searchReply{}, err
 	}
+	ctx, cancel := context.WithTimeout(ctx, QueryTimeout)
+	defer cancel()
+	for {
+		found, err := reg.searchPage(ctx, req, paging, t)
+		if err != nil {
+			return found, err
+		}
+		// Upstreams' results, or escapes, can overfill a reply. Only a shorter page has the right token.
+		if paging.Size = space.fit(found); paging.Size == len(found.results) {
+			return found, nil
+		}
+	}
+}
+
+func (reg Registry) searchPage(ctx context.Context, req searchRequest, paging index.Paging, t token) (searchReply, error) {
 	// A merged list goes on even if a reload has removed the last upstream.
 	if req.federation == fetch.FederationAuto && (len(reg.Upstreams) > 0 || t.Merged != nil) {
-		return reg.searchFederated(ctx, req, t)
+		return reg.searchFederated(ctx, req, paging, t)
 	}
 
 	page, next, err := reg.findAfter(ctx, req.Query, paging, t)
@@ -77,17 +92,15 @@ func (reg Registry) search(ctx context.Context, body []byte) (searchReply, error
 	return found, err
 }
 
-func (reg Registry) searchFederated(ctx context.Context, req searchRequest, t token) (searchReply, error) {
+func (reg Registry) searchFederated(ctx context.Context, req searchRequest, paging index.Paging, t token) (searchReply, error) {
 	// A token from before the registry had upstreams continues the list of its own results.
 	state := federation.State{OwnAfter: t.After}
 	if t.Merged != nil {
 		state = *t.Merged
 	}
-	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
-	defer cancel()
 	page, err := federation.Search(ctx, reg.Upstreams, federation.Request{
 		Index: reg.Index, Base: reg.Base, Block: reg.Block,
-		Query: req.Query, Context: req.rawContext, PageSize: req.pageSize, State: state,
+		Query: req.Query, Context: req.rawContext, PageSize: paging.Size, MaxBytes: paging.MaxBytes, State: state,
 	})
 	return searchReply{
 		results: page.Results, pageToken: token{Merged: page.Next}.encode(req.Query, index.Paging{}),
@@ -98,7 +111,11 @@ func (reg Registry) searchFederated(ctx context.Context, req searchRequest, t to
 // encode returns the reply's body. It does not use encoding/json for the entries, which
 // are valid JSON already: validating them again would take most of a search's time.
 func (r searchReply) encode() []byte {
-	out := append(make([]byte, 0, 1<<10*(len(r.results)+1)), `{"results":[`...)
+	size := 1<<10 + len(r.pageToken)
+	for _, result := range r.results {
+		size += len(result.Entry) + len(result.Source) + len(addedMembers)
+	}
+	out := append(make([]byte, 0, size), `{"results":[`...)
 	var source, quotedSource string
 	for i, result := range r.results {
 		if i > 0 {
@@ -141,7 +158,7 @@ func (reg Registry) serveSearch(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	found, err := reg.search(r.Context(), body)
+	found, err := reg.search(r.Context(), body, room{bytes: index.MaxReply})
 	if err != nil {
 		return err
 	}

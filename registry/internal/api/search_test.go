@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -39,5 +40,33 @@ func TestAHeaderSaysWhenRankingFellBackToKeywords(t *testing.T) {
 				t.Errorf("%s gave the header %q, want %q", body, got, want)
 			}
 		}
+	}
+}
+
+// hangingIndex calls hangUp during a search, and answers once the search's context has ended.
+type hangingIndex struct {
+	index.Index
+	hangUp func()
+	ended  chan error
+}
+
+func (ix hangingIndex) Search(ctx context.Context, _ index.Query, _ index.Paging) (index.Page, error) {
+	ix.hangUp()
+	<-ctx.Done()
+	ix.ended <- ctx.Err()
+	return index.Page{}, ctx.Err()
+}
+
+func TestASearchOverMCPEndsWhenTheClientHangsUp(t *testing.T) {
+	ctx, hangUp := context.WithCancel(t.Context())
+	ix := hangingIndex{hangUp: hangUp, ended: make(chan error, 1)}
+	const call = `{"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "search", "arguments": {"query": {"text": ""}}}}`
+	r := httptest.NewRequestWithContext(ctx, http.MethodPost, "/", strings.NewReader(call))
+	r.Header = http.Header{"Content-Type": {"application/json"}, "Accept": {"application/json, text/event-stream"}}
+	if err := (Registry{Run: &catalog.Run{Catalog: &catalog.Catalog{Index: ix}}}).serveMCP(httptest.NewRecorder(), r); err != nil {
+		t.Fatal(err)
+	}
+	if err := <-ix.ended; !errors.Is(err, context.Canceled) {
+		t.Errorf("the search ends with %v", err)
 	}
 }

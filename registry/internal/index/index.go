@@ -9,10 +9,14 @@ import (
 	"encoding/json"
 	"errors"
 	"time"
+	"unicode/utf8"
 )
 
 // ErrUnavailable means that an index cannot give a complete answer at the moment.
 var ErrUnavailable = errors.New("the index cannot answer at the moment")
+
+// MaxReply is the most bytes that a reply to a client may have.
+const MaxReply = 4 << 20
 
 // Index holds the entries of many sources. A query never sees half of a Replace, except in
 // a [Shared] index. If several sources have the same identifier, a query sees only the
@@ -152,6 +156,34 @@ type Counts struct {
 	Buckets []Bucket `json:"buckets"`
 	// OtherCount is the sum of the counts that are left out.
 	OtherCount int `json:"otherCount"`
+}
+
+// Fit leaves out each bucket for which maxBytes of JSON have no more room, and adds it to OtherCount.
+func (c Counts) Fit(maxBytes int) Counts {
+	kept := make([]Bucket, 0, len(c.Buckets))
+	for _, b := range c.Buckets {
+		if size := len(`{"value":"","count":2147483647},`) + EscapedLen(b.Value); size <= maxBytes {
+			kept, maxBytes = append(kept, b), maxBytes-size
+		} else {
+			c.OtherCount += b.Count
+		}
+	}
+	c.Buckets = kept
+	return c
+}
+
+// EscapedLen returns the most bytes that encoding/json writes for a text, without the quotes.
+func EscapedLen(text string) int {
+	n := len(text)
+	for _, r := range text {
+		switch {
+		case r == '"', r == '\\':
+			n++
+		case r < ' ', r == '<', r == '>', r == '&', r == '\u2028', r == '\u2029', r == utf8.RuneError:
+			n += len(`\u0000`) - 1
+		}
+	}
+	return n
 }
 
 // Bucket is a value, and the number of entries that have it.

@@ -31,14 +31,15 @@ type Key struct {
 type Context map[string]string
 
 // ParseContext reads the definitions that are written out. A context that is
-// given by its URL is not fetched.
+// given by its URL is not fetched, and a definition of more than 1,024 bytes is ignored.
 func ParseContext(value gjson.Result) (c Context) {
+	const maxDefinition = 1024 // Expand copies a definition for each member that uses it.
 	for _, part := range value.Array() {
 		for term, definition := range part.Map() {
 			if definition.IsObject() {
 				definition = definition.Map()["@id"]
 			}
-			if definition.Str != "" && !strings.HasPrefix(term, "@") {
+			if definition.Str != "" && len(definition.Str) <= maxDefinition && !strings.HasPrefix(term, "@") {
 				if c == nil {
 					c = Context{}
 				}

@@ -76,7 +76,7 @@ func summarize(hit index.Hit) summary {
 		k = kind{label: "Document", advice: "This document describes the resource."}
 	}
 	return summary{
-		Identifier: e["identifier"].Str, Publisher: manifest.Entry{Identifier: e["identifier"].Str}.Publisher(),
+		Identifier: shorten(e["identifier"].Str, maxText), Publisher: manifest.Entry{Identifier: e["identifier"].Str}.Publisher(),
 		Name: shorten(e["displayName"].Str, maxLabel), Description: shorten(e["description"].Str, maxSummary),
 		Kind: shorten(manifest.TypeName(e["type"].Str), maxLabel), Class: k.class, Score: hit.Score,
 		Connect: k.connection(e["url"].Str, e["data"]),
@@ -118,7 +118,7 @@ func findEntry(ctx context.Context, reg api.Registry, identifier string) (*detai
 	d := &details{
 		summary: summarize(hit), Type: shorten(e["type"].Str, maxLabel), Version: shorten(e["version"].Str, maxLabel), FirstSeen: hit.FirstSeen.Format(date),
 		Queries: items(e["representativeQueries"], maxSummary), Capabilities: items(e["capabilities"], maxLabel), Tags: items(e["tags"], maxLabel),
-		JSONPath: "/agents/" + url.PathEscape(e["identifier"].Str),
+		JSONPath: "/agents/" + url.PathEscape(shorten(e["identifier"].Str, maxText)),
 	}
 	d.Description = shorten(e["description"].Str, maxText)
 	if updated, err := time.Parse(time.RFC3339, e["updatedAt"].Str); err == nil {

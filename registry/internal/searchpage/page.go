@@ -6,6 +6,7 @@ package searchpage
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"crypto/sha256"
 	_ "embed"
 	"encoding/base64"
@@ -103,7 +104,10 @@ func (v *view) fill(r *http.Request) (err error) {
 		}
 	default:
 		v.Title = v.Search.Text
-		v.Results, err = v.Search.run(r.Context(), v.Registry)
+		// A page takes several queries, which share one deadline.
+		ctx, cancel := context.WithTimeout(r.Context(), api.QueryTimeout)
+		defer cancel()
+		v.Results, err = v.Search.run(ctx, v.Registry)
 	}
 	return err
 }

@@ -17,13 +17,15 @@ import (
 
 const (
 	pageSize = 10
-	// maxPages limits the work, because showing page n fetches the results of all pages up
+	// maxPages limits the work, because showing page n sorts the results of all pages up
 	// to n.
 	maxPages = 100
 	// shownValues is how many values a filter offers, and maxChosen is how many may be
 	// selected.
 	shownValues = 8
 	maxChosen   = 32
+	// maxLink limits a search as it is written in a link, because each choice of a filter repeats it.
+	maxLink = 25 << 10
 )
 
 // facet is a filter that the page offers.
@@ -68,6 +70,9 @@ func parseSearch(parameters url.Values) (search, error) {
 				s.Chosen.Add(f.parameter, value)
 			}
 		}
+	}
+	if len(strings.ReplaceAll(s.link(1), "+", "&#43;")) > maxLink {
+		return search{}, clientError(http.StatusBadRequest, fmt.Sprintf("the search and its filters are past the limit of %d KiB", maxLink>>10))
 	}
 	return s, nil
 }
@@ -128,7 +133,7 @@ type choice struct {
 }
 
 func (s search) run(ctx context.Context, reg api.Registry) (*results, error) {
-	paging := index.Paging{Size: s.page * pageSize, Count: true}
+	paging := index.Paging{Size: pageSize, Skip: (s.page - 1) * pageSize, Count: true}
 	if s.Text == "" {
 		paging.Order, paging.Descending = index.ByFirstSeen, true
 	}
@@ -137,8 +142,12 @@ func (s search) run(ctx context.Context, reg api.Registry) (*results, error) {
 		return nil, err
 	}
 	r := &results{Total: found.Total, Last: min(max((found.Total+pageSize-1)/pageSize, 1), maxPages)}
-	r.Page = min(s.page, r.Last)
-	for _, hit := range found.Hits[min((r.Page-1)*pageSize, len(found.Hits)):] {
+	if s.page > r.Last {
+		s.page = r.Last
+		return s.run(ctx, reg)
+	}
+	r.Page = s.page
+	for _, hit := range found.Hits {
 		r.Entries = append(r.Entries, summarize(hit))
 	}
 	if r.Page > 1 {
@@ -173,7 +182,7 @@ func (s search) choices(ctx context.Context, reg api.Registry, f facet) (choices
 	for _, value := range chosen {
 		if err == nil && !slices.ContainsFunc(buckets, func(b index.Bucket) bool { return b.Value == value }) {
 			var rare index.Page
-			rare, _, err = reg.Find(ctx, s.with(f, []string{value}).query(), index.Paging{Size: 1, Count: true}, "")
+			rare, _, err = reg.Find(ctx, s.with(f, []string{value}).query(), index.Paging{Count: true}, "")
 			buckets = append(buckets, index.Bucket{Value: value, Count: rare.Total})
 		}
 	}

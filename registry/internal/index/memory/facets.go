@@ -17,43 +17,50 @@ func (m *Index) Facets(ctx context.Context, q index.Query, facets []index.Facet)
 }
 
 // FacetsByMeaning is Facets with the embedding of the query's text, which may be nil.
-func (m *Index) FacetsByMeaning(ctx context.Context, q index.Query, meaning *Meaning, facets []index.Facet) ([]index.Counts, error) {
-	all, docs, err := m.countIndexed(ctx, q, meaning, facets)
-	if err != nil {
-		return nil, err
-	}
-	// This is slow, so it runs without the read lock. Otherwise a Replace would wait for the
-	// lock, and all new queries would wait behind it.
-	for i, facet := range facets {
-		if !keyIsCounted(facet.Key) {
-			all[i] = topBuckets(scannedBuckets(ctx, facet.Key, docs), facet)
+func (m *Index) FacetsByMeaning(ctx context.Context, q index.Query, meaning *Meaning, facets []index.Facet) (all []index.Counts, err error) {
+	const manyFacets = 3
+	err = inTurns(ctx, isCostly(q) || len(facets) > manyFacets || slices.ContainsFunc(facets, isScanned), func(t *turn) error {
+		mt := m.match(t, q, meaning)
+		defer mt.close()
+		if needsScan(q) {
+			mt.detach(nil)
 		}
-	}
-	return all, ctx.Err()
+		all, err = mt.countFacets(facets)
+		return err
+	})
+	return all, err
 }
 
-// countIndexed counts the facets that have posting lists. If there are others, it returns the docs that match too.
-func (m *Index) countIndexed(ctx context.Context, q index.Query, meaning *Meaning, facets []index.Facet) (all []index.Counts, docs []*doc, _ error) {
-	mt := m.match(ctx, q, meaning)
-	defer mt.close()
-	needsDocs := slices.ContainsFunc(facets, func(f index.Facet) bool { return !keyIsCounted(f.Key) })
-	matching := make([]bool, len(m.docs))
-	err := mt.each(func(id docID) {
-		matching[id] = mt.matches(id)
-		if matching[id] && needsDocs {
-			docs = append(docs, m.docs[id])
-		}
-	})
-	if err != nil {
-		return nil, nil, err
+// isScanned reports whether a facet has no posting lists to count.
+func isScanned(f index.Facet) bool { return !keyIsCounted(f.Key) }
+
+func (mt *matcher) countFacets(facets []index.Facet) ([]index.Counts, error) {
+	matching := make([]bool, len(mt.docs))
+	if err := mt.each(func(id docID) { matching[id] = mt.matches(id) }); err != nil {
+		return nil, err
 	}
-	all = make([]index.Counts, len(facets))
+	all := make([]index.Counts, len(facets))
+	var scanned []int
 	for i, facet := range facets {
-		if keyIsCounted(facet.Key) {
-			all[i] = topBuckets(indexedBuckets(m.values[facet.Key.Path], matching), facet)
+		// Posting lists can only be read under the lock.
+		if mt.isDetached || isScanned(facet) {
+			scanned = append(scanned, i)
+		} else {
+			all[i] = topBuckets(indexedBuckets(mt.values[facet.Key.Path], matching), facet)
 		}
 	}
-	return all, docs, nil
+	if len(scanned) > 0 && !mt.isDetached {
+		mt.detach(nil)
+	}
+	for _, i := range scanned {
+		buckets, uncounted := mt.scannedBuckets(facets[i].Key, matching)
+		if err := mt.turn.failure(); err != nil {
+			return nil, err
+		}
+		all[i] = topBuckets(buckets, facets[i]).Fit(index.MaxReply)
+		all[i].OtherCount += uncounted
+	}
+	return all, nil
 }
 
 func indexedBuckets(lists map[string]postings, matching []bool) (buckets []index.Bucket) {
@@ -72,16 +79,24 @@ func indexedBuckets(lists map[string]postings, matching []bool) (buckets []index
 }
 
 // scannedBuckets counts the values at a key by reading each doc's JSON. A doc that repeats a value counts once.
-func scannedBuckets(ctx context.Context, key index.Key, docs []*doc) (buckets []index.Bucket) {
+// Once the buckets take 64 MiB, new values get none, and are only counted in uncounted.
+func (mt *matcher) scannedBuckets(key index.Key, matching []bool) (buckets []index.Bucket, uncounted int) {
+	const maxMemory, bucketMemory = 64 << 20, 128
+	memory := 0
 	type tally struct{ bucket, lastDoc int }
 	tallies := map[string]tally{}
-	for i, d := range docs {
-		if ctx.Err() != nil {
-			break
+	for i, d := range mt.docs {
+		if !matching[i] || !mt.turn.read(len(d.JSON)) {
+			continue
 		}
 		key.Each(gjson.Parse(d.JSON), func(value string) {
 			t, known := tallies[value]
 			if !known {
+				if memory > maxMemory {
+					uncounted++
+					return
+				}
+				memory += bucketMemory + len(value)
 				t.bucket = len(buckets)
 				buckets = append(buckets, index.Bucket{Value: value})
 			}
@@ -91,7 +106,7 @@ func scannedBuckets(ctx context.Context, key index.Key, docs []*doc) (buckets []
 			tallies[value] = tally{t.bucket, i}
 		})
 	}
-	return buckets
+	return buckets, uncounted
 }
 
 // topBuckets returns the buckets with the highest counts, without sorting them all.

@@ -1,7 +1,6 @@
 package memory
 
 import (
-	"context"
 	"math"
 	"slices"
 	"strings"
@@ -12,12 +11,18 @@ import (
 	"github.com/caddyard/caddy-ard/registry/internal/index"
 )
 
-// matcher applies one query to an Index, whose read lock it holds until close.
+// matcher applies one query to an Index, whose read lock it holds until detach or close.
 type matcher struct {
 	*Index
 	*scratch
-	ctx   context.Context
+	turn  *turn
 	query index.Query
+
+	// These are the Index's own until detach, and copies after it.
+	docs       []*doc
+	visibility []visibility
+	copies     map[string][]docID
+	isDetached bool
 
 	// ranked is set if there is text. candidates then holds the docs with a relevance.
 	ranked bool
@@ -30,8 +35,6 @@ type matcher struct {
 	scannedFilters []valueSet
 	// latestPassing caches the latest version that passes the filters, by identifier.
 	latestPassing map[string]docID
-	// steps counts the calls of cancelled. It is negative once the context has ended.
-	steps int
 }
 
 // valueSet is a filter that has no posting lists.
@@ -59,16 +62,30 @@ type scratch struct {
 
 var scratches = sync.Pool{New: func() any { return new(scratch) }}
 
+// needsScan reports whether a query has conditions that no posting list answers.
+func needsScan(q index.Query) bool {
+	return len(q.Names) > 0 || len(q.Filters) >= math.MaxUint8 || slices.ContainsFunc(q.Filters, func(f index.Filter) bool {
+		return !keyIsIndexed(f.Key) && (f.Key.Path != index.IdentifierKey || !f.Key.Plain())
+	})
+}
+
+// isCostly reports whether a query scans entries, or goes through far more posting lists than is usual.
+func isCostly(q index.Query) bool {
+	const longText, manyFilters = 500, 8
+	return len(q.Text) > longText || len(q.Filters) > manyFilters || needsScan(q)
+}
+
 // match takes the read lock, applies the filters that have posting lists, and ranks the docs.
 // The caller must close the matcher.
-func (m *Index) match(ctx context.Context, q index.Query, meaning *Meaning) *matcher {
+func (m *Index) match(t *turn, q index.Query, meaning *Meaning) *matcher {
 	terms := analyzer.Request(q.Text)
-	mt := &matcher{Index: m, scratch: scratches.Get().(*scratch), ctx: ctx, query: q, ranked: strings.TrimSpace(q.Text) != ""}
+	mt := &matcher{Index: m, scratch: scratches.Get().(*scratch), turn: t, query: q, ranked: strings.TrimSpace(q.Text) != ""}
 	mt.query.Names = nil
 	for _, name := range q.Names {
 		mt.query.Names = append(mt.query.Names, index.Fold(name))
 	}
 	m.mu.RLock()
+	mt.docs, mt.visibility, mt.copies = m.docs, m.visibility, m.copies
 	if n := len(m.docs); len(mt.relevance) < n {
 		mt.relevance, mt.filtersPassed = make([]float32, n+n/8), make([]uint8, n+n/8)
 	}
@@ -80,9 +97,33 @@ func (m *Index) match(ctx context.Context, q index.Query, meaning *Meaning) *mat
 	return mt
 }
 
+// detach copies what a scan needs, and releases the read lock. Otherwise a Replace would wait for
+// the scan, and all new queries would wait behind it. Docs never change, so they are not copied.
+// Afterwards, copies has only the identifiers with several versions, and that of the cursor.
+func (mt *matcher) detach(after *index.Cursor) {
+	copies := map[string][]docID{}
+	keep := func(identifier string) {
+		if copies[identifier] == nil {
+			copies[identifier] = slices.Clone(mt.copies[identifier])
+		}
+	}
+	if after != nil {
+		keep(after.Identifier)
+	}
+	for id, v := range mt.visibility {
+		if v == older {
+			keep(mt.docs[id].Identifier)
+		}
+	}
+	mt.docs, mt.visibility, mt.copies, mt.isDetached = slices.Clone(mt.docs), slices.Clone(mt.visibility), copies, true
+	mt.mu.RUnlock()
+}
+
 // close releases the read lock, and zeroes the scratch for the next query.
 func (mt *matcher) close() {
-	mt.mu.RUnlock()
+	if !mt.isDetached {
+		mt.mu.RUnlock()
+	}
 	if relevance := mt.relevance; len(mt.candidates) > len(relevance)/16 {
 		clear(relevance)
 	} else {
@@ -195,18 +236,7 @@ func (mt *matcher) each(visit func(docID)) error {
 			}
 		}
 	}
-	return mt.ctx.Err()
-}
-
-// cancelled reports whether the context has ended. It asks only now and then, so it is cheap.
-func (mt *matcher) cancelled() bool {
-	const every = 256
-	if mt.steps >= 0 {
-		if mt.steps++; mt.steps%every == 0 && mt.ctx.Err() != nil {
-			mt.steps = -1
-		}
-	}
-	return mt.steps < 0
+	return mt.turn.failure()
 }
 
 // matches reports whether a doc is the version of its identifier that the query finds.
@@ -246,6 +276,10 @@ func (mt *matcher) passes(id docID) bool {
 		return false
 	}
 	if len(q.Names) > 0 {
+		// Folding a name costs about as much as looking through it four times.
+		if !mt.turn.read(len(mt.docs[id].Name) * (4 + len(q.Names))) {
+			return false
+		}
 		name := index.Fold(mt.docs[id].Name)
 		if !slices.ContainsFunc(q.Names, func(part string) bool { return strings.Contains(name, part) }) {
 			return false
@@ -253,7 +287,7 @@ func (mt *matcher) passes(id docID) bool {
 	}
 	for _, f := range mt.scannedFilters {
 		found := false
-		if !mt.cancelled() && f.mayBeIn(mt.docs[id].JSON) {
+		if mt.turn.read(len(mt.docs[id].JSON)) && f.mayBeIn(mt.docs[id].JSON) {
 			f.key.Each(gjson.Parse(mt.docs[id].JSON), func(value string) { found = found || f.values[value] })
 		}
 		if !found {

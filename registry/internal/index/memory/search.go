@@ -3,9 +3,12 @@ package memory
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/caddyard/caddy-ard/registry/internal/index"
 )
@@ -26,9 +29,21 @@ func (m *Index) Search(ctx context.Context, q index.Query, paging index.Paging) 
 }
 
 // SearchByMeaning is Search with the embedding of the query's text, which may be nil.
-func (m *Index) SearchByMeaning(ctx context.Context, q index.Query, meaning *Meaning, paging index.Paging) (index.Page, error) {
-	mt := m.match(ctx, q, meaning)
-	defer mt.close()
+func (m *Index) SearchByMeaning(ctx context.Context, q index.Query, meaning *Meaning, paging index.Paging) (page index.Page, err error) {
+	err = inTurns(ctx, isCostly(q), func(t *turn) error {
+		mt := m.match(t, q, meaning)
+		defer mt.close()
+		paging.After = mt.wholeCursor(paging.After)
+		if needsScan(q) {
+			mt.detach(paging.After)
+		}
+		page, err = mt.page(paging)
+		return err
+	})
+	return page, err
+}
+
+func (mt *matcher) page(paging index.Paging) (index.Page, error) {
 	byRelevance := mt.ranked && paging.Order == index.ByRelevance
 	compare := compareCursors
 	if paging.Descending && !byRelevance {
@@ -82,10 +97,11 @@ func (m *Index) SearchByMeaning(ctx context.Context, q index.Query, meaning *Mea
 		top = top[:n]
 		if len(top) > 0 {
 			page.Next = &top[len(top)-1].Cursor
+			page.Next.Identifier = shortIdentifier(page.Next.Identifier)
 		}
 	}
 	for _, p := range top {
-		d := m.docs[p.id]
+		d := mt.docs[p.id]
 		page.Hits = append(page.Hits, index.Hit{JSON: []byte(d.JSON), FirstSeen: time.UnixMilli(d.FirstSeen).UTC(), Score: index.Score(mt.relevance[p.id])})
 	}
 	return page, nil
@@ -106,6 +122,32 @@ func (mt *matcher) cursorAt(id docID, order index.Order) index.Cursor {
 		c.Number = float64(d.UpdatedAt)
 	}
 	return c
+}
+
+// maxCursorIdentifier keeps a page's token short enough to be sent back.
+const maxCursorIdentifier = 1024
+
+// shortIdentifier replaces the end of a huge identifier with a hash of all of it.
+func shortIdentifier(identifier string) string {
+	if len(identifier) <= maxCursorIdentifier {
+		return identifier
+	}
+	// The NUL makes it sort before the identifier, so nothing is skipped if that entry has gone.
+	return fmt.Sprintf("%s\x00%.8x", strings.ToValidUTF8(identifier[:maxCursorIdentifier], ""), sha256.Sum256([]byte(identifier)))
+}
+
+// wholeCursor undoes shortIdentifier, if the entry is still there.
+func (mt *matcher) wholeCursor(c *index.Cursor) *index.Cursor {
+	if c == nil || len(c.Identifier) <= maxCursorIdentifier {
+		return c
+	}
+	start, whole := c.Identifier[:maxCursorIdentifier-utf8.UTFMax], *c
+	for identifier := range mt.copies {
+		if strings.HasPrefix(identifier, start) && shortIdentifier(identifier) == c.Identifier {
+			whole.Identifier = identifier
+		}
+	}
+	return &whole
 }
 
 // followCursor moves a cursor to where its entry is now. Every change to the index shifts
