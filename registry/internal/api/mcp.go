@@ -43,7 +43,7 @@ var searchTool = &mcp.Tool{
 		"type": "object",
 		"required": ["results"],
 		"properties": {
-			"results": {"type": "array", "items": {"type": "object", "required": ["identifier", "displayName", "type", "score", "source"]}},
+			"results": {"type": "array", "items": {"type": "object", "required": ["identifier", "score", "source"]}},
 			"referrals": {"type": "array", "items": {"type": "object"}},
 			"pageToken": {"type": "string"}
 		}
