@@ -105,6 +105,37 @@ func TestARingOfThreeRegistries(t *testing.T) {
 	equal(t, "results and referrals over MCP", found.Get("[results.#,referrals.#]").Raw, "[3,2]")
 }
 
+func TestLeanResultsReachEveryClient(t *testing.T) {
+	upstream := "http://" + testbed.App(t, func(w http.ResponseWriter, r *http.Request) {
+		if body, _ := io.ReadAll(r.Body); strings.Contains(string(body), `"pageToken":"more"`) {
+			send(w, "application/json", `{"results": [{"identifier": "urn:air:ring.localhost:linked", "url": "https://ring.localhost/doc"}]}`)
+			return
+		}
+		send(w, "application/json", `{"results": [{"identifier": "urn:air:ring.localhost:bare"}], "nextPageToken": "more"}`)
+	})
+	c := startRegistry(t, registryOver(t, manifestOf("near"), "upstream "+upstream))
+	const filtered = `{"query": {"text": "entry", "filter": {"tags": ["far"]}}}`
+	equal(t, "results", namesAt(searchUntilMissing(t, c.Client, filtered, ""), "results"), "bare linked")
+
+	var found gjson.Result
+	testbed.Eventually(t, "the MCP tool has both", func() bool {
+		_, found = searchOverMCP(t, c.URL("/mcp"), filtered)
+		return found.Get("results.#").Int() == 2
+	})
+	tools := c.Do("POST", "/mcp", `{"jsonrpc": "2.0", "id": 1, "method": "tools/list"}`, "Content-Type: application/json", "Accept: application/json, text/event-stream")
+	required := gjson.Get(tools.Body, "result.tools.0.outputSchema.properties.results.items.required")
+	contains(t, required.Raw, "identifier")
+	for _, member := range required.Array() {
+		equal(t, "the result has "+member.Str+", which the tool's schema requires", found.Get("results.0."+member.Str).Exists(), true)
+	}
+
+	for _, registry := range []string{c.URL(""), upstream} {
+		out := searchCommand(t, "nothing near", "--type", "text/plain", "--registry", registry)
+		contains(t, out, "Unnamed (urn:air:ring.localhost:bare)\n", "Unnamed (urn:air:ring.localhost:linked)\n     at https://ring.localhost/doc\n")
+		equal(t, "a result is called inline", strings.Contains(out, "inline"), false)
+	}
+}
+
 func TestOnlyASearchInAutoModeAsksUpstreams(t *testing.T) {
 	upstream := newMock(t, resultsOf("urn:air:ring.localhost:far"))
 	c := startRegistry(t, registryOver(t, manifestOf("near"), "upstream http://"+upstream.addr))

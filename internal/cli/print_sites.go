@@ -83,11 +83,15 @@ func printSite(out io.Writer, report site.Report, s style) {
 
 // describeEntry returns an entry's type in words, and its URL or endpoint.
 func describeEntry(e gjson.Result) string {
-	at := cmp.Or(e.Get("url").Str, e.Get("data.remotes.0.url").Str)
-	if at == "" {
-		return manifest.TypeName(e.Get("type").Str) + ", inline"
+	kind, at := manifest.TypeName(e.Get("type").Str), cmp.Or(e.Get("url").Str, e.Get("data.remotes.0.url").Str)
+	// A search result may lack any of these members.
+	switch {
+	case at != "":
+		return strings.TrimSpace(fmt.Sprintf("%s at %.300s", kind, at))
+	case e.Get("data").IsObject():
+		return strings.TrimPrefix(kind+", inline", ", ")
 	}
-	return fmt.Sprintf("%s at %.300s", manifest.TypeName(e.Get("type").Str), at)
+	return kind
 }
 
 // printProblems prints one line for each code of an error or warning, with the first hosts

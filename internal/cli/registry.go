@@ -180,12 +180,15 @@ func printResults(w io.Writer, found fetch.SearchReply, base *url.URL, s style) 
 	var out strings.Builder
 	for _, raw := range found.Results {
 		e := gjson.ParseBytes(raw)
+		name := cmp.Or(e.Get("displayName").Str, "Unnamed") // A result needs only an identifier.
 		fmt.Fprintf(&out, "%s  %s %s\n", s.colorize(green, fmt.Sprintf("%3d", e.Get("score").Int())),
-			s.colorize(bold, printable(fmt.Sprintf("%.200s", e.Get("displayName").Str))), s.colorize(faint, printable(fmt.Sprintf("(%.300s)", e.Get("identifier").Str))))
+			s.colorize(bold, printable(fmt.Sprintf("%.200s", name))), s.colorize(faint, printable(fmt.Sprintf("(%.300s)", e.Get("identifier").Str))))
 		if description := strings.Join(strings.Fields(e.Get("description").Str), " "); description != "" {
 			fmt.Fprintf(&out, "     %s\n", printable(fmt.Sprintf("%.300s", description)))
 		}
-		fmt.Fprintf(&out, "     %s\n", printable(describeEntry(e)))
+		if kindAndPlace := describeEntry(e); kindAndPlace != "" {
+			fmt.Fprintf(&out, "     %s\n", printable(kindAndPlace))
+		}
 		if source, err := fetch.ParseURL(e.Get("source").Str); err == nil && !fetch.SameRegistry(source, base) {
 			fmt.Fprintf(&out, "     %s\n", s.colorize(faint, "from "+printable(fetch.DisplayURL(source))))
 		}

@@ -60,7 +60,7 @@ type Query struct {
 
 // SearchReply is the answer to a SearchRequest.
 type SearchReply struct {
-	// Results holds whole entries, each with its score and source.
+	// Results holds entries with their score and source. ARD requires only their identifier.
 	Results   []json.RawMessage `json:"results"`
 	Referrals []Referral        `json:"referrals,omitempty"`
 	PageToken string            `json:"pageToken,omitempty"`
@@ -179,6 +179,9 @@ func parseSearchReply(body []byte) (reply SearchReply, _ error) {
 	}
 	root := gjson.ParseBytes(body)
 	results, token := root.Get("results"), root.Get("pageToken")
+	if token.String() == "" {
+		token = root.Get("nextPageToken") // Some registries use this name.
+	}
 	switch {
 	case !results.Exists(), !results.IsArray() && results.Type != gjson.Null, token.Type != gjson.String && token.Type != gjson.Null:
 		return reply, errShape

@@ -2,6 +2,7 @@ package federation
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"time"
@@ -77,49 +78,65 @@ func (s *search) collect(ctx context.Context, u *Upstream) (batch, error) {
 
 // readPage fetches the upstream's page at b.end, adds its usable results to b, and moves b.end on.
 func (s *search) readPage(ctx context.Context, b *batch) error {
-	at, size := b.end, fullPage
-	if at == (position{}) && !b.answered {
+	size := fullPage
+	if b.end == (position{}) && !b.answered {
 		// Most clients want only the first page, so start with a small request.
 		size = min(2*s.PageSize, fullPage)
 	}
-	reply, err := b.upstream.client.Search(ctx, s.upstreamRequest(size, at.Token))
+	reply, err := b.upstream.client.Search(ctx, s.upstreamRequest(size, b.end.Token))
 	if err != nil {
 		return err
 	}
 	b.answered = true
 
-	// The upstream's order may have changed since the page was last fetched. Going
-	// back finds the results that have moved up, and Seen keeps out the repeats.
-	start := at.Offset
-	if s.State.seenIsComplete() {
-		start = max(0, start-fullPage)
+	if reached := s.addCandidates(ctx, b, reply.Results); reached < len(reply.Results) {
+		// The rest of this page is left for the next merged page.
+		b.end.Offset = max(b.end.Offset, reached)
+		return ctx.Err()
 	}
-	for at.Offset = start; at.Offset < len(reply.Results); at.Offset++ {
-		if b.examined >= maxExamined || ctx.Err() != nil {
-			b.end.Offset = max(b.end.Offset, at.Offset)
-			return ctx.Err()
-		}
-		b.examined++
-		if c, ok := s.check(reply.Results[at.Offset], b.upstream); ok && !s.seen[digestOf(c.identifier)] && !b.has(c.identifier) {
-			c.rank, c.at = at.Rank+at.Offset, at
-			b.candidates = append(b.candidates, c)
-		}
-	}
+	b.end, err = b.end.afterPage(reply, size)
+	return err
+}
 
-	switch n, next := len(reply.Results), reply.PageToken; {
-	case size < fullPage && (n == size || n < size && next != ""):
-		// The token of a small page may not work with another pageSize, and an upstream
-		// without paging sends none. So the next request is for a full first page.
-		b.end.Offset = n
-	case next == "" || next == at.Token:
-		b.end = position{Done: true}
-	case !tokenFits(next):
-		b.end = position{Done: true}
-		return errLongToken
-	default:
-		b.end = position{Token: next, Rank: at.Rank + n}
+// addCandidates adds the valid and new results of the page at b.end to b. It returns the offset
+// that it has reached, which is short of the page's end if it runs out of time or meets maxExamined.
+func (s *search) addCandidates(ctx context.Context, b *batch, results []json.RawMessage) (reached int) {
+	at := b.end
+	if s.State.seenIsComplete() {
+		// The upstream's order may have changed since the page was last fetched. Going
+		// back finds the results that have moved up, and Seen keeps out the repeats.
+		at.Offset = max(0, at.Offset-fullPage)
 	}
-	return nil
+	for ; at.Offset < len(results) && b.examined < maxExamined && ctx.Err() == nil; at.Offset++ {
+		b.examined++
+		c, ok := s.check(results[at.Offset], b.upstream)
+		if !ok || s.seen[digestOf(c.identifier)] || b.has(c.identifier) {
+			continue
+		}
+		c.rank, c.at = at.Rank+at.Offset, at
+		b.candidates = append(b.candidates, c)
+	}
+	return at.Offset
+}
+
+// afterPage returns where an upstream's list continues once the whole page at p has been
+// read. size is the pageSize that was asked for.
+func (p position) afterPage(reply fetch.SearchReply, size int) (position, error) {
+	count, token := len(reply.Results), reply.PageToken
+	// An upstream without paging sends no token even if it has more. One that
+	// sends more than it was asked for ignores pageSize, so a larger one is no use.
+	largerPageHasMore := count == size || count < size && token != ""
+	switch {
+	case size < fullPage && largerPageHasMore:
+		// The token of a small page may not work with another pageSize. So ask
+		// for a full first page, and skip what has been read.
+		return position{Offset: count}, nil
+	case token == "" || token == p.Token:
+		return position{Done: true}, nil
+	case !tokenFits(token):
+		return position{Done: true}, errLongToken
+	}
+	return position{Token: token, Rank: p.Rank + count}, nil
 }
 
 func (b *batch) has(identifier string) bool {

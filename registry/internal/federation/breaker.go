@@ -6,7 +6,7 @@ import (
 )
 
 const (
-	// maxFailures is how many failures in a row pause an upstream.
+	// maxFailures is how many failures in a row lead to a health check.
 	maxFailures = 3
 	// A pause starts at minPause, and doubles with each failed probe up to maxPause.
 	minPause = 5 * time.Second
@@ -15,9 +15,12 @@ const (
 	maxRetryAfter = time.Hour
 )
 
-// breaker is a circuit breaker: it pauses the requests to an upstream that keeps failing.
-// After the pause it allows one request, the probe, whose outcome ends or renews the pause.
-// Requests that were already under way when the pause began change nothing.
+// breaker is a circuit breaker: it pauses the requests to an upstream that is down.
+//
+// A search may fail because of its query, so failed searches only lead to a health check,
+// and it takes a failed check to start a pause. After the pause one search is allowed. If it
+// fails, another check ends or renews the pause. Such a search or a check is a probe, and there
+// is one at a time. Requests that were already under way when the pause began change nothing.
 type breaker struct {
 	mu       sync.Mutex
 	failures int
@@ -28,7 +31,7 @@ type breaker struct {
 }
 
 // allow reports whether a request may be made. If so, the caller must pass isProbe
-// to one of succeeded, failed and inconclusive.
+// to one of succeeded, failed, startPause and inconclusive.
 func (b *breaker) allow() (isProbe, allowed bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -47,23 +50,44 @@ func (b *breaker) succeeded(isProbe bool) (resumed bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.failures = 0
-	if isProbe {
-		b.pause, b.probing = 0, false
+	if !isProbe {
+		return false
+	}
+	b.probing = false
+	// The upstream may have asked for a pause while the probe was under way.
+	if b.pause == 0 || time.Now().Before(b.until) {
+		return false
+	}
+	b.pause = 0
+	return true
+}
+
+// failed records a failed search, and reports whether the caller must make a health check,
+// which is then the probe. If the upstream says that it is unavailable, one failure is enough.
+func (b *breaker) failed(isProbe, saysUnavailable bool) (needsCheck bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.failures++
+	if b.pause == 0 && !b.probing && (b.failures >= maxFailures || saysUnavailable) {
+		b.probing = true
+		return true
 	}
 	return isProbe
 }
 
-// failed records a failure, and reports whether that has paused an upstream that was in use.
+// startPause starts or renews a pause, and reports whether the upstream was in use.
 // If retryAfter is positive, the upstream has asked for a pause of that length.
-func (b *breaker) failed(isProbe bool, retryAfter time.Duration) (paused bool) {
+func (b *breaker) startPause(isProbe bool, retryAfter time.Duration) (paused bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.failures++
+	if isProbe {
+		b.probing = false
+	}
 	switch {
-	case isProbe:
-		b.pause, b.probing = min(2*b.pause, maxPause), false
-	case b.pause == 0 && (b.failures >= maxFailures || retryAfter > 0):
+	case b.pause == 0:
 		b.pause, paused = minPause, true
+	case isProbe && !time.Now().Before(b.until):
+		b.pause = min(2*b.pause, maxPause)
 	default:
 		return false
 	}

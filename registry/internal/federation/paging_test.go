@@ -186,7 +186,11 @@ func TestResultsAreFoundBehindPagesThatAreFilteredOut(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		req := request(t, 10)
 		req.Query.Filters = []index.Filter{{Key: index.Key{Path: "tags"}, Values: []string{"x"}}}
-		u := newFake("u", paged(100, append(entries(numbered("e", 1000)...), entry("last", `,"tags":["x"]`))))
+		var others []string
+		for _, name := range numbered("e", 1000) {
+			others = append(others, entry(name, `,"tags":["y"]`))
+		}
+		u := newFake("u", paged(100, append(others, entry("last", `,"tags":["x"]`))))
 		equal(t, "results", namesOf(allPages(t, &req, nil, u)), []string{"last"})
 	})
 }

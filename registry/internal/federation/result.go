@@ -1,6 +1,7 @@
 package federation
 
 import (
+	"cmp"
 	"encoding/json"
 	"math"
 	"net/url"
@@ -39,10 +40,22 @@ func (s *search) check(raw json.RawMessage, from *Upstream) (candidate, bool) {
 	if !isRegistryURL(result.Source) {
 		result.Source = from.URL()
 	}
-	return candidate{Result: result, identifier: entry.Identifier}, index.Passes(result.Entry, s.Query.Filters)
+	return candidate{Result: result, identifier: entry.Identifier}, mayPass(result.Entry, s.Query.Filters)
 }
 
-// validEntry repairs and checks a result as if its publisher had served it in a manifest.
+// mayPass applies the filters for which a result has a value. The upstream has applied
+// the others to its whole entry, of which the result may be only a part.
+func mayPass(result json.RawMessage, filters []index.Filter) bool {
+	parsed := gjson.ParseBytes(result)
+	return index.Passes(result, slices.DeleteFunc(slices.Clone(filters), func(f index.Filter) bool {
+		hasValue := false
+		f.Key.Each(parsed, func(string) { hasValue = true })
+		return !hasValue
+	}))
+}
+
+// validEntry repairs and checks a result as if its publisher had served it in a manifest,
+// except that ARD requires only the identifier of a result.
 func validEntry(raw json.RawMessage, base *url.URL) (manifest.Entry, bool) {
 	if len(raw) > maxResultSize {
 		return manifest.Entry{}, false
@@ -51,17 +64,28 @@ func validEntry(raw json.RawMessage, base *url.URL) (manifest.Entry, bool) {
 	if m == nil || len(m.Entries) != 1 || m.Entries[0].Publisher() == "" {
 		return manifest.Entry{}, false
 	}
-	entry := &m.Entries[0]
-	identifier := entry.Identifier
-	entry.Identifier = joinExtraParts(identifier)
+	sent := m.Entries[0]
+	m.Entries[0] = withStandIns(sent)
 	// With an origin, Check refuses a relative URL, which a client could not resolve.
-	site := manifest.Site{Origin: base.Scheme + "://" + base.Host, Publisher: entry.Publisher()}
+	site := manifest.Site{Origin: base.Scheme + "://" + base.Host, Publisher: sent.Publisher()}
 	valid, _ := m.Check(site, manifest.Untrusted)
 	if len(valid.Entries) == 0 {
 		return manifest.Entry{}, false
 	}
-	valid.Entries[0].Identifier = identifier
-	return valid.Entries[0], true
+	sent.Extra = valid.Entries[0].Extra // Check leaves out optional members of the wrong shape.
+	return sent, true
+}
+
+// withStandIns fills in what a manifest's entry needs and a result may lack, so
+// that the rules judge only the members that it has.
+func withStandIns(e manifest.Entry) manifest.Entry {
+	e.Identifier = joinExtraParts(e.Identifier)
+	e.DisplayName = cmp.Or(e.DisplayName, "Unnamed")
+	e.Type = cmp.Or(e.Type, manifest.MediaType) // A catalog's data has the strictest rules.
+	if e.URL == "" && e.Data == nil {
+		e.URL = "https://unknown.invalid/"
+	}
+	return e
 }
 
 // joinExtraParts lets an identifier of ARD's earlier grammar pass the rules. That grammar

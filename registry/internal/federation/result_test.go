@@ -19,7 +19,10 @@ func TestABadResultCostsOnlyItself(t *testing.T) {
 		"a short name":                 replace(idPrefix, ""),
 		"an empty part":                entry("a:b::c"),
 		"a space in an extra part":     entry("a:b:c d"),
-		"no name":                      replace(`"Ferry"`, `""`),
+		"no identifier":                `{"displayName":"Ferry"}`,
+		"a name that is no text":       replace(`"Ferry"`, `{}`),
+		"lean, with a script":          `{"identifier":"` + idPrefix + `bad","url":"javascript:alert(1)"}`,
+		"lean and blocked":             `{"identifier":"urn:air:spam.localhost:bad"}`,
 		"no media type":                replace("application/json", "tool"),
 		"a relative url":               replace("https://ferry.localhost", ""),
 		"url and data":                 entry("bad", `,"data":{}`),
@@ -75,12 +78,48 @@ func TestTheFilterIsForwardedAndAppliedAgain(t *testing.T) {
 		req.Query.Filters = []index.Filter{{Key: key, Values: []string{"wind"}}}
 		u := newFake("u", always([]string{
 			entry("same-iri", `,"@context":{"eco":"https://eco.localhost/#"},"eco:fuel":"wind"`),
-			entry("other-iri", `,"@context":{"e":"https://other.localhost/#"},"e:fuel":"wind"`),
+			entry("other-iri", `,"@context":{"e":"https://other.localhost/#","eco":"https://eco.localhost/#"},"e:fuel":"wind","eco:fuel":"coal"`),
 			entry("other-value", `,"@context":{"e":"https://eco.localhost/#"},"e:fuel":"diesel"`),
 		}, ""))
 		equal(t, "results", namesOf(nextPage(t, &req, u).Results), []string{"same-iri"})
 		equal(t, "the context", u.requests[0].Query.Context, req.Context)
 		equal(t, "the filter", u.requests[0].Query.Filter, map[string][]string{"e:fuel": {"wind"}})
+	})
+}
+
+func TestALeanResultIsKeptAsItCame(t *testing.T) {
+	const start = `{"identifier":"` + idPrefix + `lean"`
+	for sent, want := range map[string]string{
+		``:                                     ``,
+		`,"displayName":"Ferry"`:               `,"displayName":"Ferry"`,
+		`,"type":"application/json"`:           `,"type":"application/json"`,
+		`,"url":"https://ferry.localhost/"`:    `,"url":"https://ferry.localhost/"`,
+		`,"data":{"a":1}`:                      `,"data":{"a":1}`,
+		`,"displayName":"","type":"","url":""`: ``,
+		`,"displayName":null,"type":null,"url":null,"data":null`: ``,
+	} {
+		run(t, sent, func(t *testing.T) {
+			req, u := request(t, 10), newFake("u", always([]string{start + sent + "}"}, ""))
+			equal(t, "results", nextPage(t, &req, u).Results, []Result{{Entry: json.RawMessage(start + want + "}"), Source: u.URL()}})
+		})
+	}
+}
+
+func TestOnlyTheMembersThatAResultHasAreFilteredAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		req := request(t, 10)
+		for path, value := range map[string]string{"tags": "boat", "type": "application/json", "metadata.fuel": "wind", "publisher": "ferry.localhost"} {
+			req.Query.Filters = append(req.Query.Filters, index.Filter{Key: index.Key{Path: path}, Values: []string{value}})
+		}
+		u := newFake("u", always([]string{
+			`{"identifier":"` + idPrefix + `bare"}`,
+			`{"identifier":"urn:air:other.localhost:publisher"}`,
+			`{"identifier":"` + idPrefix + `other-type","type":"text/plain"}`,
+			entry("tagged", `,"tags":["boat"],"metadata":{"seats":9}`),
+			entry("other-tag", `,"tags":["bus"]`),
+			entry("other-fuel", `,"tags":["boat"],"metadata":{"fuel":"coal"}`),
+		}, ""))
+		equal(t, "results", namesOf(nextPage(t, &req, u).Results), []string{"bare", "tagged"})
 	})
 }
 

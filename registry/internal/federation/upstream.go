@@ -1,6 +1,7 @@
 package federation
 
 import (
+	"context"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -80,7 +81,7 @@ func (u *Upstream) Referral() fetch.Referral {
 	}
 }
 
-// attempt describes the requests that one search has made to an upstream.
+// attempt describes the requests that one search or health check has made to an upstream.
 type attempt struct {
 	isProbe bool
 	// clientToken is set if the first request had a token that came from the client.
@@ -130,8 +131,14 @@ func (a attempt) outcome() Outcome {
 	return Failed
 }
 
+// gotNoAnswer reports whether the first request failed in a way that may be the upstream's fault.
+func (a attempt) gotNoAnswer() bool {
+	outcome := a.outcome()
+	return !a.answered && (outcome == Timeout || outcome == Failed)
+}
+
 // retryAfter returns the pause that the upstream has asked for, or zero. A 503 for a
-// client's token does not count, since a client could then pause the upstream for all.
+// client's token does not count, since it may be about that token alone.
 func (a attempt) retryAfter() time.Duration {
 	statusErr, ok := errors.AsType[*fetch.StatusError](a.err)
 	if ok && (statusErr.Status == http.StatusTooManyRequests || statusErr.Status == http.StatusServiceUnavailable && !a.clientToken) {
@@ -158,7 +165,7 @@ func (a attempt) reason() string {
 	return fetch.FailureReason(a.err)
 }
 
-// record counts an attempt, updates the breaker, and logs a change of its state.
+// record counts a search's attempt, and updates the breaker.
 func (u *Upstream) record(a attempt) {
 	outcome := a.outcome()
 	u.onOutcome(outcome)
@@ -166,15 +173,42 @@ func (u *Upstream) record(a attempt) {
 		u.log.Debug("an upstream is missing from a search", zap.String("outcome", string(outcome)), zap.String("reason", a.reason()))
 	}
 	switch retryAfter := a.retryAfter(); {
-	case retryAfter > 0, !a.answered && (outcome == Timeout || outcome == Failed):
-		if u.breaker.failed(a.isProbe, retryAfter) {
-			u.log.Warn("an upstream is failing, and is left out of searches until it recovers", zap.String("reason", a.reason()))
+	case retryAfter > 0 && a.status() == http.StatusTooManyRequests: // All clients share our quota.
+		u.pause(a)
+	case retryAfter > 0, a.gotNoAnswer():
+		if u.breaker.failed(a.isProbe, retryAfter > 0) {
+			go u.checkHealth()
 		}
 	case a.answered:
-		if u.breaker.succeeded(a.isProbe) {
-			u.log.Info("an upstream has recovered")
-		}
+		u.resume(a)
 	default:
 		u.breaker.inconclusive(a.isProbe)
+	}
+}
+
+// checkHealth tells an upstream that is down from one that fails only for some client's
+// queries, by sending a query that no client has chosen. No search waits for it.
+func (u *Upstream) checkHealth() {
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
+	defer cancel()
+	// The number keeps a cache from answering for the upstream.
+	query := fetch.Query{Text: fmt.Sprint("health check ", time.Now().UnixMilli())}
+	_, err := u.client.Search(ctx, fetch.SearchRequest{Query: query, Federation: fetch.FederationNone, PageSize: 1})
+	if a := (attempt{isProbe: true, err: err, timedOut: ctx.Err() != nil}); a.gotNoAnswer() {
+		u.pause(a)
+	} else {
+		u.resume(a)
+	}
+}
+
+func (u *Upstream) pause(a attempt) {
+	if u.breaker.startPause(a.isProbe, a.retryAfter()) {
+		u.log.Warn("an upstream is failing, and is left out of searches until it recovers", zap.String("reason", a.reason()))
+	}
+}
+
+func (u *Upstream) resume(a attempt) {
+	if u.breaker.succeeded(a.isProbe) {
+		u.log.Info("an upstream has recovered")
 	}
 }

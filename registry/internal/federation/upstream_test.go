@@ -25,9 +25,16 @@ func (f *fake) ask(t *testing.T, n int) string {
 	for range n {
 		req := request(t, 10)
 		nextPage(t, &req, f)
+		synctest.Wait() // for a health check that is answered at once
 		outcomes = append(outcomes, string(f.outcomes[len(f.outcomes)-1]))
 	}
 	return strings.Join(outcomes, " ")
+}
+
+// awaitHealthCheck returns once a health check has timed out.
+func awaitHealthCheck() {
+	time.Sleep(timeout)
+	synctest.Wait()
 }
 
 func TestAFaultCostsOnlyThatUpstreamsResults(t *testing.T) {
@@ -98,13 +105,14 @@ func TestAFailingUpstreamIsPausedForEverLonger(t *testing.T) {
 func TestOnlyOneSearchProbesAPausedUpstream(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		u, req := newFake("u", hang), request(t, 10)
-		for _, wantRequests := range []int{20, 21} {
+		for _, wantRequests := range []int{20 + 1, 21 + 2} {
 			var searches sync.WaitGroup
 			for range 20 {
 				searches.Go(func() { _, _ = Search(t.Context(), []*Upstream{u.Upstream}, req) })
 			}
 			searches.Wait()
-			equal(t, "requests", len(u.requests), wantRequests)
+			awaitHealthCheck()
+			equal(t, "searches and health checks", len(u.requests), wantRequests)
 			time.Sleep(minPause)
 		}
 		equal(t, "log lines", u.logs.Len(), 1)
@@ -160,6 +168,79 @@ func TestAClientCannotPauseAnUpstream(t *testing.T) {
 			misbehave()
 			u.set(always(nil, ""))
 			equal(t, "another client's search", u.ask(t, 1), "ok")
+		})
+	}
+}
+
+func TestQueriesThatFailDoNotPauseAnUpstreamThatWorks(t *testing.T) {
+	for name, fault := range map[string]handler{"slow": hang, "a crash": answer(500, ""), "given up": answer(503, "", "Retry-After: 600")} {
+		run(t, name, func(t *testing.T) {
+			works := func(w http.ResponseWriter, r *http.Request, req fetch.SearchRequest) {
+				if req.Query.Text == "costly" {
+					fault(w, r, req)
+				} else {
+					sendResults(w, nil, "")
+				}
+			}
+			u := newFake("u", works)
+			sendCostly := func(n int) {
+				for range n {
+					req := request(t, 10)
+					req.Query.Text = "costly"
+					equal(t, "missed", nextPage(t, &req, u).Missed, []string{u.URL()})
+					synctest.Wait()
+				}
+			}
+			for n := range 3 * maxFailures {
+				sendCostly(n)
+				equal(t, "another client's search", u.ask(t, 1), "ok")
+			}
+			equal(t, "log lines", u.logs.Len(), 0)
+
+			// Nor does such a query renew a pause by being the first after it.
+			u.set(answer(502, ""))
+			equal(t, "real failures", u.ask(t, 4), "failed failed failed paused")
+			u.set(works)
+			time.Sleep(minPause)
+			sendCostly(1)
+			equal(t, "another client's search after the pause", u.ask(t, 1), "ok")
+		})
+	}
+}
+
+func TestAnUpstreamThatHangsStopsDelayingSearches(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		u := newFake("u", hang)
+		equal(t, "outcomes", u.ask(t, 4), "timeout timeout timeout timeout")
+		start := time.Now()
+		equal(t, "after the health check", u.ask(t, 2), "paused paused")
+		equal(t, "their delay", time.Since(start), 0)
+	})
+}
+
+func TestAnUnavailableUpstreamSetsItsPause(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		u := newFake("u", answer(503, "", "Retry-After: 60"))
+		equal(t, "outcomes", u.ask(t, 2), "failed paused")
+		u.set(always(nil, ""))
+		time.Sleep(59 * time.Second)
+		equal(t, "during the pause", u.ask(t, 1), "paused")
+		time.Sleep(time.Second)
+		equal(t, "after it", u.ask(t, 1), "ok")
+	})
+}
+
+func TestNextPageTokenLeadsToTheNextPage(t *testing.T) {
+	for _, other := range []string{``, `"pageToken":null,`, `"pageToken":"",`} {
+		run(t, other, func(t *testing.T) {
+			req, u := request(t, 10), newFake("u", func(w http.ResponseWriter, r *http.Request, req fetch.SearchRequest) {
+				body := `{"results":[` + entry("a") + `],` + other + `"nextPageToken":"more"}`
+				if req.PageToken == "more" {
+					body = `{"results":[` + entry("b") + `],"nextPageToken":null}`
+				}
+				answer(200, body)(w, r, req)
+			})
+			equal(t, "results", namesOf(allPages(t, &req, nil, u)), []string{"a", "b"})
 		})
 	}
 }
