@@ -1,11 +1,13 @@
-// Package storageutil has helpers for Caddy's storage modules. Both the tenants' documents
-// and the registry's records use them.
+// Package storageutil evens out the differences between Caddy's storage modules. Both the
+// tenants' documents and the registry's records use it.
 package storageutil
 
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io/fs"
 	"path"
 	"slices"
 	"strings"
@@ -15,12 +17,18 @@ import (
 	"github.com/caddyard/caddy-ard/internal/disk"
 )
 
+// unwrap returns the module under any wrappers.
+func unwrap(storage certmagic.Storage) certmagic.Storage {
+	if wrapper, ok := storage.(interface{ Unwrap() certmagic.Storage }); ok {
+		return unwrap(wrapper.Unwrap())
+	}
+	return storage
+}
+
 // Identity returns a string that differs between storages. It may contain the
 // storage's credentials, so it must not be logged.
 func Identity(storage certmagic.Storage) string {
-	if wrapper, ok := storage.(interface{ Unwrap() certmagic.Storage }); ok {
-		storage = wrapper.Unwrap()
-	}
+	storage = unwrap(storage)
 	if named, ok := storage.(fmt.Stringer); ok {
 		return fmt.Sprintf("%T %s", storage, named)
 	}
@@ -29,23 +37,40 @@ func Identity(storage certmagic.Storage) string {
 }
 
 // Names returns the sorted names of the JSON documents in a folder of a storage, without
-// their extension.
+// their extension. A module for S3 returns none, and no error, when it fails.
 func Names(ctx context.Context, storage certmagic.Storage, folder string) (names []string, err error) {
-	var keys []string
-	if local, ok := storage.(*certmagic.FileStorage); ok {
-		// The file system module's List calls stat on each file. That is slow, and fails if a
-		// file is removed meanwhile, as the temporary file of a Store is.
-		keys, err = disk.Names(local.Filename(folder))
-	} else {
-		// The listing is recursive, because otherwise a module for S3 returns only the folder itself.
-		keys, err = storage.List(ctx, folder, true)
-	}
-	for _, key := range keys {
-		parent, file := path.Split(key)
-		if name, isDocument := strings.CutSuffix(file, ".json"); isDocument && (parent == "" || strings.HasSuffix(parent, folder+"/")) {
+	files, err := filesIn(ctx, storage, folder)
+	for _, file := range files {
+		if name, isDocument := strings.CutSuffix(file, ".json"); isDocument {
 			names = append(names, name)
 		}
 	}
 	slices.Sort(names)
 	return slices.Compact(names), err
+}
+
+// filesIn returns the last elements of the keys that are directly in a folder, in no order.
+func filesIn(ctx context.Context, storage certmagic.Storage, folder string) (files []string, err error) {
+	if local, ok := unwrap(storage).(*certmagic.FileStorage); ok {
+		// The file system module's List calls stat on each file. That is slow, and fails if a
+		// file is removed meanwhile, as the temporary file of a Store is.
+		return disk.Names(local.Filename(folder))
+	}
+	// Modules for SQL refuse a recursive listing. It comes first all the same, because
+	// modules for S3 answer a plain one with only the folder itself.
+	keys, err := storage.List(ctx, folder, true)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		plain, plainErr := storage.List(ctx, folder, false)
+		isFolder := func(key string) bool { return strings.HasSuffix(path.Clean(key), folder) }
+		if plainErr != nil || slices.ContainsFunc(plain, isFolder) {
+			return nil, errors.Join(err, plainErr)
+		}
+		keys, err = plain, nil
+	}
+	for _, key := range keys { // Most modules return every key that begins with the folder's name.
+		if parent, file := path.Split(key); file != "" && (parent == "" || strings.HasSuffix(parent, folder+"/")) {
+			files = append(files, file)
+		}
+	}
+	return files, err
 }
