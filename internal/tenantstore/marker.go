@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/caddyard/caddy-ard/internal/storageutil"
 )
@@ -28,8 +29,8 @@ var errOutage = errors.New("the storage says that " + markerKey + " does not exi
 type marker struct {
 	// seen is set once the marker has been loaded.
 	seen atomic.Bool
-	// ensured is set once ensureMarker has run.
-	ensured atomic.Bool
+	// triedAt is the Unix time at which ensureMarker last went to the storage.
+	triedAt atomic.Int64
 	// missed is set when the marker is found missing, and makes ensureMarker run again.
 	missed atomic.Bool
 	// file is the path of a local file whose existence shows, after a restart, that the
@@ -83,11 +84,14 @@ func (t Tenants) confirmAbsence(ctx context.Context) error {
 // ensureMarker stores the marker if it is missing. It must be called only after the storage
 // has been seen to work. A read-only storage simply gets no marker.
 func (t Tenants) ensureMarker(ctx context.Context) {
-	if t.marker.ensured.Swap(true) && !t.marker.missed.Swap(false) {
+	m, now := t.marker, time.Now().Unix()
+	if !m.missed.Swap(false) && (m.seen.Load() || now-m.triedAt.Load() < 60) {
 		return
 	}
-	if !t.storage.Exists(ctx, markerKey) {
-		_ = t.storage.Store(ctx, markerKey, []byte(markerContent))
+	m.triedAt.Store(now)
+	if _, err := t.storage.Load(ctx, markerKey); err == nil || t.storage.Exists(ctx, markerKey) {
+		m.setSeen()
+	} else if errors.Is(err, fs.ErrNotExist) && t.storage.Store(ctx, markerKey, []byte(markerContent)) == nil {
+		_ = t.confirmAbsence(ctx) // This sets seen if the marker exists now.
 	}
-	_ = t.confirmAbsence(ctx) // This sets seen if the marker exists now.
 }

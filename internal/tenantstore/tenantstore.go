@@ -2,13 +2,14 @@
 // folder. For both, it tells a deleted document from an outage.
 //
 // The stored format is one key for each host, ard/tenants/<host>.json, whose
-// value is the document exactly as it was sent. Released versions have written
-// it, so it must stay readable.
+// value is the document exactly as it was sent, in parts if it is too large for the
+// storage. Released versions have written it, so it must stay readable.
 package tenantstore
 
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"syscall"
 
@@ -32,7 +33,7 @@ type Tenants struct {
 // NewTenants returns the documents in a storage. It does no I/O.
 func NewTenants(storage certmagic.Storage) Tenants {
 	m, _ := markers.LoadOrStore(storageutil.Identity(storage), new(marker))
-	return Tenants{storage, m.(*marker)}
+	return Tenants{storageutil.Wrap(storage), m.(*marker)}
 }
 
 func key(host string) string { return folder + "/" + host + extension }
@@ -49,14 +50,18 @@ func (t Tenants) Get(ctx context.Context, host string, existed bool) ([]byte, er
 			return nil, err
 		}
 		if existed { // An outage may have ended just before the marker was loaded.
-			return t.Get(ctx, host, false)
+			exists := t.storage.Exists(ctx, key(host))
+			if document, err = t.Get(ctx, host, false); exists && errors.Is(err, fs.ErrNotExist) {
+				err = fmt.Errorf("%s exists, but the storage has not returned it", key(host))
+			}
+			return document, err
 		}
 		err = fs.ErrNotExist
 	}
 	return document, err
 }
 
-// Put replaces a document in one call, which storage modules make atomic.
+// Put replaces a document atomically.
 func (t Tenants) Put(ctx context.Context, host string, document []byte) error {
 	err := t.storage.Store(ctx, key(host), document)
 	if err == nil {
@@ -75,9 +80,13 @@ func (t Tenants) Delete(ctx context.Context, host string) error {
 
 // Hosts returns the hosts that have a document, in order.
 func (t Tenants) Hosts(ctx context.Context) ([]string, error) {
-	names, err := storageutil.Names(ctx, t.storage, folder)
-	if errors.Is(err, fs.ErrNotExist) || err == nil && len(names) == 0 {
-		err = t.confirmAbsence(ctx)
+	var names []string
+	var err error
+	// An empty listing may be a failed one, and the outage may end just before the marker is loaded.
+	for try := 0; try < 3 && len(names) == 0 && err == nil; try++ {
+		if names, err = storageutil.Names(ctx, t.storage, folder); errors.Is(err, fs.ErrNotExist) || err == nil && len(names) == 0 {
+			err = t.confirmAbsence(ctx)
+		}
 	}
 	hosts := []string{}
 	for _, name := range names {
