@@ -23,6 +23,7 @@ import (
 	"github.com/caddyard/caddy-ard/internal/respond"
 	"github.com/caddyard/caddy-ard/internal/routes"
 	"github.com/caddyard/caddy-ard/internal/site"
+	"github.com/caddyard/caddy-ard/internal/storageutil"
 	"github.com/caddyard/caddy-ard/manifest"
 	"github.com/caddyard/caddy-ard/registry/internal/api"
 	"github.com/caddyard/caddy-ard/registry/internal/catalog"
@@ -153,7 +154,7 @@ func (h *Handler) Provision(ctx caddy.Context) (err error) {
 	h.ctx, h.started = ctx, make(chan struct{})
 	h.gate = routes.NewGate(ctx, h, h.Public)
 	h.config.Log = ctx.Logger()
-	h.config.Store.Storage = ctx.Storage()
+	h.config.Store.Storage = storageutil.Wrap(ctx.Storage())
 	h.config.OnCrawl = crawlCounter(h.config.Store.ID)
 	h.upstreams = newUpstreams(h.upstreamConfigs, h.config.Store.ID, ctx.Logger())
 	return loaded.(*app).add(h)
