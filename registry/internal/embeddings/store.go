@@ -53,7 +53,9 @@ func (s store) key(suffix string) string { return s.folder() + "/" + s.name + su
 // load returns the zero T for a document that is missing or damaged.
 func load[T any](ctx context.Context, s store, suffix string) (document T, _ error) {
 	encoded, err := s.records.Storage.Load(ctx, s.key(suffix))
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	// A module for S3 reports any failure as a missing key.
+	isMissing := errors.Is(err, fs.ErrNotExist) && !s.records.Storage.Exists(ctx, s.key(suffix))
+	if err != nil && !isMissing && !errors.Is(err, storageutil.ErrDamaged) {
 		return document, fmt.Errorf("loading %s: %w", s.key(suffix), err)
 	}
 	if json.Unmarshal(encoded, &document) != nil {

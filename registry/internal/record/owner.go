@@ -7,6 +7,12 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/caddyard/caddy-ard/internal/storageutil"
 )
 
 // Owner returns a random text that identifies these records, and stores one if there is
@@ -17,7 +23,7 @@ func (s Store) Owner(ctx context.Context) (string, error) {
 	if owner != "" || err != nil {
 		return owner, err
 	}
-	unlock, err := s.lock(ctx, "owner")
+	unlock, err := s.lockBriefly(ctx, "owner")
 	if err != nil {
 		return "", err
 	}
@@ -25,7 +31,35 @@ func (s Store) Owner(ctx context.Context) (string, error) {
 	if owner, err = s.loadOwner(ctx); owner != "" || err != nil {
 		return owner, err
 	}
-	owner = rand.Text()
+	return s.createOwner(ctx)
+}
+
+// createOwner stores a new owner. With a module for S3, the lock has kept nobody out, and the
+// reads may have failed. So it first stores a probe, and goes on only if one listing shows that
+// probe, no other server's, and no owner. The probe's name sorts after owner.json, so a listing
+// that is cut short lacks it too.
+func (s Store) createOwner(ctx context.Context) (string, error) {
+	const limit = time.Minute // Any probe that is twice as old has been left behind.
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	owner := rand.Text()
+	probe := fmt.Sprintf("probe-%d-%.8s", time.Now().Unix(), strings.ToLower(rand.Text()))
+	defer s.Storage.Delete(context.WithoutCancel(ctx), s.Path(probe+".json")) //nolint:errcheck // It soon counts no more.
+	if err := s.Storage.Store(ctx, s.Path(probe+".json"), []byte(`{"version":1}`)); err != nil {
+		return "", err
+	}
+	names, err := storageutil.Names(ctx, s.Storage, strings.TrimSuffix(s.Path(""), "/"))
+	if err != nil {
+		return "", err
+	}
+	isRival := func(name string) bool {
+		seconds, _, _ := strings.Cut(strings.TrimPrefix(name, "probe-"), "-")
+		at, _ := strconv.ParseInt(seconds, 10, 64)
+		return name != probe && time.Since(time.Unix(at, 0)) < 2*limit
+	}
+	if !slices.Contains(names, probe) || slices.Contains(names, "owner") || slices.ContainsFunc(names, isRival) {
+		return "", fmt.Errorf("%s cannot be read yet, since the storage is failing or another server is storing it", s.Path("owner.json"))
+	}
 	return owner, s.Storage.Store(ctx, s.Path("owner.json"), fmt.Appendf(nil, `{"version":1,"owner":%q}`, owner))
 }
 

@@ -10,10 +10,12 @@ import (
 	"io/fs"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/caddyserver/certmagic"
 
 	"github.com/caddyard/caddy-ard/internal/storageutil"
+	"github.com/caddyard/caddy-ard/registry/internal/timeutil"
 )
 
 // ErrUnreadable means that a record is there, but is damaged or from a newer release.
@@ -45,6 +47,7 @@ func ParseKey(text string) (Key, bool) {
 
 // Store holds the records of one registry id.
 type Store struct {
+	// Storage is a result of storageutil.Wrap.
 	Storage certmagic.Storage
 	ID      string
 }
@@ -61,7 +64,9 @@ func (s Store) Load(ctx context.Context, key Key) (*Record, error) {
 		// A module for S3 reports any failure so.
 		return nil, fmt.Errorf("%s exists, but the storage has not returned it", s.file(key))
 	}
-	if err != nil {
+	if errors.Is(err, storageutil.ErrDamaged) {
+		return nil, fmt.Errorf("%w: %w", ErrUnreadable, err)
+	} else if err != nil {
 		return nil, err
 	}
 	r := new(Record)
@@ -77,7 +82,7 @@ func (s Store) Load(ctx context.Context, key Key) (*Record, error) {
 	return nil, fmt.Errorf("%s: %w, since it is damaged", s.file(key), ErrUnreadable)
 }
 
-// Save replaces a record in one call, which storage modules make atomic.
+// Save replaces a record atomically.
 func (s Store) Save(ctx context.Context, key Key, r *Record) error {
 	r.Version = formatVersion
 	var encoded bytes.Buffer
@@ -109,26 +114,48 @@ func (s Store) Keys(ctx context.Context, kind Kind) (keys []Key, err error) {
 	return keys, err
 }
 
+// A lock that is not free after these times is given up, so that a storage that hangs ends no work for good.
+const (
+	shortWait = time.Minute
+	longWait  = 10 * time.Minute
+)
+
 // Lock keeps all servers that share the storage from crawling a source, until unlock is called.
 func (s Store) Lock(ctx context.Context, key Key) (unlock func(), err error) {
-	return s.lock(ctx, key.Name)
+	return s.lock(ctx, key.Name, longWait)
 }
 
 // LockSaving keeps them from replacing or deleting a record. Unlike Lock, it is held only briefly.
 func (s Store) LockSaving(ctx context.Context, key Key) (unlock func(), err error) {
-	return s.lock(ctx, "save_"+key.Name)
+	return s.lockBriefly(ctx, "save_"+key.Name)
 }
 
 // LockIndex keeps all servers that share the storage from building a shared index, until unlock is called.
 func (s Store) LockIndex(ctx context.Context, alias string) (unlock func(), err error) {
-	return s.lock(ctx, "index_"+alias)
+	return s.lock(ctx, "index_"+alias, longWait)
 }
 
-func (s Store) lock(ctx context.Context, name string) (unlock func(), err error) {
+// lockBriefly takes a lock that nobody holds for long. It tries for two seconds, because modules
+// for SQL do not wait for a lock, but fail.
+func (s Store) lockBriefly(ctx context.Context, name string) (unlock func(), err error) {
+	for began := time.Now(); ; timeutil.Sleep(ctx, 100*time.Millisecond) {
+		if unlock, err = s.lock(ctx, name, shortWait); err == nil || ctx.Err() != nil || time.Since(began) >= 2*time.Second {
+			return unlock, err
+		}
+	}
+}
+
+func (s Store) lock(ctx context.Context, name string, wait time.Duration) (unlock func(), err error) {
 	name = "ard_registry_" + s.ID + "_" + name
+	// The context has no deadline, since a module may use it for as long as the lock is held.
+	ctx, cancel := context.WithCancel(ctx)
+	defer time.AfterFunc(wait, cancel).Stop()
 	if err := s.Storage.Lock(ctx, name); err != nil {
+		cancel()
 		return nil, err
 	}
-	// If unlocking fails, the lock expires by itself.
-	return func() { _ = s.Storage.Unlock(context.WithoutCancel(ctx), name) }, nil
+	return func() {
+		_ = s.Storage.Unlock(context.WithoutCancel(ctx), name) // If that fails, the lock expires by itself.
+		cancel()
+	}, nil
 }
