@@ -58,6 +58,9 @@ func (l *submittedList) read(ctx context.Context) (listing, error) {
 		}
 	}
 	l.listedAt = time.Now()
+	if len(keys)+len(found.changed) == 0 { // A module for S3 reports a failure so, and the listing is cheap.
+		l.listedAt = l.listedAt.Add(10*time.Second - relistAfter)
+	}
 	l.hasListed.Store(true)
 	return found, err
 }

@@ -89,8 +89,12 @@ func (r *Run) isDeleted(ctx context.Context, key record.Key) bool {
 	if !r.Store.HasAnnouncement(ctx) {
 		return false
 	}
-	keys, err := r.Store.Keys(ctx, key.Kind)
-	return err == nil && !slices.Contains(keys, key)
+	if keys, err := r.Store.Keys(ctx, key.Kind); err != nil || slices.Contains(keys, key) {
+		return false
+	}
+	// A module for S3 reports a failed listing as an empty one.
+	_, err := r.Store.Load(ctx, key)
+	return errors.Is(err, fs.ErrNotExist) && r.Store.HasAnnouncement(ctx)
 }
 
 // save stores a draft, and returns the record that then counts. If another has been stored since
