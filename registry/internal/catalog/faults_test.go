@@ -3,7 +3,6 @@ package catalog
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io/fs"
 	"net/http"
@@ -14,21 +13,17 @@ import (
 	"testing"
 	"time"
 
-	"github.com/caddyserver/certmagic"
-
+	"github.com/caddyard/caddy-ard/internal/storageutil/storagetest"
 	"github.com/caddyard/caddy-ard/manifest"
 	"github.com/caddyard/caddy-ard/registry/internal/crawl/crawltest"
 	"github.com/caddyard/caddy-ard/registry/internal/index/memory"
 	"github.com/caddyard/caddy-ard/registry/internal/record"
 )
 
-// faultyStorage calls a function before each operation, which may delay it or make it fail.
-type faultyStorage struct {
-	certmagic.Storage
-	fault atomic.Pointer[func(operation, key string) error]
-}
+// faultyStorage takes faults that need no context.
+type faultyStorage struct{ *storagetest.Storage }
 
-var errOutage = errors.New("the storage is down")
+var errOutage = storagetest.ErrDown
 
 func failAll(string, string) error { return errOutage }
 
@@ -39,45 +34,10 @@ func failWrites(operation, _ string) error {
 	return errOutage
 }
 
-func (s *faultyStorage) fail(fault func(operation, key string) error) { s.fault.Store(&fault) }
-
-func (s *faultyStorage) before(operation, key string) error {
-	if fault := s.fault.Load(); fault != nil && *fault != nil {
-		return (*fault)(operation, key)
+func (s faultyStorage) fail(fault func(operation, key string) error) {
+	if s.Fail(nil); fault != nil {
+		s.Fail(func(_ context.Context, operation, key string) error { return fault(operation, key) })
 	}
-	return nil
-}
-
-func (s *faultyStorage) Load(ctx context.Context, key string) ([]byte, error) {
-	if err := s.before("Load", key); err != nil {
-		return nil, err
-	}
-	return s.Storage.Load(ctx, key)
-}
-
-func (s *faultyStorage) List(ctx context.Context, key string, recursive bool) ([]string, error) {
-	if err := s.before("List", key); err != nil {
-		return nil, err
-	}
-	return s.Storage.List(ctx, key, recursive)
-}
-
-func (s *faultyStorage) Exists(ctx context.Context, key string) bool {
-	return s.before("Load", key) == nil && s.Storage.Exists(ctx, key)
-}
-
-func (s *faultyStorage) Store(ctx context.Context, key string, value []byte) error {
-	if err := s.before("Store", key); err != nil {
-		return err
-	}
-	return s.Storage.Store(ctx, key, value)
-}
-
-func (s *faultyStorage) Lock(ctx context.Context, key string) error {
-	if err := s.before("Lock", key); err != nil {
-		return err
-	}
-	return s.Storage.Lock(ctx, key)
 }
 
 // wantIndexToMatchRecords compares the index with the stored records of the catalog's sources.
@@ -101,12 +61,23 @@ func TestNothingIsLostWhicheverStepIsDisturbed(t *testing.T) {
 	disturbances := map[string]func(*fixture) error{
 		"an error":        func(*fixture) error { return errOutage },
 		"a false absence": func(*fixture) error { return fs.ErrNotExist },
+		"a short outage": func(f *fixture) error {
+			var calls atomic.Int32
+			f.storage.fail(func(string, string) error { return map[bool]error{true: errOutage}[calls.Add(1) < 6] })
+			return errOutage
+		},
 		"a reload":        func(f *fixture) error { return f.reloadSoon(false) },
 		"a failed reload": func(f *fixture) error { return f.reloadSoon(true) },
 	}
-	for name, disturb := range disturbances {
+	for _, c := range []struct {
+		name string
+		kind storagetest.Kind
+	}{
+		{"an error", storagetest.SQL}, {"an error", storagetest.S3}, {"a false absence", storagetest.Consul},
+		{"a short outage", storagetest.S3}, {"a reload", storagetest.Plain}, {"a failed reload", storagetest.SQL},
+	} {
 		for step, wasDisturbed := int32(1), true; wasDisturbed && !t.Failed(); step++ {
-			runCase(t, fmt.Sprint(name, " at step ", step), func(f *fixture) {
+			runOn(t, c.kind, fmt.Sprint(c.name, " at step ", step), func(f *fixture) {
 				f.Recrawl = time.Hour
 				f.publish("listed.test", "down.test", "local.test", "old.test", "new.test")
 				f.list("listed.test")
@@ -125,7 +96,7 @@ func TestNothingIsLostWhicheverStepIsDisturbed(t *testing.T) {
 				started := make(chan struct{})
 				f.storage.fail(func(string, string) error {
 					if <-started; steps.Add(1) == step {
-						return disturb(f)
+						return disturbances[c.name](f)
 					}
 					return nil
 				})
@@ -250,7 +221,10 @@ func TestASubmissionStandsAgainstARecrawlThatBeganEarlier(t *testing.T) {
 
 func TestTheStorageCallsForASubmissionDoNotGrowWithTheRegistry(t *testing.T) {
 	run(t, func(f *fixture) {
+		f.publish("first.test")
 		f.start()
+		f.submit("first.test") // While there is no submission, the empty folder is listed often.
+		settle(10 * time.Second)
 		other := f.another()
 		defer other.stop()
 		var calls []int32
@@ -271,7 +245,7 @@ func TestTheStorageCallsForASubmissionDoNotGrowWithTheRegistry(t *testing.T) {
 			settle(2 * time.Second)
 			calls = append(calls, count.Load())
 		}
-		if slices.Min(calls) != slices.Max(calls) || other.run.Index.Len() != 30 {
+		if slices.Min(calls) != slices.Max(calls) || other.run.Index.Len() != 31 {
 			f.Errorf("the calls are %v, and the other server has %d entries", calls, other.run.Index.Len())
 		}
 	})
@@ -279,7 +253,7 @@ func TestTheStorageCallsForASubmissionDoNotGrowWithTheRegistry(t *testing.T) {
 
 func TestANewSourceDoesNotWaitForThoseThatHang(t *testing.T) {
 	for name, address := range map[string]string{"100 URLs of a host": "slow.test/%d.json", "300 hosts": "slow%d.test/ard.json"} {
-		runCase(t, name, func(f *fixture) {
+		runOn(t, storagetest.Plain, name, func(f *fixture) {
 			list := ""
 			for i := range map[bool]int{true: 300, false: 100}[name == "300 hosts"] {
 				f.Set(fmt.Sprintf(address, i), crawltest.Endless)

@@ -3,16 +3,18 @@ package catalog
 import (
 	"errors"
 	"net/netip"
+	"path"
 	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
-	"github.com/caddyserver/certmagic"
 	"github.com/tidwall/gjson"
 	"go.uber.org/zap"
 
+	"github.com/caddyard/caddy-ard/internal/storageutil"
+	"github.com/caddyard/caddy-ard/internal/storageutil/storagetest"
 	"github.com/caddyard/caddy-ard/manifest"
 	"github.com/caddyard/caddy-ard/registry/internal/crawl"
 	"github.com/caddyard/caddy-ard/registry/internal/crawl/crawltest"
@@ -37,28 +39,36 @@ type fixture struct {
 	*crawltest.Web
 	Config
 	run     *Run
-	storage *faultyStorage
+	storage faultyStorage
 	// reloaded is the run that reloadSoon has started.
 	reloaded atomic.Pointer[Run]
 }
 
-// run calls test under a clock that moves only while everything waits.
+// run calls test with each kind of storage, under a clock that moves only while everything waits.
 func run(t *testing.T, test func(*fixture)) {
 	t.Helper()
-	synctest.Test(t, func(t *testing.T) {
-		web := crawltest.New(t)
-		storage := &faultyStorage{Storage: &certmagic.FileStorage{Path: t.TempDir()}}
-		f := &fixture{T: t, Web: web, storage: storage, Config: Config{
-			Store: record.Store{Storage: storage, ID: "default"},
+	for _, kind := range storagetest.Kinds {
+		runOn(t, kind, "", test)
+	}
+}
+
+// runOn is for a test that takes too long to be run with each kind.
+func runOn(t *testing.T, kind storagetest.Kind, name string, test func(*fixture)) {
+	t.Helper()
+	inBubble := func(t *testing.T) {
+		web, storage := crawltest.New(t), storagetest.New(kind)
+		f := &fixture{T: t, Web: web, storage: faultyStorage{storage}, Config: Config{
+			Store: record.Store{Storage: storageutil.Wrap(storage), ID: "default"},
 			// The web has no TLS, and plain HTTP is only for these networks.
 			Allow:  []netip.Prefix{netip.MustParsePrefix("203.0.113.0/24")},
 			Submit: true, MaxMemory: 1 << 30, Recrawl: day, Network: web, DNS: web,
 			Log: zap.NewNop(), OnCrawl: func(record.Kind, record.State) {},
 		}}
-		defer settle(time.Minute) // for the goroutines that keep the storage's locks fresh
+		defer settle(time.Minute) // for the web's handlers
 		defer f.stop()
 		test(f)
-	})
+	}
+	t.Run(path.Join(string(kind), name), func(t *testing.T) { synctest.Test(t, inBubble) })
 }
 
 func runCase(t *testing.T, name string, test func(*fixture)) {

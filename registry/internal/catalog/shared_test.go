@@ -1,10 +1,8 @@
 package catalog
 
 import (
-	"os"
+	"io/fs"
 	"testing"
-
-	"github.com/caddyserver/certmagic"
 
 	"github.com/caddyard/caddy-ard/registry/internal/record"
 )
@@ -18,8 +16,7 @@ func TestASharedIndexCanTellAMissingStorageFromAMissingRecord(t *testing.T) {
 		first, err := shared.Owner(f.Context())
 		f.must(err)
 
-		mounted := f.storage.Storage.(*certmagic.FileStorage).Path
-		f.must(os.Rename(mounted, mounted+".unmounted"))
+		f.storage.fail(func(string, string) error { return fs.ErrNotExist })
 		if owner, err := shared.Owner(f.Context()); err == nil {
 			f.Errorf("without the storage, the owner is %q", owner)
 		}
@@ -27,8 +24,7 @@ func TestASharedIndexCanTellAMissingStorageFromAMissingRecord(t *testing.T) {
 			f.Errorf("without the storage, the source has %d entries and no error", len(entries))
 		}
 
-		f.must(os.RemoveAll(mounted))
-		f.must(os.Rename(mounted+".unmounted", mounted))
+		f.storage.fail(nil)
 		if owner, err := shared.Owner(f.Context()); owner != first || err != nil {
 			f.Errorf("with the storage back, the owner is %q (%v), want %q", owner, err, first)
 		}

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/caddyard/caddy-ard/internal/storageutil/storagetest"
 	"github.com/caddyard/caddy-ard/manifest"
 	"github.com/caddyard/caddy-ard/registry/internal/crawl/crawltest"
 	"github.com/caddyard/caddy-ard/registry/internal/record"
@@ -225,7 +226,7 @@ func heavy(host string, entries int) http.HandlerFunc {
 }
 
 func TestSubmissionsPastAByteLimitAreRefusedAndNothingStoredIsDropped(t *testing.T) {
-	run(t, func(f *fixture) {
+	runOn(t, storagetest.Consul, "", func(f *fixture) {
 		f.MaxMemory = 22 << 20
 		f.start()
 		for _, host := range []string{"a.shop.test", "b.shop.test", "c.shop.test", "other.test"} {
