@@ -19,6 +19,9 @@ const (
 	Untrusted Author = iota
 	// Operator is whoever runs the server. Another domain in an identifier is only a warning.
 	Operator
+	// Crawled is a site that a registry reads. It is checked as Untrusted, but an identifier
+	// with more colons, as ARD v0.9 allowed, is only a warning.
+	Crawled
 	// remoteServer is the server from which a consumer fetched the document. Verify uses it.
 	remoteServer
 )
@@ -29,6 +32,10 @@ const (
 // To check a document before its site is known, leave the fields of site empty.
 // Check then skips the rules that need them, and accepts short names and relative URLs.
 func (m *Manifest) Check(site Site, author Author) (*Manifest, Findings) {
+	allowsMoreColons := author == Crawled
+	if allowsMoreColons {
+		author = Untrusted
+	}
 	valid := &Manifest{File: m.File}
 	var findings Findings
 	if h := m.Host; h != nil {
@@ -48,7 +55,7 @@ func (m *Manifest) Check(site Site, author Author) (*Manifest, Findings) {
 	versions := map[string]map[string]bool{}
 	for i := range m.Entries {
 		e := &m.Entries[i]
-		c := checker{site: site, author: author, invalidMembers: e.invalidMembers}
+		c := checker{site: site, author: author, allowsMoreColons: allowsMoreColons, invalidMembers: e.invalidMembers}
 		c.place = func(member string) Place { return m.Place(i, member) }
 		c.checkEntry(e)
 		c.checkUnique(e, versions[e.Identifier])
@@ -88,9 +95,10 @@ func CheckSize(file string, length int) Findings {
 // checker applies the rules to one entry, or to the host.
 type checker struct {
 	reporter
-	site           Site
-	author         Author
-	invalidMembers []string
+	site             Site
+	author           Author
+	allowsMoreColons bool
+	invalidMembers   []string
 }
 
 func (c *checker) passed() bool { return !c.failed && len(c.invalidMembers) == 0 }

@@ -76,6 +76,7 @@ const (
 	codeQueryRepeated Code = "query-repeated"
 	codeQueryLabel    Code = "query-label"
 	codeSlash         Code = "identifier-slash"
+	codeColons        Code = "identifier-colons"
 	codeUnusualType   Code = "unusual-type"
 	codePrivateURL    Code = "private-url"
 	codeURLIsEndpoint Code = "url-is-endpoint"

@@ -16,7 +16,9 @@ const (
 )
 
 var (
-	urnPattern       = regexp.MustCompile(`^` + urnPrefix + `[A-Za-z0-9.\-]+:` + urnName + `$`)
+	urnPattern = regexp.MustCompile(`^` + urnPrefix + `[A-Za-z0-9.\-]+:` + urnName + `$`)
+	// longURNPattern allows any number of parts, as the earlier grammar did.
+	longURNPattern   = regexp.MustCompile(`^` + urnPrefix + `[A-Za-z0-9.\-]+(?::` + urnPart + `)+$`)
 	shortNamePattern = regexp.MustCompile(`^` + urnName + `$`)
 	urlAsPublisher   = regexp.MustCompile(`(?i)^(?:` + urnPrefix + `)?https?://([a-z0-9.\-]+)(.*)`)
 	// outsideOldGrammar matches the characters that ARD v0.91 allows in an identifier, but
@@ -68,10 +70,13 @@ func (c *checker) checkIdentifier(id string) {
 	switch {
 	case urnPattern.MatchString(id) && normal == publisher:
 		c.checkPublisher(memberIdentifier, id)
+	case c.allowsMoreColons && longURNPattern.MatchString(id) && normal == publisher:
+		c.checkPublisher(memberIdentifier, id)
+		c.reportBadIdentifier(Warning, codeColons, id, normal)
 	case isShortName(id) && c.site.Publisher == "" && c.author != remoteServer:
 		// Complete will expand the name once the site is known.
 	default:
-		c.reportBadIdentifier(id, normal)
+		c.reportBadIdentifier(Error, codeInvalidID, id, normal)
 		return
 	}
 	if at := outsideOldGrammar.FindStringIndex(id); at != nil {
@@ -81,7 +86,7 @@ func (c *checker) checkIdentifier(id string) {
 }
 
 // reportBadIdentifier reports id, and suggests the nearest valid spelling.
-func (c *checker) reportBadIdentifier(id, publisher string) {
+func (c *checker) reportBadIdentifier(severity Severity, code Code, id, publisher string) {
 	parts := strings.Split(id, ":")
 	problem := "is not urn:air:<publisher>:<name>[:<kind>]"
 	prefix := urnPrefix + cmp.Or(publisher, c.site.Publisher, "<your domain>") + ":"
@@ -104,7 +109,7 @@ func (c *checker) reportBadIdentifier(id, publisher string) {
 			name = first + ":" + name
 		}
 	}
-	c.add(Error, codeInvalidID, memberIdentifier, "identifier "+quote(id)+" "+problem, "write "+quote(prefix+name))
+	c.add(severity, code, memberIdentifier, "identifier "+quote(id)+" "+problem, "write "+quote(prefix+name))
 }
 
 // checkPublisher reports an identifier that claims a domain other than the site's.

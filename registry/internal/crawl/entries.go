@@ -87,7 +87,7 @@ func (cr *crawl) checkEntries(m *manifest.Manifest, base *url.URL) (valid []mani
 		groups[publisher].Entries = append(groups[publisher].Entries, e)
 	}
 	for _, publisher := range publishers {
-		passed, checked := groups[publisher].Check(manifest.Site{Origin: base.Scheme + "://" + base.Host, Publisher: publisher}, manifest.Untrusted)
+		passed, checked := groups[publisher].Check(manifest.Site{Origin: base.Scheme + "://" + base.Host, Publisher: publisher}, manifest.Crawled)
 		valid, findings = append(valid, passed.Entries...), append(findings, checked...)
 	}
 	return valid, findings
