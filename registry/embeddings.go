@@ -72,6 +72,6 @@ func (h *Handler) startEmbedding(ix index.Index) (stop func()) {
 	}
 	h.embeddings.Records, h.embeddings.Log = h.config.Store, h.config.Log
 	// The operator has named the server, so its address may be private. Idle connections close by themselves.
-	h.embeddings.Transport = fetch.Guard{Allow: fetch.AnyAddress}.Transport()
+	h.embeddings.Transport = fetch.ListedTransport(nil)
 	return embedded.Start(h.embeddings)
 }

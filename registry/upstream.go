@@ -59,7 +59,7 @@ func compileUpstreams(errs *[]error, upstreams []Upstream) (configs []federation
 func newUpstreams(configs []federation.Config, id string, log *zap.Logger) (upstreams []*federation.Upstream) {
 	for _, cfg := range configs {
 		// The operator has named the upstream, so its address may be private.
-		cfg.Transport = fetch.Guard{Allow: fetch.AnyAddress}.Transport()
+		cfg.Transport = fetch.ListedTransport(nil)
 		cfg.Log, cfg.OnOutcome = log, upstreamCounter(id, fetch.BaseURL(cfg.URL).String())
 		upstreams = append(upstreams, federation.NewUpstream(cfg))
 	}

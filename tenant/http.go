@@ -8,7 +8,6 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
-	"time"
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
@@ -45,13 +44,9 @@ func (HTTP) CaddyModule() caddy.ModuleInfo {
 
 // Provision resolves placeholders and sets up the client.
 func (h *HTTP) Provision(ctx caddy.Context) error {
-	const idleConnections = 32
 	h.unloaded = ctx.Done()
 	h.client = &http.Client{
-		Transport: &http.Transport{
-			Proxy: http.ProxyFromEnvironment, ForceAttemptHTTP2: true, TLSHandshakeTimeout: 10 * time.Second,
-			MaxIdleConnsPerHost: idleConnections, IdleConnTimeout: time.Minute,
-		},
+		Transport:     fetch.ListedTransport(nil),
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
 	return errors.Join(h.compileURL(), h.compileHeaders())

@@ -38,7 +38,7 @@ func (r *Report) checkRanks(ctx context.Context, m *manifest.Manifest, opts Opti
 	ctx, cancel := context.WithTimeout(ctx, phaseTimeout)
 	defer cancel()
 	// The user has chosen the registry, so it may be at any address.
-	transport := fetch.Guard{Network: opts.Network, Allow: fetch.AnyAddress}.Transport()
+	transport := fetch.ListedTransport(opts.Network)
 	defer transport.CloseIdleConnections()
 	reg := &rankCheck{client: fetch.NewRegistry(opts.Registry, opts.RegistryHeader, transport), opts: opts, publishers: map[string]bool{}}
 	reg.client.Retries = maxRetries

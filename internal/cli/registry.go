@@ -41,7 +41,7 @@ func (f *registryFlags) client() (*fetch.Registry, error) {
 		return nil, fmt.Errorf("--registry: %w", err)
 	}
 	header, err := parseHeaders(f.header)
-	return fetch.NewRegistry(address, header, fetch.Guard{Allow: fetch.AnyAddress}.Transport()), err
+	return fetch.NewRegistry(address, header, fetch.ListedTransport(nil)), err
 }
 
 type searchFlags struct {

@@ -9,8 +9,11 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"net/url"
 	"strings"
 	"time"
+
+	"golang.org/x/net/http/httpproxy"
 )
 
 // Network resolves names and makes connections.
@@ -52,9 +55,25 @@ type Guard struct {
 	OnConnect func(netip.Addr)
 }
 
-// AnyAddress allows every address. Use it as Guard.Allow for a server that the user or the
-// operator has chosen.
+// AnyAddress is a Guard.Allow that allows every address.
 func AnyAddress(netip.Addr) bool { return true }
+
+// ListedTransport returns a transport for the URLs that the user or the operator has
+// written down. It reaches any address, and uses Proxy. network may be nil.
+func ListedTransport(network Network) *http.Transport {
+	t := Guard{Network: network, Allow: AnyAddress}.Transport()
+	t.Proxy = Proxy()
+	return t
+}
+
+// Proxy returns a function for http.Transport.Proxy that follows HTTPS_PROXY, HTTP_PROXY and
+// NO_PROXY. Loopback is reached directly, by the names under .localhost too.
+func Proxy() func(*http.Request) (*url.URL, error) {
+	config := httpproxy.FromEnvironment()
+	config.NoProxy += ",.localhost"
+	proxyFor := config.ProxyFunc()
+	return func(r *http.Request) (*url.URL, error) { return proxyFor(r.URL) }
+}
 
 // Transport returns a transport that dials through the guard. It does not use a proxy,
 // because the guard would then see only the proxy's address.

@@ -57,7 +57,7 @@ type Crawler struct {
 	smallParses chan struct{}
 	// There is one transport for each rule on addresses, so that a connection that was
 	// opened under one rule is never reused under a stricter one.
-	anywhere *http.Transport // any address
+	anywhere *http.Transport // any address, and the only one to use a proxy
 	public   *http.Transport // public addresses and the allowed networks
 	allowed  *http.Transport // only the allowed networks
 }
@@ -75,7 +75,7 @@ func New(allow []netip.Prefix, network fetch.Network, dns DNS) *Crawler {
 		budgets:     map[bool]budget{false: newBudget(), true: newBudget()},
 		smallParses: make(chan struct{}, 4),
 		dns:         dns,
-		anywhere:    fetch.Guard{Network: network, Allow: fetch.AnyAddress}.Transport(),
+		anywhere:    fetch.ListedTransport(network),
 		public:      fetch.Guard{Network: network, Allow: func(a netip.Addr) bool { return !hostname.IsPrivateAddr(a) || isAllowed(a) }}.Transport(),
 		allowed:     fetch.Guard{Network: network, Allow: isAllowed}.Transport(),
 	}

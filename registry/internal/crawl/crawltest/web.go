@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -17,6 +18,9 @@ import (
 
 	"github.com/caddyard/caddy-ard/internal/testbed/canned"
 )
+
+// A proxy in the developer's environment is not on the fake internet.
+func init() { _ = os.Setenv("NO_PROXY", "*") }
 
 // Web implements fetch.Network and crawl.DNS. It serves plain HTTP on every address and
 // port.

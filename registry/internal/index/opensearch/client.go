@@ -41,8 +41,8 @@ type client struct {
 }
 
 func newClient(urls []*url.URL, header http.Header) (*client, error) {
-	// There is no Proxy, so that no environment variable sends the header to another host.
 	connections := &http.Transport{
+		Proxy:               fetch.Proxy(),
 		DialContext:         (&net.Dialer{Timeout: 2 * time.Second}).DialContext,
 		TLSHandshakeTimeout: 5 * time.Second,
 		MaxIdleConnsPerHost: 64,

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -134,9 +135,9 @@ func TestTheKeyReachesOnlyTheNodes(t *testing.T) {
 		if !sent.Load() || err == nil || strings.Contains(shown, key) {
 			t.Errorf("%s: the key was sent: %t; the errors and logs are %s", name, sent.Load(), shown)
 		}
-		// Go uses no proxy for loopback in any case, so the other host's silence does not show this.
-		if ix.client.connections.Proxy != nil {
-			t.Error("a proxy may be used")
+		// Go uses no proxy for loopback, so ask what a node elsewhere would use.
+		if proxy, _ := ix.client.connections.Proxy(&http.Request{URL: &url.URL{Scheme: "https", Host: "search.test"}}); proxy == nil {
+			t.Error("HTTPS_PROXY is ignored")
 		}
 	}
 }
