@@ -21,15 +21,20 @@ func TestAListMeansTheSameHoweverItIsSaved(t *testing.T) {
 	const plain = "shop.test\nbücher.test\nhttp://app.internal:8080/a.json\n"
 	windows := "\ufeff" + strings.ReplaceAll(plain, "\n", "\r\n")
 	for name, content := range map[string]string{
-		"plain":              plain,
-		"no last line break": strings.TrimSpace(plain),
-		"BOM and CRLF":       windows,
-		"CR":                 strings.ReplaceAll(plain, "\n", "\r"),
-		"UTF-16 LE":          asUTF16(windows, false),
-		"UTF-16 BE":          asUTF16(windows, true),
-		"comments":           "\ufeff# Our partners\n\n" + strings.ReplaceAll(plain, "\n", " # checked\n \t\n"),
-		"pasted":             "  SHOP.test\u00a0\n\thttps://bücher.test/\nhttp://app.internal:8080/a.json \n",
-		"a spreadsheet":      "\"shop.test\",,\r\nbücher.test;\r\n,,\r\nhttp://app.internal:8080/a.json\t\r\n",
+		"plain":               plain,
+		"no last line break":  strings.TrimSpace(plain),
+		"BOM and CRLF":        windows,
+		"CR":                  strings.ReplaceAll(plain, "\n", "\r"),
+		"UTF-16 LE":           asUTF16(windows, false),
+		"UTF-16 BE":           asUTF16(windows, true),
+		"comments":            "\ufeff# Our partners\n\n" + strings.ReplaceAll(plain, "\n", " # checked\n \t\n"),
+		"pasted":              "  SHOP.test\u00a0\n\thttps://bücher.test/\nhttp://app.internal:8080/a.json \n",
+		"a heading":           "Domain\n" + plain,
+		"a title and columns": "Partners as of today,\n,\nSite / URL,Owner\nshop.test,\"Ann, \"\"A\"\" #1\nsecond.line\"\n,nobody\nbücher.test,5\" disks\nhttp://app.internal:8080/a.json,Owner\n",
+		"semicolons":          "sep=;\nSite;Owner\n" + strings.ReplaceAll(plain, "\n", ";Doe, Ann\n"),
+		"tabs in UTF-16":      asUTF16("\ufeffSite\tOwner\r\n\tother.test\r\n"+strings.ReplaceAll(plain, "\n", "\tDoe, Ann\r\n"), false),
+		"quotes in comments":  "# a,\"b\n\"shop.test\" # c,\"d\nbücher.test\t# \"e\"\nhttp://app.internal:8080/a.json",
+		"a spreadsheet":       "\"shop.test\",,\r\nbücher.test;\r\n,,\r\nhttp://app.internal:8080/a.json\t\r\n",
 	} {
 		targets, err := parseList("list.txt", []byte(content))
 		var got []string
@@ -44,10 +49,11 @@ func TestAListMeansTheSameHoweverItIsSaved(t *testing.T) {
 
 func TestAListThatCannotBeReadNamesTheLine(t *testing.T) {
 	for content, want := range map[string]string{
-		"Domain\nshop.test":                      `list.txt:1: "Domain" is not a domain; remove a heading`,
+		"Domain\nwiki\nshop.test":                `list.txt:2: "wiki" is not a domain`,
+		"Name,Domain\nShop,shop.test":            `list.txt:2: "Shop" is not a domain; put domains in the first column`,
+		",a.test\n,b.test":                       `list.txt: the first column has no domain`,
+		"a.test,\"Ann\nb.test,Bob":               `list.txt:1: extraneous or missing " in quoted-field`,
 		"shop.test\r\n\r\na.test b.test":         `list.txt:3: "a.test b.test" is neither a domain nor`,
-		"shop.test,The Shop":                     `list.txt:1: "shop.test,The Shop" is neither`,
-		"https://shop.test/a.json,The Shop":      `list.txt:1: "https://shop.test/a.json,The Shop" is neither`,
 		"https://a.test/ https://b.test/":        `list.txt:1: "https://a.test/ https://b.test/" is neither`,
 		"b\xfccher.test":                         `list.txt:1: "b\xfccher.test" is neither`,
 		asUTF16("\ufeffa.test\r\n*.test", false): `list.txt:2: "*.test" is neither`,
@@ -55,5 +61,12 @@ func TestAListThatCannotBeReadNamesTheLine(t *testing.T) {
 		if _, err := parseList("list.txt", []byte(content)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q gives %v, want %s", content, err, want)
 		}
+	}
+}
+
+func TestACommaEndsAURLUnlessItIsQuoted(t *testing.T) {
+	targets, err := parseList("list.csv", []byte("http://site/,Owner\n\"http://site/a,b\",Owner"))
+	if err != nil || len(targets) != 2 || targets[0].URL.String() != "http://site" || targets[1].URL.String() != "http://site/a,b" {
+		t.Errorf("got %v (%v)", targets, err)
 	}
 }
