@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 
 	"github.com/tidwall/gjson"
 
@@ -69,8 +70,8 @@ func (c *siteCheck) linkTagTarget() (tag *signalTarget, hasLinkedData bool) {
 		return nil, false
 	}
 	page := fetch.ReadPage(c.home.body, c.home.url)
-	if page.HasLink {
-		tag = &signalTarget{page.Base, page.Link}
+	if links := slices.Concat(page.Links, page.BodyLinks); len(links) > 0 {
+		tag = &signalTarget{page.Base, links[0]}
 	}
 	return tag, len(page.LinkedData) > 0
 }

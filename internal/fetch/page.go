@@ -18,14 +18,12 @@ const MaxPageBytes = 2 << 20
 
 // Page holds the parts of an HTML page that are relevant to ARD.
 type Page struct {
-	// Base is the URL that Link is relative to.
+	// Base is the URL that the links are relative to.
 	Base *url.URL
-	// Link is the href of the first <link rel="ard">, if HasLink is set.
-	Link    string
-	HasLink bool
-	// InHead is set if that link is in the head. One in the body may have been
-	// written by a visitor, in a comment for example.
-	InHead bool
+	// Links holds the href of each <link rel="ard"> in the head.
+	Links []string
+	// BodyLinks holds the others. A visitor may have written those, in a comment for example.
+	BodyLinks []string
 	// LinkedData holds the JSON-LD scripts that mention an ARD identifier.
 	LinkedData []string
 }
@@ -49,9 +47,13 @@ func ReadPage(body []byte, at *url.URL) Page {
 			if u, err := at.Parse(attribute("href")); err == nil {
 				page.Base = u
 			}
-		case n.DataAtom == atom.Link && !page.HasLink && httpheader.HasRel(attribute("rel"), manifest.Rel):
-			page.Link, page.HasLink, page.InHead = attribute("href"), true, n.Parent.DataAtom == atom.Head
-		case n.DataAtom == atom.Script && attribute("type") == "application/ld+json" && n.FirstChild != nil && strings.Contains(n.FirstChild.Data, `"urn:air:`):
+		case n.DataAtom == atom.Link && httpheader.HasRel(attribute("rel"), manifest.Rel):
+			if n.Parent.DataAtom == atom.Head {
+				page.Links = append(page.Links, attribute("href"))
+			} else {
+				page.BodyLinks = append(page.BodyLinks, attribute("href"))
+			}
+		case n.DataAtom == atom.Script && httpheader.MediaType([]string{attribute("type")}) == "application/ld+json" && n.FirstChild != nil && strings.Contains(n.FirstChild.Data, `"urn:air:`):
 			page.LinkedData = append(page.LinkedData, n.FirstChild.Data)
 		}
 	}

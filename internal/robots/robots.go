@@ -1,9 +1,9 @@
-// Package robots reads and writes the Agentmap line of robots.txt (RFC 9309).
+// Package robots matches the rules of robots.txt (RFC 9309), and reads and writes its
+// Agentmap lines.
 package robots
 
 import (
 	"bytes"
-	"fmt"
 	"regexp"
 	"slices"
 )
@@ -51,17 +51,4 @@ func WithAgentmap(file []byte, target string) []byte {
 		file = append(file, newline...)
 	}
 	return append(file, "Agentmap: "+target+newline...)
-}
-
-var ruleLine = regexp.MustCompile(lineStart + `(user-agent|allow|disallow)[ \t]*:[ \t]*([^\s#]*)`)
-
-// Rules returns only the User-agent, Allow and Disallow lines of a file. It leaves out
-// rules that come before the first User-agent line, because they belong to no group.
-func Rules(file []byte) (rules []byte) {
-	for _, m := range ruleLine.FindAllSubmatch(file, -1) {
-		if rules != nil || bytes.EqualFold(m[1], []byte("user-agent")) {
-			rules = fmt.Appendf(rules, "%s: %s\n", m[1], m[2])
-		}
-	}
-	return rules
 }

@@ -22,6 +22,7 @@ import (
 // all of its documents.
 const (
 	maxDepth     = 4
+	maxPlaces    = 12 // where a site's manifests are looked for
 	maxFetches   = 100
 	fetchTimeout = 15 * time.Second
 	maxEntrySize = 1 << 20
@@ -44,6 +45,7 @@ const (
 	codeManifestMissing = "manifest-missing"
 	codeLoginRequired   = "login-required"
 	codeServedAsHTML    = "served-as-html"
+	codeInvalidID       = "invalid-identifier"
 	codeTooManyEntries  = "too-many-entries"
 )
 
@@ -124,20 +126,20 @@ func (c *Crawler) Crawl(ctx context.Context, target Target, last []record.Docume
 	cr := &crawl{Crawler: c, Target: target, last: last, robots: map[string]robotsFile{}, seen: map[string]bool{}, paused: map[string]bool{}}
 	cr.share.budget = c.budgets[target.Listed]
 	defer cr.share.release()
-	root, home, err := cr.findManifest(ctx)
-	if err == nil && root != nil {
-		err = cr.addDocument(*root)
+	found, err := cr.find(ctx)
+	if err == nil && found.root != nil {
+		err = cr.addDocument(*found.root)
 	}
 	switch {
 	case err != nil:
 		return cr.failedResult(err)
 	case cr.SkipNestedIfUnchanged && !cr.changed:
 		return Result{State: record.Indexed, Documents: last, Unchanged: true}
-	case root != nil:
-		cr.followCatalogs(ctx, *root)
+	case found.root != nil:
+		cr.followCatalogs(ctx, slices.Concat(found.root.Links, found.more))
 	}
-	if home != nil {
-		if f, failed := errors.AsType[*fetchError](cr.addDocument(*home)); failed {
+	for _, doc := range found.pointers {
+		if f, failed := errors.AsType[*fetchError](cr.addDocument(doc)); failed {
 			cr.changed = true
 			cr.Findings = append(cr.Findings, f.Finding)
 		}
@@ -162,10 +164,10 @@ func (cr *crawl) addDocument(doc record.Document) error {
 	return nil
 }
 
-// followCatalogs reads the nested catalogs, breadth first. If one cannot be read, only its
-// own entries are affected, and after a temporary error they stay as they were.
-func (cr *crawl) followCatalogs(ctx context.Context, root record.Document) {
-	for queue := slices.Clone(root.Links); len(queue) > 0; queue = queue[1:] {
+// followCatalogs reads further manifests and nested catalogs, breadth first. If one cannot be
+// read, only its own entries are affected, and after a temporary error they stay as they were.
+func (cr *crawl) followCatalogs(ctx context.Context, queue []record.Link) {
+	for ; len(queue) > 0; queue = queue[1:] {
 		link := queue[0]
 		if cr.seen[link.URL] {
 			continue
@@ -175,6 +177,9 @@ func (cr *crawl) followCatalogs(ctx context.Context, root record.Document) {
 			// Codes such as manifest-missing would suggest that the site's own manifest is at fault.
 			if f.Code == codeFailed || f.permanent && f.Code != codeRobots && f.Code != codeNotAllowed {
 				f.Code = codeNested
+			}
+			if link.Depth == 0 {
+				cr.hideAddress(f)
 			}
 			cr.Findings = append(cr.Findings, f.Finding)
 		}

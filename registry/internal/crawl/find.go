@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"net/url"
+	"slices"
 
 	"github.com/caddyard/caddy-ard/internal/fetch"
 	"github.com/caddyard/caddy-ard/internal/hostname"
@@ -13,11 +14,21 @@ import (
 	"github.com/caddyard/caddy-ard/registry/internal/record"
 )
 
+// sources is where a site's entries are.
+type sources struct {
+	// root is the first manifest that has been found, if any.
+	root *record.Document
+	// more holds the other manifests that the site points at. They have not been fetched.
+	more []record.Link
+	// pointers holds the pages and the robots.txt that point at manifests. A page may also
+	// have entries of its own.
+	pointers []record.Document
+}
+
 // manifestSearch tries the places where a site's manifest may be, in order.
 type manifestSearch struct {
 	*crawl
-	// root is the manifest, once it has been found.
-	root *record.Document
+	sources
 	// failure is the most informative error so far.
 	failure *fetchError
 	// done is set by an error that ends the search.
@@ -27,65 +38,87 @@ type manifestSearch struct {
 	tried   map[string]bool
 }
 
-// findManifest returns the source's manifest and its home page, which may have JSON-LD
-// entries. Either may be nil.
-//
-// For an origin, it tries the well-known path, the legacy path, the links of the home
-// page, the Agentmap lines of robots.txt, and finally DNS.
-func (cr *crawl) findManifest(ctx context.Context) (root, home *record.Document, err error) {
+// find looks for the target's entries. A URL with a path is a manifest or a page. For an
+// origin, or a page without entries, the whole site is searched.
+func (cr *crawl) find(ctx context.Context) (sources, error) {
+	s := &manifestSearch{crawl: cr, tried: map[string]bool{}}
 	if cr.URL.Path != "" || cr.URL.RawQuery != "" {
 		doc, err := cr.fetchManifest(ctx, cr.URL.String(), 0)
-		return &doc, nil, err
+		if !doc.Page || len(doc.Entries) > 0 {
+			return sources{root: &doc}, err
+		}
+		s.pointers = append(s.pointers, doc)
 	}
-	at := func(path string) *url.URL { return cr.URL.ResolveReference(&url.URL{Path: path}) }
-	s := &manifestSearch{crawl: cr, tried: map[string]bool{}}
-	s.try(ctx, at(manifest.Path).String(), true)
-	// If the web server does not respond, skip its other paths. The domain may still have
-	// DNS records.
-	if reachable := s.root != nil || s.failure.gotResponse; reachable && !s.done {
-		s.try(ctx, at(manifest.LegacyPath).String(), true)
-		home = s.homePage(ctx, at("/").String())
-		if home != nil {
-			for _, link := range home.Links {
-				s.try(ctx, link.URL, false)
-			}
-		}
-		if s.root == nil && !s.done {
-			s.tryAgentmaps(ctx, at(robots.Path))
-		}
-	}
-	if host := cr.Host(); s.root == nil && !s.done && hostname.IsDomain(host) && !hostname.Within(host, "localhost") {
-		addresses, err := cr.dns.Manifests(ctx, host)
-		if err != nil {
-			s.lookupFailed(newFetchError(codeFailed, fetch.DisplayURL(cr.URL), "its DNS records cannot be read", "check the domain's name servers"))
-		}
-		for _, address := range addresses {
-			s.try(ctx, address, false)
-		}
-	}
+	s.searchSite(ctx)
 
 	// If the manifest has been removed, report that. A temporary error in another place must
 	// not keep its entries in the index.
 	s.failure = cmp.Or(s.removed, s.failure)
-	if s.root != nil {
-		return s.root, home, nil
-	}
 	// A site that has no manifest may publish its entries as JSON-LD only.
-	if home != nil && len(home.Entries) > 0 && s.failure.permanent {
-		return nil, home, nil
+	hasEntries := func(d record.Document) bool { return len(d.Entries) > 0 }
+	if s.root != nil || s.failure.permanent && slices.ContainsFunc(s.pointers, hasEntries) {
+		return s.sources, nil
 	}
 	if s.failure.Code == codeManifestMissing {
 		s.failure.File = fetch.DisplayURL(cr.URL)
 		s.failure.Message = "there is no manifest at the well-known paths, and neither the home page, robots.txt nor DNS points at one"
 	}
-	return nil, nil, s.failure
+	return sources{}, s.failure
+}
+
+// searchSite takes the well-known path, and everything that the home page and robots.txt
+// point at (ARD section 5.1). Only if those have no manifest does it try the legacy path,
+// and then DNS.
+func (s *manifestSearch) searchSite(ctx context.Context) {
+	s.try(ctx, s.at(manifest.Path).String(), true)
+	// If the web server does not respond, skip its other paths. The domain may still have
+	// DNS records.
+	if reachable := s.root != nil || s.failure.gotResponse; reachable && !s.done {
+		s.addPointer(ctx, s.at("/").String(), s.fetchHomePage)
+		s.addPointer(ctx, s.at(robots.Path).String(), s.fetchAgentmaps)
+		for _, doc := range s.pointers {
+			for _, link := range doc.Links {
+				s.try(ctx, link.URL, false)
+				if s.root != nil && !s.tried[link.URL] && !s.isRoot(link.URL) {
+					s.more = append(s.more, link)
+				}
+			}
+		}
+		s.try(ctx, s.at(manifest.LegacyPath).String(), true)
+	}
+	if host := s.Host(); s.root == nil && !s.done && hostname.IsDomain(host) && !hostname.Within(host, "localhost") {
+		addresses, err := s.dns.Manifests(ctx, host)
+		if err != nil {
+			s.lookupFailed(newFetchError(codeFailed, fetch.DisplayURL(s.URL), "its DNS records cannot be read", "check the domain's name servers"))
+		}
+		for _, address := range addresses {
+			s.try(ctx, address, false)
+		}
+	}
+}
+
+// at returns the URL of a path on the target's origin.
+func (cr *crawl) at(path string) *url.URL { return cr.URL.ResolveReference(&url.URL{Path: path}) }
+
+// isRoot reports whether an address is that of the root manifest, as a site may spell it:
+// with or without www., or with the scheme and port of its public side.
+func (s *manifestSearch) isRoot(address string) bool {
+	u, err := url.Parse(address)
+	root, rootErr := url.Parse(s.root.Final)
+	return err == nil && rootErr == nil && u.RequestURI() == root.RequestURI() && hostname.EqualIgnoringWWW(u.Hostname(), root.Hostname())
+}
+
+// hideAddress keeps an error from repeating an address that a submitted target has sent.
+func (cr *crawl) hideAddress(f *fetchError) {
+	if !cr.Listed {
+		f.File = fetch.DisplayURL(cr.URL)
+	}
 }
 
 // try fetches a manifest from one address, unless the search is over. isGuess is true for
 // a well-known path, and false for an address that the site has given.
 func (s *manifestSearch) try(ctx context.Context, address string, isGuess bool) {
-	const maxPlaces = 12
-	if s.root != nil || s.done || s.tried[address] || len(s.tried) == maxPlaces {
+	if s.root != nil || s.done || s.tried[address] || !isGuess && len(s.tried) >= maxPlaces {
 		return
 	}
 	s.tried[address] = true
@@ -96,9 +129,8 @@ func (s *manifestSearch) try(ctx context.Context, address string, isGuess bool) 
 		return
 	}
 	known := s.previous(address) != nil
-	// The address comes from the target, so the error must not repeat it.
-	if !isGuess && !s.Listed {
-		f.File = fetch.DisplayURL(s.URL)
+	if !isGuess {
+		s.hideAddress(f)
 	}
 	// Many apps serve HTML on every path, so this only means that there is no manifest here.
 	if f.Code == codeServedAsHTML && !known {
@@ -129,43 +161,25 @@ func (s *manifestSearch) lookupFailed(f *fetchError) {
 	if len(s.last) == 0 {
 		return
 	}
-	previousURL := s.last[0].URL
-	wasHomePage := previousURL == s.URL.ResolveReference(&url.URL{Path: "/"}).String()
-	if !s.tried[previousURL] && !wasHomePage {
+	previous := s.last[0]
+	if wasPage := previous.Page || previous.URL == s.at("/").String(); !s.tried[previous.URL] && !wasPage {
 		s.failure = f
 	}
 }
 
-func (s *manifestSearch) tryAgentmaps(ctx context.Context, address *url.URL) {
-	file := s.robotsOf(ctx, address)
-	if file.err != nil {
-		s.lookupFailed(file.err)
-	}
-	for _, ref := range robots.Agentmaps(file.text) {
-		if target, err := address.Parse(ref); err == nil {
-			s.try(ctx, target.String(), false)
+// addPointer adds a document that may point at manifests, or its last good copy after a
+// temporary error.
+func (s *manifestSearch) addPointer(ctx context.Context, address string, get func(context.Context, string) (record.Document, error)) {
+	doc, err := get(ctx, address)
+	if f, failed := errors.AsType[*fetchError](err); failed && !f.permanent {
+		if s.previous(address) != nil {
+			s.failure = f
+		} else if address == s.at(robots.Path).String() {
+			s.lookupFailed(f)
 		}
+		doc, _ = s.lastGoodCopy(address)
 	}
-}
-
-// homePage returns the home page, or its last good copy after a temporary error. It
-// returns nil if there is neither.
-func (s *manifestSearch) homePage(ctx context.Context, address string) *record.Document {
-	if s.done {
-		return nil
+	if doc.URL != "" {
+		s.pointers = append(s.pointers, doc)
 	}
-	doc, err := s.fetchHomePage(ctx, address)
-	f, failed := errors.AsType[*fetchError](err)
-	switch {
-	case !failed:
-		return &doc
-	case f.permanent || s.previous(address) == nil:
-		return nil
-	case s.root == nil:
-		s.failure = f
-	}
-	if last, ok := s.lastGoodCopy(address); ok {
-		return &last
-	}
-	return nil
 }

@@ -10,27 +10,83 @@ import (
 	"github.com/miekg/dns"
 
 	"github.com/caddyard/caddy-ard/manifest"
+	"github.com/caddyard/caddy-ard/registry/internal/crawl/crawltest"
 )
 
-func TestManifestLocationsAreTriedInOrder(t *testing.T) {
-	ways := []string{"well-known", "old-path", "header", "head", "agentmap", "dns"}
+func TestEverySourceOfASiteIsReadAndTheOldPathAndDNSOnlyWithoutOne(t *testing.T) {
+	ways := []string{"well-known", "header", "header2", "head", "head2", "agentmap", "agentmap2", "old-path", "dns"}
 	for i, first := range ways {
 		for kind, target := range map[string]Target{"listed": listed("shop.test"), "submitted": submitted("shop.test")} {
 			runCase(t, first+" "+kind, func(f *fixture) {
-				f.Set("shop.test/", html(`<link rel="ard" href="head">`, `Link: </header>; rel="ard"`))
-				f.Set("shop.test/robots.txt", text("Agentmap: /agentmap\n"))
+				f.Set("shop.test/", html(`<link rel="ard" href="head"><link rel="ard" href="head2">`, `Link: </header>; rel="ard", </header2>; rel=ard`))
+				f.Set("shop.test/robots.txt", text("Agentmap: /agentmap\nAgentmap: /agentmap2\nAgentmap: /head2"))
 				f.Point("shop.test", "https://shop.test/dns")
+				want := "indexed"
 				for _, way := range ways[i:] {
 					path := map[string]string{"well-known": manifest.Path, "old-path": manifest.LegacyPath}[way]
 					if path == "" {
 						path = "/" + way
 					}
 					f.Set("shop.test"+path, serve(entry("shop.test:"+way)))
+					if way == first || way != "old-path" && way != "dns" {
+						want += " shop.test:" + way
+					}
 				}
-				f.want(f.crawl(target), "indexed shop.test:"+first)
+				if last := f.want(f.crawl(target), want).Documents; !f.want(f.crawl(target, last...), want).Unchanged {
+					f.Error("the second crawl finds a change")
+				}
 			})
 		}
 	}
+}
+
+func TestALinkToTheSameManifestCostsNoRequest(t *testing.T) {
+	run(t, func(f *fixture) {
+		f.Set(shop, serve(entry("shop.test:a")))
+		f.Set("shop.test/", html(`<link rel="ard" href="`+manifest.Path+`">`))
+		f.Set("shop.test/robots.txt", text("Agentmap: https://www."+shop))
+		f.want(f.crawl(listed("shop.test")), "indexed shop.test:a")
+		f.wantRequests(shop, "shop.test/", "shop.test/robots.txt")
+	})
+}
+
+func TestAFurtherManifestOutlastsATemporaryError(t *testing.T) {
+	for _, place := range []string{"shop.test/robots.txt", "shop.test/more"} {
+		runCase(t, place, func(f *fixture) {
+			f.Set(shop, serve(entry("shop.test:a")))
+			f.Set("shop.test/robots.txt", text("Agentmap: /more"))
+			f.Set("shop.test/more", serve(entry("shop.test:b")))
+			last, finding := f.crawl(listed("shop.test")).Documents, map[string]string{"shop.test/more": " !nested-unreadable"}[place]
+			f.Set(place, status(http.StatusBadGateway))
+			f.want(f.crawl(listed("shop.test"), last...), "indexed shop.test:a shop.test:b"+finding)
+			f.Set(place, http.NotFound)
+			if f.want(f.crawl(listed("shop.test"), last...), "indexed shop.test:a"+finding).Unchanged {
+				f.Error("the loss of an entry is no change")
+			}
+		})
+	}
+}
+
+func TestTextAheadOfAManifestIsASyntaxError(t *testing.T) {
+	for _, target := range []Target{listed("shop.test"), submitted("shop.test"), listed(shop)} {
+		for _, ahead := range []string{"\n// what we offer\n", "\n/* <b> */ ", "\n# agents\n", "\n```json\n"} {
+			run(t, func(f *fixture) {
+				f.Set(shop, text(ahead+crawltest.Document(entry("shop.test:a"))))
+				if found := f.want(f.crawl(target), "failing !not-json").Findings; found[0].Line != 2 {
+					f.Errorf("%q gives %v", ahead, found)
+				}
+			})
+		}
+	}
+}
+
+func TestAnEntryThatStricterRulesLeftOutIsReadAgain(t *testing.T) {
+	run(t, func(f *fixture) {
+		f.Set(shop, serve(entry("shop.test:team:repo:deploy")))
+		last := f.crawl(listed(shop)).Documents
+		last[0].Entries, last[0].Findings = nil, manifest.Findings{{Code: codeInvalidID, Severity: manifest.Error}}
+		f.want(f.crawl(listed(shop), last...), "indexed shop.test:team:repo:deploy")
+	})
 }
 
 func TestEntriesInTheHomePageCountAfterThoseOfTheManifest(t *testing.T) {
@@ -93,17 +149,16 @@ func TestAFailingPageOrRobotsTxtDoesNotRemoveTheManifest(t *testing.T) {
 	for _, c := range []struct {
 		place   string
 		pointer http.HandlerFunc
-		want    string
 	}{
-		{"shop.test/", html(`<link rel="ard" href="/agents.json">`), "indexed shop.test:a"},
-		{"shop.test/robots.txt", text("Agentmap: /agents.json"), "failing !crawl-failed"},
+		{"shop.test/", html(`<link rel="ard" href="/agents.json">`)},
+		{"shop.test/robots.txt", text("Agentmap: /agents.json")},
 	} {
 		runCase(t, c.place, func(f *fixture) {
 			f.Set(c.place, c.pointer)
 			f.Set("shop.test/agents.json", serve(entry("shop.test:a")))
 			last := f.want(f.crawl(listed("shop.test")), "indexed shop.test:a").Documents
 			f.Set(c.place, status(http.StatusBadGateway))
-			f.want(f.crawl(listed("shop.test"), last...), c.want)
+			f.want(f.crawl(listed("shop.test"), last...), "indexed shop.test:a")
 			f.Set(c.place, http.NotFound)
 			f.want(f.crawl(listed("shop.test"), last...), "absent !manifest-missing")
 		})

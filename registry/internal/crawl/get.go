@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/caddyard/caddy-ard/internal/fetch"
@@ -68,14 +69,16 @@ func (cr *crawl) getOnce(ctx context.Context, u *url.URL, req request) (resp res
 		return response{}, "", cr.notAllowedError(req.address)
 	case cr.paused[target.Host]:
 		return response{}, "", newFetchError(codeFailed, req.address, "the server has asked for a pause", "try again later")
-	case !req.isRobots && !cr.isListed(target):
-		if err := cr.robotsOf(ctx, target).check(req.address, target); err != nil {
-			return response{}, "", err
-		}
 	}
+	// A URL that robots.txt forbids counts too, which limits the work of matching its rules.
 	cr.fetches++
 	if cr.fetches > maxFetches {
 		return response{}, "", limitError(req.address, fmt.Sprintf("%d fetches", maxFetches))
+	}
+	if !req.isRobots && !cr.isListed(target) {
+		if err := cr.robotsOf(ctx, target).check(req.address, target); err != nil {
+			return response{}, "", err
+		}
 	}
 	resp, err = cr.send(ctx, target, req)
 	// The redirect of a local site is not followed, because it means that the site is
@@ -126,7 +129,7 @@ func (cr *crawl) send(ctx context.Context, target *url.URL, req request) (respon
 	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
 	defer cancel()
 	out := (&http.Request{Method: http.MethodGet, URL: target, Header: http.Header{"Accept": {req.accept}}}).WithContext(ctx)
-	if req.last != nil && req.last.Final == target.String() {
+	if req.last != nil && req.last.Final == target.String() && !slices.ContainsFunc(req.last.Findings, isInvalidIdentifier) {
 		httpheader.SetCondition(out.Header, req.last.Condition)
 	}
 	resp, err := fetch.HeaderTransport{Transport: cr.transport(target), Origin: cr.URL, Header: cr.Header}.RoundTrip(out)
@@ -152,6 +155,10 @@ func (cr *crawl) send(ctx context.Context, target *url.URL, req request) (respon
 	}
 	return result, err
 }
+
+// isInvalidIdentifier marks a document that is read again although it has not changed. ARD's
+// grammar is still moving, so the rules of the last crawl may have been stricter.
+func isInvalidIdentifier(f manifest.Finding) bool { return f.Code == codeInvalidID }
 
 // responseError returns nil if a response has the document, and otherwise a *fetchError.
 // err is the error of the request.

@@ -90,7 +90,7 @@ func TestTheLimitsOfAManifestHoldForAllDocumentsTogether(t *testing.T) {
 		target := listed("shop.test")
 		target.MaxEntries = 3
 		f.want(f.crawl(target), "indexed shop.test:a shop.test:b shop.test:b1 !crawl-limit !crawl-limit")
-		f.wantRequests(shop, "shop.test/", "shop.test/a", "shop.test/b")
+		f.wantRequests(shop, "shop.test/", "shop.test/robots.txt", "shop.test/a", "shop.test/b")
 	})
 	runCase(t, "bytes", func(f *fixture) {
 		padding := strings.Repeat(" ", manifest.MaxBytes/2)

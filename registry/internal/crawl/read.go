@@ -1,10 +1,10 @@
 package crawl
 
 import (
-	"bytes"
 	"context"
 	"net/http"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -72,6 +72,15 @@ func (cr *crawl) fetchManifest(ctx context.Context, address string, depth int) (
 			name = fetch.DisplayURL(u)
 		}
 		m, repairs := manifest.Parse(name, resp.body)
+		if m == nil && cr.mayBePage(address) && httpheader.IsHTML(resp.header["Content-Type"]) && !isBrokenManifest(resp.body) {
+			cr.readPage(resp, doc)
+			return nil
+		}
+		if m == nil && httpheader.MediaType(resp.header["Content-Type"]) == "application/ld+json" {
+			if linked, findings := manifest.Parse(name, linkedEntries(string(jsondoc.ToUTF8(resp.body)))); linked != nil && len(linked.Entries) > 0 {
+				m, repairs = linked, findings
+			}
+		}
 		if m == nil {
 			return cr.notManifestError(address, resp.body, repairs.Only(manifest.Error)[0])
 		}
@@ -83,6 +92,22 @@ func (cr *crawl) fetchManifest(ctx context.Context, address string, depth int) (
 
 var wellKnown = []string{manifest.Path, manifest.LegacyPath}
 
+// mayBePage reports whether a web page at an address is read as one. Where a manifest is
+// expected, it is an app's fallback page, which must not replace the manifest's entries.
+func (cr *crawl) mayBePage(address string) bool {
+	last := cr.previous(address)
+	return cr.Listed && address == cr.URL.String() && !strings.HasSuffix(cr.URL.Path, ".json") && (last == nil || last.Page)
+}
+
+// meantAsManifest matches the start of a body that is a JSON object, or has a manifest after
+// a comment or other text that is not markup.
+var meantAsManifest = regexp.MustCompile(`^\s*(?:\{|[^<\s](?s:.*)"(?:entries"|urn:air:))`)
+
+// isBrokenManifest reports whether a body that does not parse was meant as a manifest.
+func isBrokenManifest(body []byte) bool {
+	return meantAsManifest.Match(jsondoc.ToUTF8(body[:min(len(body), 4<<10)]))
+}
+
 // notManifestError returns the error for a body that does not parse as a manifest. why is
 // the parser's finding.
 func (cr *crawl) notManifestError(address string, body []byte, why manifest.Finding) error {
@@ -92,61 +117,12 @@ func (cr *crawl) notManifestError(address string, body []byte, why manifest.Find
 	// comes from a handler in front of it, such as a login page.
 	f.permanent = cr.isLocalRoot(address)
 	switch {
-	case !bytes.HasPrefix(bytes.TrimSpace(jsondoc.ToUTF8(body[:min(len(body), 4<<10)])), []byte("{")):
+	case !isBrokenManifest(body):
 		f.Code, f.Message, f.Fix = codeServedAsHTML, "the answer is a web page or other text, and not a manifest", "serve the manifest at this path, ahead of the app's fallback page"
 	case cr.Listed, why.Code == codeTooManyEntries:
 		f.Line, f.Column, f.Message, f.Fix = why.Line, why.Column, why.Message, why.Fix
+	default:
+		f.Line, f.Column = why.Line, why.Column
 	}
 	return f
-}
-
-// fetchHomePage fetches a home page, and reads its links to a manifest and its JSON-LD
-// entries.
-func (cr *crawl) fetchHomePage(ctx context.Context, address string) (record.Document, error) {
-	return cr.fetchDocument(ctx, request{address: address, accept: "text/html, */*;q=0.8", limit: fetch.MaxPageBytes, truncate: true}, func(resp response, doc *record.Document) error {
-		link := func(base *url.URL, ref string) {
-			if u, err := base.Parse(ref); err == nil && len(u.String()) <= maxURL {
-				doc.Links = append(doc.Links, record.Link{URL: u.String()})
-			}
-		}
-		if ref, ok := httpheader.Link(resp.header["Link"], manifest.Rel); ok {
-			link(resp.url, ref)
-		}
-		if !httpheader.IsHTML(resp.header["Content-Type"]) {
-			return nil
-		}
-		page := fetch.ReadPage(resp.body, resp.url)
-		if len(page.Base.String()) > maxURL {
-			page.Base = resp.url
-		}
-		if page.InHead {
-			link(page.Base, page.Link)
-		}
-		linked := linkedEntries(page.LinkedData)
-		if m, repairs := manifest.Parse(address, linked); m != nil && len(m.Entries) > 0 {
-			// A page's links are only those to its manifest, so drop the catalogs that
-			// addEntries links to.
-			links := doc.Links
-			cr.addEntries(doc, map[string]*manifest.Manifest{}, m, repairs, page.Base, 0, 0)
-			doc.Links, doc.Size = links, len(linked)
-		}
-		return nil
-	})
-}
-
-// linkedEntries returns a manifest that holds the entries of JSON-LD scripts.
-func linkedEntries(scripts []string) []byte {
-	var entries []string
-	for _, script := range scripts {
-		root, err := jsondoc.Parse([]byte(script), manifest.MaxDepth-2)
-		if graph := root.Map()["@graph"]; graph.Exists() {
-			root = graph
-		}
-		for _, item := range root.Array() {
-			if err == nil && strings.HasPrefix(item.Get("identifier").Str, "urn:air:") {
-				entries = append(entries, item.Raw)
-			}
-		}
-	}
-	return []byte(`{"entries":[` + strings.Join(entries, ",") + "]}")
 }

@@ -56,6 +56,8 @@ func TestRobotsTxtAppliesExceptToListedOrigins(t *testing.T) {
 		"our agent":          {text("\ufeffUser-agent: Caddy-ARD\r\nDisallow: /.well-known/\r\nUser-agent: *\r\nAllow: /"), forbidden},
 		"a line it mistakes": {text("Crawl-delay: soon\nUser-agent: *\nDisallow: /"), forbidden},
 		"another agent":      {text("User-agent: other\nDisallow: /"), found},
+		"a part of our name": {text("User-agent: caddy\nDisallow: /"), found},
+		"a wildcard alone":   {text("User-agent: *\nDisallow: *"), forbidden},
 		"an exception":       {text("User-agent: *\nDisallow: /\nAllow: /.well-known/"), found},
 		"status 403":         {status(http.StatusForbidden), found},
 		"status 500":         {status(http.StatusInternalServerError), "failing !crawl-failed"},

@@ -5,10 +5,10 @@ import (
 	"errors"
 	"net/http"
 	"net/url"
-
-	"github.com/temoto/robotstxt"
+	"slices"
 
 	"github.com/caddyard/caddy-ard/internal/robots"
+	"github.com/caddyard/caddy-ard/registry/internal/record"
 )
 
 // robotsAgent is the user agent by which robots.txt refers to the crawler.
@@ -17,7 +17,7 @@ const robotsAgent = "caddy-ard"
 // robotsFile is an origin's robots.txt, or the error in reading it.
 type robotsFile struct {
 	text  []byte
-	rules *robotstxt.RobotsData
+	rules robots.Rules
 	err   *fetchError
 }
 
@@ -34,12 +34,27 @@ func (cr *crawl) robotsOf(ctx context.Context, u *url.URL) robotsFile {
 	if f, failed := errors.AsType[*fetchError](err); failed && (resp.status/100 != 4 || resp.status == http.StatusTooManyRequests) {
 		file.err = f
 	} else if !failed {
-		file.text = resp.body
-		// The parser rejects a whole file for one invalid line, so it is given only the rules.
-		file.rules, _ = robotstxt.FromBytes(robots.Rules(resp.body))
+		file.text, file.rules = resp.body, robots.Parse(resp.body, robotsAgent)
 	}
 	cr.robots[origin] = file
 	return file
+}
+
+// fetchAgentmaps returns the Agentmap lines of the target's robots.txt as the links of a
+// document. The document is empty if there are none.
+func (cr *crawl) fetchAgentmaps(ctx context.Context, address string) (record.Document, error) {
+	file := cr.robotsOf(ctx, cr.URL)
+	if file.err != nil {
+		return record.Document{}, file.err
+	}
+	links := appendLinks(nil, cr.at(robots.Path), robots.Agentmaps(file.text))
+	if len(links) == 0 {
+		return record.Document{}, nil
+	}
+	if last := cr.previous(address); last == nil || !slices.Equal(last.Links, links) {
+		cr.changed = true
+	}
+	return record.Document{URL: address, Links: links}, nil
 }
 
 // check returns a *fetchError if u may not be fetched. address is the URL to name in the
@@ -54,7 +69,7 @@ func (r robotsFile) check(address string, u *url.URL) error {
 			f.gotResponse = false // No other path on this origin may be tried.
 		}
 		return &f
-	case r.rules != nil && !r.rules.TestAgent(u.RequestURI(), robotsAgent):
+	case !r.rules.Allows(u):
 		f := newFetchError(codeRobots, address, "robots.txt forbids fetching it", "allow the user agent "+robotsAgent+" there")
 		f.permanent, f.gotResponse = true, true
 		return f

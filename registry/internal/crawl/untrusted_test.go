@@ -115,10 +115,11 @@ func TestALongTextIsNotMultipliedInTheRecord(t *testing.T) {
 	entries := crawltest.Entries("shop.test", 50)
 	relative := strings.ReplaceAll(entries, "/doc", "doc")
 	for name, places := range map[string]map[string]http.HandlerFunc{
-		"a redirect":    {shop: redirect("/" + long + "/a"), "shop.test/" + long + "/a": serve(relative)},
-		"a page's base": {"shop.test/": html(`<base href="/` + long + `/">` + jsonLD("["+relative+"]"))},
-		"an ETag":       {shop: text(crawltest.Document(entries), `Etag: "`+long+long+long+`"`)},
-		"an identifier": {shop: serve(inline("shop.test:"+long, strings.Repeat("{},", 50)+"{}"))},
+		"a redirect":        {shop: redirect("/" + long + "/a"), "shop.test/" + long + "/a": serve(relative)},
+		"a graph's context": {"shop.test/": html(jsonLD(`{"@context":{"a":"` + long + long + `"},"@graph":[` + entries + "]}"))},
+		"a page's base":     {"shop.test/": html(`<base href="/` + long + `/">` + jsonLD("["+relative+"]"))},
+		"an ETag":           {shop: text(crawltest.Document(entries), `Etag: "`+long+long+long+`"`)},
+		"an identifier":     {shop: serve(inline("shop.test:"+long, strings.Repeat("{},", 50)+"{}"))},
 	} {
 		runCase(t, name, func(f *fixture) {
 			for place, answer := range places {

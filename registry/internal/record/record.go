@@ -91,18 +91,20 @@ func (s Schedule) DueAt(key Key, recrawl time.Duration) time.Time {
 	return at
 }
 
-// Document is one fetched manifest or home page.
+// Document is one fetched manifest or page, or a robots.txt with Agentmap lines.
 type Document struct {
 	URL string `json:"url"`
 	// Final is the URL after redirects. Condition is the header for a conditional request to it.
 	Final     string `json:"final,omitempty"`
 	Condition string `json:"condition,omitempty"`
 	Size      int    `json:"size,omitempty"`
+	// Page is set for a web page.
+	Page bool `json:"page,omitempty"`
 	// FailingSince is set while the document cannot be fetched, and this is its last good copy.
 	FailingSince time.Time `json:"failing_since,omitzero"`
 	// Entries holds the valid entries, including those of inline catalogs.
 	Entries []Entry `json:"entries,omitempty"`
-	// Links holds the nested catalogs of a manifest, or the manifests that a page points at.
+	// Links holds the nested catalogs of a manifest, or the manifests that another document points at.
 	Links    []Link            `json:"links,omitempty"`
 	Findings manifest.Findings `json:"findings,omitempty"`
 }
