@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/caddyard/caddy-ard/internal/testbed"
 )
@@ -290,6 +291,32 @@ func TestPrefixesAndTheKeyGoToTheEmbeddingsServerAlone(t *testing.T) {
 	}
 }
 
+func TestAServiceLikeAzureIsAskedWithItsQueryAndOneTextAtATime(t *testing.T) {
+	t.Setenv("EMBEDDINGS_KEY", "secret")
+	server := newEmbeddingsServer(t)
+	server.url += "/embeddings?api-version=2024-10-21&key={env.EMBEDDINGS_KEY}"
+	server.setFault(func(w http.ResponseWriter, r *http.Request, inputs []string) bool {
+		if len(inputs) > 1 || r.URL.RawQuery != "api-version=2024-10-21&key=secret" {
+			w.WriteHeader(http.StatusBadRequest)
+			return true
+		}
+		if inputs[0] == "ship schedule" {
+			time.Sleep(600 * time.Millisecond)
+		}
+		return false
+	})
+	c := testbed.Start(t, testbed.Config{Debug: true, Site: registryOver(t, townManifest, server.option("timeout 10s"))})
+	awaitVectors(t, c)
+	expect(t, searchFor(c, "ship schedule"), 200, "ARD-Ranking:")
+
+	server.failWith(status(http.StatusBadRequest))
+	expect(t, searchFor(c, "bread"), 200, "ARD-Ranking: keywords")
+	testbed.Eventually(t, "the log points at the key", func() bool { return len(c.Logs("check the key")) > 0 })
+	if logs := fmt.Sprint(c.Logs()); strings.Contains(logs, "secret") {
+		t.Errorf("the key is in:\n%s", logs)
+	}
+}
+
 func TestDamagedVectorsAreMadeAgain(t *testing.T) {
 	server := newEmbeddingsServer(t)
 	config := testbed.Config{Storage: t.TempDir(), Site: registryOver(t, townManifest, server.option())}
@@ -310,7 +337,9 @@ func TestBadEmbeddingsOptionsAreRefused(t *testing.T) {
 		"embeddings http://localhost:11434/v1":                   "write embeddings <base URL> <model>",
 		"embeddings localhost:11434 small":                       "must start with http://",
 		"embeddings https://me:secret@localhost/v1 small":        "use header",
-		"embeddings http://localhost/v1 small {\nprefix a\n}":    "the options are document_prefix, header, query_prefix",
+		"embeddings http://localhost/v1 small {\nprefix a\n}":    "the options are document_prefix, header, query_prefix, timeout",
+		"embeddings http://localhost/v1 small {\ntimeout 0\n}":   "not a positive duration",
+		`embeddings "http://localhost/v1?key=secret a" small`:    "must be escaped",
 		"embeddings http://localhost/v1 small {\nheader A: b\n}": "remove any colon",
 	} {
 		_, err := testbed.Adapt("localhost\nard_registry {\nlocal\n" + option + "\n}")

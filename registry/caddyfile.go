@@ -61,6 +61,7 @@ func parseCaddyfile(helper httpcaddyfile.Helper) ([]httpcaddyfile.ConfigValue, e
 //			header          <name> <value>
 //			query_prefix    <text>
 //			document_prefix <text>
+//			timeout         <duration>
 //		}
 //		index opensearch <URL...> {
 //			name   <index name>

@@ -136,8 +136,10 @@ func parseServerURL(text string) (*url.URL, error) {
 	switch {
 	case err != nil:
 		return nil, errors.New("the URL must start with http:// or https:// and name a host")
-	case u.User != nil || u.RawQuery != "" || u.Fragment != "":
-		return nil, errors.New("the URL must have no password, query or fragment; to send a key, use header in the option's block")
+	case u.User != nil || u.Fragment != "":
+		return nil, errors.New("the URL must have no password or fragment; to send a key, use header in the option's block")
+	case u.RawQuery != "":
+		return nil, errors.New("the URL must have no query; to send a key, use header in the option's block")
 	}
 	return u, nil
 }

@@ -53,8 +53,8 @@ func (b batcher) embedOneByOne(ctx context.Context, prefix string, texts []strin
 	return all, nil
 }
 
-// embedChecked embeds texts in one request. It adds checkText to them, and returns
-// errOtherModel if that text's vector has changed.
+// embedChecked embeds texts along with checkText, and returns errOtherModel if that
+// text's vector has changed.
 func (b batcher) embedChecked(ctx context.Context, prefix string, texts ...string) ([][]float32, error) {
 	var inputs []string
 	for _, text := range texts {

@@ -12,10 +12,12 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/caddyard/caddy-ard/internal/fetch"
 	"github.com/caddyard/caddy-ard/internal/httpheader"
+	"github.com/caddyard/caddy-ard/registry/internal/timeutil"
 )
 
 const (
@@ -32,16 +34,23 @@ const (
 
 // client sends requests to POST <base URL>/embeddings. It follows no redirect.
 type client struct {
+	// url lacks the query, which may hold a key, so that messages can show it.
 	url       *url.URL
+	query     string
 	model     string
 	header    http.Header
 	transport http.RoundTripper
+
+	// takesMany is set once the server has embedded several texts in one request, and takesOne
+	// once it has embedded them only one at a time.
+	takesMany, takesOne atomic.Bool
 }
 
 func newClient(cfg Config) *client {
 	base := *cfg.URL
 	base.Path, base.RawPath = strings.TrimSuffix(strings.TrimRight(base.Path, "/"), "/embeddings"), ""
-	return &client{base.JoinPath("embeddings"), cfg.Model, cfg.Header, cfg.Transport}
+	base.RawQuery, base.ForceQuery = "", false
+	return &client{url: base.JoinPath("embeddings"), query: cfg.URL.RawQuery, model: cfg.Model, header: cfg.Header, transport: cfg.Transport}
 }
 
 // statusError is a reply with a status other than 200.
@@ -51,6 +60,8 @@ type statusError struct {
 	retryAfter time.Duration
 }
 
+var errVectorCount = errors.New("does not have one vector for each text")
+
 // mayBeCausedByInput reports whether other texts might succeed. Servers do not agree
 // on the status for a text or a batch that is too large: llama.cpp sends 500.
 func mayBeCausedByInput(err error) bool {
@@ -58,6 +69,11 @@ func mayBeCausedByInput(err error) bool {
 	return ok && slices.Contains([]int{
 		http.StatusBadRequest, http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity, http.StatusInternalServerError,
 	}, reply.status)
+}
+
+func isRateLimit(err error) bool {
+	reply, ok := errors.AsType[*statusError](err)
+	return ok && reply.status == http.StatusTooManyRequests
 }
 
 // retryAfter returns how long the server has asked us to wait, or zero.
@@ -70,6 +86,51 @@ func retryAfter(err error) time.Duration {
 
 // embed returns one vector for each text, in their order. Each has length 1 or is all zero.
 func (c *client) embed(ctx context.Context, texts ...string) ([][]float32, error) {
+	if len(texts) == 1 {
+		return c.post(ctx, texts...)
+	}
+	if !c.takesOne.Load() {
+		vectors, err := c.post(ctx, texts...)
+		if err == nil {
+			c.takesMany.Store(true)
+		}
+		if c.takesMany.Load() || !mayBeCausedByInput(err) && !errors.Is(err, errVectorCount) {
+			return vectors, err
+		}
+	}
+	vectors, err := c.postEach(ctx, texts)
+	if err == nil {
+		c.takesOne.Store(true)
+	}
+	return vectors, err
+}
+
+// postEach sends one request for each text. After the first, it waits out a rate limit for up to
+// requestTimeout, since that may never allow all the requests in a row.
+func (c *client) postEach(ctx context.Context, texts []string) (all [][]float32, _ error) {
+	for i, text := range texts {
+		deadline := time.Now().Add(requestTimeout)
+		vectors, err := c.post(ctx, text)
+		for i > 0 && isRateLimit(err) {
+			wait := max(time.Second, retryAfter(err))
+			if wait > time.Until(deadline) || !timeutil.Sleep(ctx, wait) {
+				break
+			}
+			vectors, err = c.post(ctx, text)
+		}
+		if err != nil {
+			return nil, err
+		}
+		if i > 0 && len(vectors[0]) != len(all[0]) {
+			return nil, errOtherModel
+		}
+		all = append(all, vectors[0])
+	}
+	return all, nil
+}
+
+// post embeds texts in one request.
+func (c *client) post(ctx context.Context, texts ...string) ([][]float32, error) {
 	// There is no encoding_format, since every server sends numbers by default and some refuse the member.
 	payload, err := json.Marshal(struct {
 		Model string   `json:"model"`
@@ -84,6 +145,7 @@ func (c *client) embed(ctx context.Context, texts ...string) ([][]float32, error
 	if err != nil {
 		return nil, err
 	}
+	req.URL.RawQuery = c.query
 	req.Header = http.Header{"Content-Type": {"application/json"}, "Accept": {"application/json"}}
 	req.Header["Idempotency-Key"] = nil // lets net/http retry if the server has closed an idle connection
 	resp, err := fetch.HeaderTransport{Transport: c.transport, Origin: c.url, Header: c.header}.RoundTrip(req)
@@ -107,11 +169,13 @@ func (c *client) embed(ctx context.Context, texts ...string) ([][]float32, error
 
 func (c *client) statusError(resp *http.Response, body []byte) error {
 	// Servers repeat a key in their messages, in whole or in part.
-	if len(c.header) > 0 {
+	if len(c.header) > 0 || c.query != "" {
 		body = nil
 	}
 	var err error = &fetch.StatusError{URL: c.url, Status: resp.StatusCode, Body: body}
 	switch resp.StatusCode {
+	case http.StatusBadRequest:
+		err = fmt.Errorf("%w; check the key in the header option, since some services answer a wrong key with this status", err)
 	case http.StatusUnauthorized, http.StatusForbidden:
 		err = fmt.Errorf("%w; check the key in the header option", err)
 	case http.StatusNotFound:
@@ -133,7 +197,7 @@ func parseReply(body []byte, want int) ([][]float32, error) {
 		return nil, errors.New("is not in the format of the OpenAI embeddings API; the base URL usually ends in /v1")
 	}
 	if len(reply.Data) != want {
-		return nil, fmt.Errorf("has %d vectors for %d texts", len(reply.Data), want)
+		return nil, fmt.Errorf("%w: %d vectors for %d texts", errVectorCount, len(reply.Data), want)
 	}
 	// The items may come in any order. Servers that leave out the index keep the order of the texts.
 	slices.SortStableFunc(reply.Data, func(a, b item) int { return cmp.Compare(a.Index, b.Index) })

@@ -1,12 +1,19 @@
 package embeddings
 
 import (
+	"fmt"
+	"io"
+	"net/http"
 	"net/url"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
+	"time"
 	"unicode/utf8"
 
 	"github.com/google/go-cmp/cmp"
+	"golang.org/x/time/rate"
 )
 
 func TestRepliesOfDifferentServers(t *testing.T) {
@@ -50,5 +57,78 @@ func TestAnEntrysTextsAreFewAndShort(t *testing.T) {
 		if text == "" || len(text) > maxTextBytes || !utf8.ValidString(text) {
 			t.Errorf("a text of %d bytes: %.20q", len(text), text)
 		}
+	}
+}
+
+func TestAModelThatTakesOneTextAtATime(t *testing.T) {
+	oneVector := func(*http.Request, []string) (*http.Response, error) {
+		return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(strings.NewReader(`{"data":[{"embedding":[1,0]}]}`))}, nil
+	}
+	for name, server := range map[string]struct {
+		toMany fault
+		every  time.Duration
+	}{
+		"400":               {toMany: refuse(http.StatusBadRequest, "")},
+		"413":               {toMany: refuse(http.StatusRequestEntityTooLarge, "")},
+		"one vector":        {toMany: oneVector},
+		"with a rate limit": {refuse(http.StatusBadRequest, ""), time.Second},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				f, limit := newFixture(t, 20), rate.NewLimiter(rate.Every(server.every), 1)
+				var refused atomic.Int64
+				f.setFault(func(r *http.Request, inputs []string) (*http.Response, error) {
+					if len(inputs) > 1 {
+						refused.Add(1)
+						return server.toMany(r, inputs)
+					}
+					if !limit.Allow() {
+						return refuse(http.StatusTooManyRequests, "")(r, inputs)
+					}
+					return nil, nil
+				})
+				// After the reload, a search is the first to send two texts.
+				for range 2 {
+					f.load()
+					time.Sleep(10 * time.Minute)
+					_, _ = f.search("ship", nil)
+					time.Sleep(server.every + time.Millisecond)
+					f.firstPage("ship")
+				}
+				if n := f.WithoutVector(); n > 0 || server.every == 0 && refused.Load() != 2 {
+					t.Errorf("%d entries have no vector, and %d requests were refused", n, refused.Load())
+				}
+			})
+		})
+	}
+}
+
+func TestTheQueryIsSentAndNeverLogged(t *testing.T) {
+	const query = "api-version=2024-10-21&key=secret"
+	answer := func(status int) fault {
+		return func(*http.Request, []string) (*http.Response, error) {
+			return &http.Response{StatusCode: status, Body: io.NopCloser(strings.NewReader(`{"error":"wrong key: secret"}`))}, nil
+		}
+	}
+	for want, fail := range map[string]fault{
+		"status 400; check the key": answer(http.StatusBadRequest),
+		"status 401; check the key": answer(http.StatusUnauthorized),
+		"is not in the format":      answer(http.StatusOK),
+		"cannot reach":              func(*http.Request, []string) (*http.Response, error) { return nil, io.EOF },
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			f := newFixture(t, 1)
+			f.config.URL.Path, f.config.URL.RawQuery = "/openai/deployments/small", query
+			f.setFault(func(r *http.Request, inputs []string) (*http.Response, error) {
+				if got := r.URL.RequestURI(); got != "/openai/deployments/small/embeddings?"+query {
+					t.Errorf("the request is for %s", got)
+				}
+				return fail(r, inputs)
+			})
+			f.load()
+			if logged := fmt.Sprint(f.logs.All()[0].ContextMap()); strings.Contains(logged, "secret") || !strings.Contains(logged, want) {
+				t.Errorf("the log has %s, want %q", logged, want)
+			}
+		})
 	}
 }

@@ -183,14 +183,13 @@ func (e *embedder) maintain() {
 	}
 }
 
-// cleanDaily deletes unused vectors an hour after the start and then once a day. next is when
-// that is due. If a reload interrupts the work, the rest waits for the next day.
+// cleanDaily deletes unused vectors at the start and then once a day. next is when that is due.
+// If a reload interrupts the work, it stays due.
 func (e *embedder) cleanDaily(next *time.Time) {
-	if next.IsZero() {
-		*next = time.Now().Add(time.Hour)
-	}
 	for timeutil.Sleep(e.ctx, time.Until(*next)) {
+		if e.store.deleteUnused(e.ctx); e.ctx.Err() != nil {
+			return
+		}
 		*next = time.Now().Add(24 * time.Hour)
-		e.store.deleteUnused(e.ctx)
 	}
 }

@@ -16,6 +16,7 @@ import (
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/caddyserver/certmagic"
 	"go.uber.org/zap"
@@ -24,6 +25,8 @@ import (
 	"github.com/caddyard/caddy-ard/registry/internal/index"
 	"github.com/caddyard/caddy-ard/registry/internal/record"
 )
+
+const searchTimeout = 500 * time.Millisecond
 
 // fault may answer a request in place of the server, by returning a response or an error.
 type fault func(r *http.Request, inputs []string) (*http.Response, error)
@@ -50,7 +53,7 @@ func newFixture(t *testing.T, n int) *fixture {
 	core, logs := observer.New(zap.WarnLevel)
 	f := &fixture{Index: new(Index), t: t, logs: logs, storage: &testStorage{Storage: &certmagic.FileStorage{Path: t.TempDir()}}}
 	f.config = Config{
-		URL: &url.URL{Scheme: "http", Host: "models.localhost"}, Model: "small",
+		URL: &url.URL{Scheme: "http", Host: "models.localhost"}, Model: "small", Timeout: searchTimeout,
 		Transport: f, Records: record.Store{Storage: f.storage, ID: "default"}, Log: zap.New(core),
 	}
 	var entries []index.Entry

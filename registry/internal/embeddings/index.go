@@ -27,6 +27,8 @@ type Config struct {
 	Header                      http.Header
 	Model                       string
 	QueryPrefix, DocumentPrefix string
+	// Timeout is how long a search waits for its text's vector.
+	Timeout time.Duration
 
 	Transport http.RoundTripper
 	Records   record.Store
@@ -110,7 +112,7 @@ func (ix *Index) Search(ctx context.Context, q index.Query, paging index.Paging)
 	switch paging.Ranking {
 	case index.KeywordsOnly:
 	case index.KeywordsAndMeaning:
-		if meaning = e.meaningWithin(ctx, q.Text, laterPageTimeout); meaning == nil {
+		if meaning = e.meaningWithin(ctx, q.Text, max(e.Timeout, laterPageTimeout)); meaning == nil {
 			if ix.embedder.Load() != e { // a reload has canceled the request to the server
 				return ix.Search(ctx, q, paging)
 			}

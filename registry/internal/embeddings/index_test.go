@@ -1,6 +1,7 @@
 package embeddings
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net/http"
@@ -183,6 +184,59 @@ func TestAMalformedReplyIsNotLogged(t *testing.T) {
 		f.load()
 		if logged := fmt.Sprint(f.logs.All()[0].ContextMap()); strings.Contains(logged, "secret") || !strings.Contains(logged, "not HTTP") {
 			t.Errorf("the log has %s", logged)
+		}
+	})
+}
+
+func delay(d time.Duration) fault {
+	return func(*http.Request, []string) (*http.Response, error) {
+		time.Sleep(d)
+		return nil, nil
+	}
+}
+
+func TestASlowServerRanksTheNextSearchOrAnyWithinTheTimeout(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t, 2)
+		f.load()
+		f.setFault(delay(600 * time.Millisecond))
+		if page, err := f.search("ship", nil); err != nil || page.Ranking != index.KeywordsOnly {
+			t.Errorf("the ranking is %v, and the error %v", page.Ranking, err)
+		}
+		time.Sleep(time.Second)
+		f.firstPage("ship")
+
+		f.config.Timeout = time.Second
+		f.load()
+		f.firstPage("a ship")
+	})
+}
+
+func TestALongTimeoutLeavesTimeToRankByKeywords(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t, 2)
+		f.config.Timeout = time.Minute
+		f.load()
+		f.setFault(delay(10 * time.Second))
+		ctx, cancel := context.WithTimeout(t.Context(), 5*time.Second)
+		defer cancel()
+		if page, err := f.Search(ctx, index.Query{Text: "ferry"}, index.Paging{Size: 1}); err != nil || ctx.Err() != nil || len(page.Hits) != 1 {
+			t.Errorf("%d hits, and the errors %v and %v", len(page.Hits), err, ctx.Err())
+		}
+		time.Sleep(10 * time.Second)
+	})
+}
+
+func TestUnusedVectorsAreDeletedAtEachStart(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t, 1)
+		f.load()
+		s := newStore(f.config)
+		must(t, s.saveVectors(t.Context(), new(model), "submitted/gone", nil))
+		f.Index = new(Index)
+		f.load()
+		if f.storage.Exists(t.Context(), s.key("/submitted/gone.json")) {
+			t.Error("the vectors of a source without a record are still stored")
 		}
 	})
 }

@@ -3,6 +3,7 @@ package embeddings
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync/atomic"
 	"time"
 
@@ -13,10 +14,8 @@ import (
 )
 
 const (
-	// searchTimeout is how long a search waits for its text's vector.
-	searchTimeout = 500 * time.Millisecond
-	// laterPageTimeout applies instead after the first page, when it is too late to fall back
-	// to keywords.
+	// laterPageTimeout is the least that a search waits after the first page, when it is too
+	// late to fall back to keywords.
 	laterPageTimeout = 3 * time.Second
 	// pauseAfterFailure is how long searches use only keywords after the server was slow or
 	// down.
@@ -45,17 +44,14 @@ type searchState struct {
 
 func isFuture(unixNano *atomic.Int64) bool { return time.Now().UnixNano() < unixNano.Load() }
 
-var (
-	errTooSlow = errors.New("the server has not answered within " + searchTimeout.String())
-	errBusy    = errors.New("too many requests to the server are under way")
-)
+var errBusy = errors.New("too many requests to the server are under way")
 
-// meaningIfQuick returns nil if the text cannot be embedded within searchTimeout.
+// meaningIfQuick returns nil if the text cannot be embedded within e.Timeout.
 func (e *embedder) meaningIfQuick(ctx context.Context, text string) *memory.Meaning {
 	if isFuture(&e.searches.pausedUntil) {
 		return e.cachedMeaning(text)
 	}
-	return e.meaningWithin(ctx, text, searchTimeout)
+	return e.meaningWithin(ctx, text, e.Timeout)
 }
 
 func (e *embedder) cachedMeaning(text string) *memory.Meaning {
@@ -76,12 +72,15 @@ func (e *embedder) meaningWithin(ctx context.Context, text string, timeout time.
 	if isFuture(&e.searches.retryAt) || time.Now().Before(e.searches.cache.get(text).retryAt) {
 		return nil
 	}
+	if deadline, ok := ctx.Deadline(); ok {
+		timeout = min(timeout, time.Until(deadline)*4/5) // the rest is for ranking
+	}
 	call := e.searches.calls.DoChan(text, func() (any, error) { return e.embedSearch(text), nil })
 	select {
 	case result := <-call:
 		return result.Val.(*memory.Meaning)
 	case <-time.After(timeout):
-		e.searchFailed(errTooSlow)
+		e.searchFailed(fmt.Errorf("the server has not answered within %s; if it is always this slow, raise the timeout option", timeout.Round(time.Millisecond)))
 	case <-ctx.Done():
 	}
 	return nil
