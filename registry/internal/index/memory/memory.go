@@ -5,7 +5,7 @@ package memory
 import (
 	"cmp"
 	"context"
-	"iter"
+	"maps"
 	"slices"
 	"sync"
 
@@ -111,7 +111,7 @@ func (m *Index) Replace(_ context.Context, source string, entries []index.Entry)
 	}
 	if len(changes) > 0 {
 		terms, values := postingChanges(changes)
-		m.commit(changes, m.terms.prepare(byList(terms, cmp.Compare)), byList(values, compareValues), m.sortCopies(changes))
+		m.commit(changes, m.terms.prepare(byList(terms, cmp.Compare)), m.prepareValues(values), m.sortCopies(changes))
 	}
 	return nil
 }
@@ -178,6 +178,31 @@ func (m *Index) assignIDs(changes []*docChange, removed []docID) []*docChange {
 	return changes
 }
 
+// prepareValues returns a function that makes the changes to m.values. If there are so many
+// that queries would notice, they are made to a copy beforehand.
+func (m *Index) prepareValues(changes []change[index.Value]) (commit func()) {
+	const many = 10_000
+	lists := byList(changes, compareValues)
+	if len(changes) < many && m.values != nil {
+		return func() {
+			for value, edits := range lists {
+				apply(m.values[value.Path], value.Text, edits)
+			}
+		}
+	}
+	next := map[string]map[string]postings{}
+	for _, key := range index.CountedKeys {
+		next[key] = make(map[string]postings, len(m.values[key]))
+		maps.Copy(next[key], m.values[key])
+	}
+	for value, edits := range lists {
+		byText := next[value.Path]
+		byText[value.Text] = slices.Clone(byText[value.Text]) // Queries are still reading the list.
+		apply(byText, value.Text, edits)
+	}
+	return func() { m.values = next }
+}
+
 // sortCopies returns the docs that each identifier will have after the changes, in order, if they affect it.
 func (m *Index) sortCopies(changes []*docChange) map[string][]docID {
 	next := make(map[docID]*doc, len(changes))
@@ -212,19 +237,14 @@ func (m *Index) sortCopies(changes []*docChange) map[string][]docID {
 }
 
 // commit applies prepared changes. It is the only part of Replace that makes queries wait.
-func (m *Index) commit(changes []*docChange, terms termEdits, values iter.Seq2[index.Value, postings], copies map[string][]docID) {
+func (m *Index) commit(changes []*docChange, terms termEdits, commitValues func(), copies map[string][]docID) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.values == nil {
-		m.values, m.copies = map[string]map[string]postings{}, map[string][]docID{}
-		for _, key := range index.CountedKeys {
-			m.values[key] = map[string]postings{}
-		}
+	if m.copies == nil {
+		m.copies = map[string][]docID{}
 	}
 	m.terms.commit(terms)
-	for value, edits := range values {
-		apply(m.values[value.Path], value.Text, edits)
-	}
+	commitValues()
 	for _, c := range changes {
 		if int(c.id) == len(m.docs) {
 			m.docs, m.visibility = append(m.docs, nil), append(m.visibility, hidden)
