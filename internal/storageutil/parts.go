@@ -67,9 +67,10 @@ func (s inParts) Load(ctx context.Context, key string) ([]byte, error) {
 	var failure error
 	for {
 		h, value, err := s.loadHead(ctx, key)
-		if h == (head{}) {
+		switch h {
+		case head{}:
 			return value, err
-		} else if h == failed {
+		case failed:
 			return nil, failure
 		}
 		if value, failure = s.loadParts(ctx, key, h); failure == nil {
