@@ -199,7 +199,7 @@ func (cr *crawl) addCatalog(ctx context.Context, link record.Link) (record.Docum
 	cr.seen[link.URL] = true
 	doc, err := cr.fetchManifest(ctx, link.URL, link.Depth)
 	if f, ok := errors.AsType[*fetchError](err); ok && !f.permanent && f.Code != codeLimit {
-		doc, _ = cr.lastGoodCopy(link.URL)
+		doc = cr.lastGoodCopy(link.URL)
 	}
 	if doc.URL == "" {
 		return record.Document{}, err
@@ -219,19 +219,19 @@ func (cr *crawl) previous(address string) *record.Document {
 }
 
 // lastGoodCopy returns the previous copy of a document that has a temporary error. It
-// returns false if there is none, or if the document has been failing for
+// is empty if there is none, or if the document has been failing for
 // record.KeepFailing.
-func (cr *crawl) lastGoodCopy(address string) (record.Document, bool) {
+func (cr *crawl) lastGoodCopy(address string) record.Document {
 	last := cr.previous(address)
 	if last == nil {
-		return record.Document{}, false
+		return record.Document{}
 	}
 	doc := *last
 	doc.FailingSince = cmp.Or(doc.FailingSince, time.Now().UTC())
 	if time.Since(doc.FailingSince) >= record.KeepFailing {
-		return record.Document{}, false
+		return record.Document{}
 	}
-	return doc, true
+	return doc
 }
 
 func (cr *crawl) failedResult(err error) Result {

@@ -177,7 +177,7 @@ func (s *manifestSearch) addPointer(ctx context.Context, address string, get fun
 		} else if address == s.at(robots.Path).String() {
 			s.lookupFailed(f)
 		}
-		doc, _ = s.lastGoodCopy(address)
+		doc = s.lastGoodCopy(address)
 	}
 	if doc.URL != "" {
 		s.pointers = append(s.pointers, doc)
