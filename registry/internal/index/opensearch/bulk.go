@@ -116,7 +116,7 @@ func (c *client) bulk(ctx context.Context, target string, operations []*operatio
 				}
 			}
 			// Without require_alias, a write to an index that was deleted would create one with no mapping.
-			const parameters = "?require_alias=true&timeout=20s&filter_path=items.*.status,items.*._seq_no,items.*._primary_term,items.*.error.type"
+			const parameters = "?require_alias=true&timeout=20s&filter_path=items.*.status,items.*._seq_no,items.*._primary_term,items.*.error.type,items.*.error.reason"
 			reply, err := c.send(ctx, http.MethodPost, "/"+target+"/_bulk"+parameters, bytes.Clone(body.Bytes()))
 			if err != nil {
 				return err

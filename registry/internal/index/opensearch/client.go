@@ -13,7 +13,6 @@ import (
 	"net"
 	"net/http"
 	"net/url"
-	"regexp"
 	"strings"
 	"time"
 
@@ -147,29 +146,3 @@ func (c *client) send(ctx context.Context, method, path string, body []byte) (gj
 var errLongReply = errors.New("the reply is too long")
 
 var errMalformed = errors.New("the reply is cut short or is not OpenSearch's; check the URL and its scheme")
-
-// statusError is OpenSearch's refusal of a request, or of one item in a bulk request.
-type statusError struct {
-	status int
-	// kind is the type of OpenSearch's error, such as index_not_found_exception. It may be empty.
-	kind string
-}
-
-var errorKind = regexp.MustCompile(`^[a-z_]{1,60}_exception$`)
-
-func newStatusError(status int, details gjson.Result) statusError {
-	return statusError{status, errorKind.FindString(details.Get("type").Str)}
-}
-
-func (e statusError) Error() string {
-	text := strings.TrimSpace(fmt.Sprint("status ", e.status, " ", e.kind))
-	if e.status == http.StatusUnauthorized || e.status == http.StatusForbidden {
-		text += "; check the header option and the user's permissions"
-	}
-	return text
-}
-
-func hasStatus(err error, status int) bool {
-	refusal, ok := errors.AsType[statusError](err)
-	return ok && refusal.status == status
-}

@@ -113,6 +113,7 @@ func TestTheKeyReachesOnlyTheNodes(t *testing.T) {
 			http.Redirect(w, r, elsewhere+"/"+key, http.StatusTemporaryRedirect)
 		},
 		"an error that quotes it": answering(401, fmt.Sprintf(`{"error":{"type":%q,"reason":%[1]q}}`, "bad key "+key)),
+		"a denial that quotes it": answering(403, `{"error":{"reason":"no permissions for [indices:admin/get] and User [name=`+key+`]"}}`),
 		"a page that quotes it":   answering(200, key),
 		"a reply that is no HTTP": func(w http.ResponseWriter, _ *http.Request) {
 			if conn, _, err := http.NewResponseController(w).Hijack(); err == nil {

@@ -23,6 +23,7 @@ func (ix *Index) compareRegularly(ctx context.Context, rec index.Record) {
 			continue
 		}
 		differing, err := ix.compare(ctx, rec, writeAlias(live), keepExcluded)
+		ix.noteAccess(comparing, err)
 		if err != nil {
 			pause *= 5 // Watch logs what is wrong with the cluster
 			continue

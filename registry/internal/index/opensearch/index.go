@@ -9,6 +9,7 @@
 package opensearch
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -55,6 +56,8 @@ type Index struct {
 
 	mu     sync.Mutex
 	cached cachedState
+	// denied has the 401 or 403 that each task has got since it last succeeded.
+	denied [taskCount]error
 	// digests has the digest of each source that has entries, as this server last saw it in the record.
 	digests map[string]string
 	// pending has the sources that may differ from the index, each with the digest that it probably has.
@@ -123,8 +126,8 @@ func (ix *Index) Status() index.Status {
 	ix.mu.Lock()
 	defer ix.mu.Unlock()
 	status := index.Status{Alias: ix.alias, Index: ix.cached.live, Building: ix.cached.building, Entries: ix.cached.entries, PendingSources: len(ix.pending) + ix.writing}
-	if ix.cached.err != nil {
-		status.Error = ix.cached.err.Error()
+	if err := cmp.Or(ix.cached.err, cmp.Or(ix.denied[:]...)); err != nil {
+		status.Error = err.Error()
 	}
 	return status
 }

@@ -5,14 +5,17 @@ import (
 	"context"
 	"encoding/base64"
 	"encoding/binary"
+	"fmt"
 	"math"
 	"net/http"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/maypok86/otter/v2"
 	"github.com/tidwall/gjson"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/caddyard/caddy-ard/registry/internal/index"
 )
@@ -86,25 +89,48 @@ type ranking struct {
 	averageLength uint16
 }
 
-// newRanking reads the term statistics of one shard. Entries are spread over the shards by a hash, so one is a fair sample.
+// newRanking adds up the term statistics of all shards. One shard is no fair sample for a rare term, or in a small index.
 func (ix *Index) newRanking(ctx context.Context, terms []string) (ranking, error) {
+	const maxRequests = 8
+	statistics := make([]gjson.Result, max(1, ix.lastState().shards))
+	var group errgroup.Group
+	group.SetLimit(maxRequests)
+	for shard := range statistics {
+		group.Go(func() (err error) {
+			statistics[shard], err = ix.termStatistics(ctx, shard, terms)
+			if shard > 0 {
+				// Another server may have just switched the alias to an index with fewer
+				// shards. If the shard exists and is down, the search itself will fail.
+				return nil
+			}
+			return err
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return ranking{}, err
+	}
+	docFreq, all := map[string]int{}, 0
+	for _, ofShard := range statistics {
+		all += int(ofShard.Get("field_statistics.doc_count").Int())
+		for term, counts := range ofShard.Get("terms").Map() {
+			docFreq[term] += int(counts.Get("doc_freq").Int())
+		}
+	}
+	return rank(terms, docFreq, max(1, all)), nil
+}
+
+// termStatistics reads from one shard how many entries have each of the terms, and each lengthTerm.
+func (ix *Index) termStatistics(ctx context.Context, shard int, terms []string) (gjson.Result, error) {
 	asked := slices.Clone(terms)
 	for bit := range lengthBits {
 		asked = append(asked, lengthTerm(bit))
 	}
-	reply, err := ix.client.call(ctx, http.MethodPost, "/"+ix.alias+"/_termvectors?routing=0&realtime=false&preference="+preference(terms), object{
+	// The copies of a shard differ a little in their statistics, so equal requests must read the same one.
+	where := url.QueryEscape(fmt.Sprintf("_shards:%d|_primary_first", shard))
+	reply, err := ix.client.call(ctx, http.MethodPost, "/"+ix.alias+"/_termvectors?realtime=false&preference="+where, object{
 		"doc": object{termsField: asked}, "fields": []string{termsField}, "term_statistics": true, "positions": false, "offsets": false,
 	})
-	if err != nil {
-		return ranking{}, err
-	}
-	statistics := reply.Get("term_vectors." + termsField)
-	docFreq := map[string]int{}
-	statistics.Get("terms").ForEach(func(term, counts gjson.Result) bool {
-		docFreq[term.Str] = int(counts.Get("doc_freq").Int())
-		return true
-	})
-	return rank(terms, docFreq, max(1, int(statistics.Get("field_statistics.doc_count").Int()))), nil
+	return reply.Get("term_vectors." + termsField), err
 }
 
 // rank returns the ranking for some terms. docFreq is the number of entries that have each term, and all is the total.
@@ -127,7 +153,7 @@ func rank(terms []string, docFreq map[string]int, all int) ranking {
 	return r
 }
 
-// preference sends equal requests to the same replicas, whose statistics differ a little from the others'.
+// preference sends equal requests to the same replicas, which may each have been refreshed at another time.
 func preference(terms []string) string { return hash(strings.Join(terms, " "))[:8] }
 
 // query returns the query whose score is an entry's relevance.

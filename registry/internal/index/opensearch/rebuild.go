@@ -53,10 +53,15 @@ func (ix *Index) rebuildWhenNeeded(ctx context.Context, rec index.Record) {
 	case <-ctx.Done():
 	}
 	for failures := 0; ctx.Err() == nil; timeutil.Sleep(ctx, ix.timing.watch<<min(failures, 5)) {
+		var err error
 		// The cached state has no owner until the cluster has answered, or if the alias cannot be used.
-		if last := ix.lastState(); last.owner == "" || !ix.needsRebuild(last.state) {
+		if last := ix.lastState(); last.owner != "" && ix.needsRebuild(last.state) {
+			err = ix.rebuild(ctx, rec)
+		}
+		ix.noteAccess(building, err)
+		if err == nil {
 			failures = 0
-		} else if err := ix.rebuild(ctx, rec); err != nil && ctx.Err() == nil {
+		} else if ctx.Err() == nil {
 			failures++
 			ix.log.Load().Error("the index in OpenSearch cannot be built, and will be tried again", zap.Error(err))
 		}

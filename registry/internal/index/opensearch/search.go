@@ -45,6 +45,7 @@ func (ix *Index) retryQuery(ctx context.Context, query func() error) error {
 		return err
 	}
 	err := retry(ctx, 3, query)
+	ix.noteAccess(searching, err)
 	if err == nil || errors.Is(ctx.Err(), context.Canceled) {
 		return err
 	}

@@ -18,6 +18,8 @@ type state struct {
 	owner string
 	// live is the index behind the alias, and building the one that is to replace it. Either may be empty.
 	live, building string
+	// shards is the number of shards that live has.
+	shards int
 	// outdated is set if live has an earlier mappingVersion.
 	outdated bool
 	// all has every index that was created for this alias and owner, except those of a later mappingVersion.
@@ -45,7 +47,7 @@ func (ix *Index) readState(ctx context.Context, rec index.Record) (state, error)
 	if err != nil {
 		return state{}, fmt.Errorf("reading the index's owner from the storage: %w", err)
 	}
-	const parameters = "?ignore_unavailable=true&expand_wildcards=all&filter_path=*.aliases,*.mappings._meta,*.settings.index.uuid"
+	const parameters = "?ignore_unavailable=true&expand_wildcards=all&filter_path=*.aliases,*.mappings._meta,*.settings.index.number_of_shards"
 	reply, err := ix.client.call(ctx, http.MethodGet, "/"+ix.alias+","+ix.alias+".*"+parameters, nil)
 	if err != nil {
 		return state{}, err
@@ -72,6 +74,7 @@ func parseState(alias, owner string, indexes map[string]gjson.Result) (state, er
 			continue
 		case isLive:
 			s.live, s.outdated = name, version < mappingVersion
+			s.shards = int(indexes[name].Get("settings.index.number_of_shards").Int())
 		case s.building == "" && version == mappingVersion:
 			s.building = name
 		}

@@ -36,10 +36,26 @@ func TestSuite(t *testing.T) {
 	indextest.Suite{New: newImmediate, Shared: true}.Run(t)
 }
 
+// setShards stores an index template, as an operator would.
+func (f *fixture) setShards(n int) {
+	path := "/_index_template/" + f.alias
+	f.call(http.MethodPut, path, fmt.Sprintf(`{"index_patterns":["%s.*"],"template":{"settings":{"number_of_shards":%d,"number_of_replicas":0}}}`, f.alias, n))
+	f.Cleanup(func() { _, _ = f.admin.call(context.WithoutCancel(f.Context()), http.MethodDelete, path, nil) })
+}
+
+func TestASearchSurvivesAnotherServersSwitchToFewerShards(t *testing.T) {
+	f := newFixture(t)
+	ix := f.built(f.node)
+	f.submit(ix, "source", "a")
+	ix.cached.shards = 5
+	if page, err := ix.Search(t.Context(), index.Query{Text: "maps"}, index.Paging{Size: 10}); len(page.Hits) != 1 {
+		t.Errorf("got %+v, %v", page, err)
+	}
+}
+
 func TestAnOperatorsTemplateSetsTheShards(t *testing.T) {
 	f := newFixture(t)
-	f.call(http.MethodPut, "/_index_template/"+f.alias, `{"index_patterns":["`+f.alias+`.*"],"template":{"settings":{"number_of_shards":3,"number_of_replicas":0}}}`)
-	defer f.call(http.MethodDelete, "/_index_template/"+f.alias, "")
+	f.setShards(3)
 	ix := f.built(f.node)
 	if got := f.call(http.MethodGet, "/"+f.alias+"/_count", "").Get("_shards.total").Int(); got != 3 {
 		t.Errorf("the index has %d shards", got)
@@ -76,15 +92,17 @@ func TestScoresAreCloseToThoseOfTheEmbeddedIndex(t *testing.T) {
 		}
 		return text
 	}
-	for _, usualLength := range []int{15, 40, 100} {
+	for _, c := range []struct{ shards, entries, usualLength int }{{1, 300, 15}, {1, 300, 40}, {1, 300, 100}, {5, 300, 40}, {5, 20, 40}, {5, 3, 15}} {
 		var entries []index.Entry
-		for i := range 300 {
+		for i := range c.entries {
 			const format = `{"identifier":"urn:air:shop.example:%d","description":%q,"representativeQueries":["w%d w%d"]}`
-			entries = append(entries, index.Entry{JSON: fmt.Appendf(nil, format, i, words(usualLength/2+random.IntN(usualLength)), i, i+1)})
+			entries = append(entries, index.Entry{JSON: fmt.Appendf(nil, format, i, words(c.usualLength/2+random.IntN(c.usualLength)), i, i+1)})
 		}
-		embedded, ours := new(memory.Index), newImmediate(t)
+		f := newFixture(t)
+		f.setShards(c.shards)
+		embedded, ours := new(memory.Index), immediate{f.built(f.node), f.record}
 		must(t, errors.Join(embedded.Replace(t.Context(), "source", entries), ours.Replace(t.Context(), "source", entries)))
-		for _, text := range []string{words(1), words(3), words(8), words(2) + " unknown words", "w7 w8"} {
+		for _, text := range []string{words(1), words(3), words(8), words(2) + " unknown words", "w7 w8", "w1 w2"} {
 			want, wantErr := embedded.Search(t.Context(), index.Query{Text: text}, index.Paging{Size: 300})
 			got, err := ours.Search(t.Context(), index.Query{Text: text}, index.Paging{Size: 300})
 			must(t, errors.Join(wantErr, err))
@@ -94,7 +112,7 @@ func TestScoresAreCloseToThoseOfTheEmbeddedIndex(t *testing.T) {
 			}
 			for _, hit := range want.Hits {
 				if score := scores[string(hit.JSON)]; len(got.Hits) != len(want.Hits) || score == 0 || max(score-hit.Score, hit.Score-score) > 5 {
-					t.Fatalf("%q: %s scores %d among %d, want %d among %d", text, hit.JSON, score, len(got.Hits), hit.Score, len(want.Hits))
+					t.Fatalf("%+v, %q: %s scores %d among %d, want %d among %d", c, text, hit.JSON, score, len(got.Hits), hit.Score, len(want.Hits))
 				}
 			}
 		}

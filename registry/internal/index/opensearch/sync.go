@@ -101,6 +101,7 @@ func (ix *Index) writePending(ctx context.Context, rec index.Record, logFailure 
 		if err == nil {
 			err = ix.syncBatch(ctx, rec, s.targets(), batch)
 		}
+		ix.noteAccess(writing, err)
 		if err != nil {
 			for source := range batch {
 				ix.enqueue(source, unknownDigest)

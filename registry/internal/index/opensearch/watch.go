@@ -38,6 +38,7 @@ func (ix *Index) Watch(ctx context.Context, rec index.Record, log *zap.Logger) {
 			// Counting a huge index must not keep the cluster busy.
 			countAt = began.Add(min(20*time.Since(began), time.Minute))
 		}
+		ix.noteAccess(watching, err)
 		switch {
 		case ctx.Err() != nil:
 			return

@@ -61,7 +61,8 @@ func (ix *Index) updateEntries(ctx context.Context, target string, ids []string,
 			conflicts = append(conflicts, w.id)
 		}
 	}
-	return conflicts, ix.writeOlder(ctx, target, slices.DeleteFunc(writes, func(w *entryWrite) bool { return w.conflict || w.older == 0 }))
+	written := slices.DeleteFunc(writes, func(w *entryWrite) bool { return w.conflict })
+	return conflicts, ix.writeOlder(ctx, target, written)
 }
 
 // planEntry replaces the writers' copies of an identifier. It returns nil if there is nothing to write.
@@ -90,32 +91,46 @@ func planEntry(id string, old fetched[storedEntry], writers []*sourceWrite) *ent
 
 // writeOlder updates the roleOlder documents of identifiers whose roleLatest documents have just been written.
 //
-// Their version comes from that write, so a slower server cannot undo a later change. A
-// document that is no longer needed is emptied first and deleted afterwards, because a
+// A document that is no longer needed is emptied first and deleted afterwards, because a
 // deletion with a version ignores require_alias.
 func (ix *Index) writeOlder(ctx context.Context, target string, writes []*entryWrite) error {
-	var operations, emptied []*operation
+	var updates, emptied []*operation
 	for _, w := range writes {
 		for n := 1; n <= w.older; n++ {
-			// The deletion adds one to the version, so versions go up in twos.
-			op := &operation{id: olderID(w.id, n), version: 2 * (w.written.seqNo + 1), document: func() object { return olderDocument(w.versions, n) }}
-			operations = append(operations, op)
+			update := w.olderOperation(n)
+			updates = append(updates, update)
 			if n >= len(w.versions) {
-				emptied = append(emptied, op)
+				emptied = append(emptied, update)
 			}
 		}
-		if len(w.versions) == 0 {
+		if w.keepsOnlyTheCount() {
 			emptied = append(emptied, &w.operation)
 		}
 	}
-	if err := ix.client.bulk(ctx, target, operations); err != nil {
+	if err := ix.client.bulk(ctx, target, updates); err != nil {
 		return err
 	}
-	var deletions []*operation
-	for _, op := range emptied {
+	return ix.client.bulk(ctx, target, deletionsOf(emptied))
+}
+
+// olderOperation returns the write of the identifier's nth roleOlder document, which empties it if there is no such version.
+func (w *entryWrite) olderOperation(n int) *operation {
+	// The document's version comes from the write of the roleLatest document, so a slower server
+	// cannot undo a later change. A deletion adds one to the version, so versions go up in twos.
+	version := 2 * (w.written.seqNo + 1)
+	return &operation{id: olderID(w.id, n), version: version, document: func() object { return olderDocument(w.versions, n) }}
+}
+
+// keepsOnlyTheCount reports whether the identifier is gone, and its roleLatest document
+// has stayed only to say how many roleOlder documents are left to delete.
+func (w *entryWrite) keepsOnlyTheCount() bool { return len(w.versions) == 0 && w.older > 0 }
+
+// deletionsOf returns operations that delete what the given ones have written, unless another server has changed it since.
+func deletionsOf(writes []*operation) (deletions []*operation) {
+	for _, op := range writes {
 		if !op.conflict {
 			deletions = append(deletions, &operation{id: op.id, expected: op.written})
 		}
 	}
-	return ix.client.bulk(ctx, target, deletions)
+	return deletions
 }
