@@ -23,7 +23,7 @@ func word(n int) string { return strconv.FormatInt(int64(n), 36) }
 
 func character(n int) string {
 	const first, count = 0x4e00, 20_000
-	return string(rune(first + n%count*(1+n/count)%count)) //nolint:gosec // it is below first+count
+	return string(rune(first + n%count*(1+n/count)%count))
 }
 
 func spaced(n int) string { return word(n) + " " }

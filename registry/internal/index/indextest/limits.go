@@ -150,11 +150,11 @@ func series(n int, format string) (texts []string) {
 }
 
 func (s Suite) testARichEntryIsIndexedWhole(t *testing.T) {
-	var chinese string
+	var chinese strings.Builder
 	for i := range 150 {
-		chinese += character(i)
+		chinese.WriteString(character(i))
 	}
-	rich := entry{ID: "rich", Name: "Rich", Description: strings.Join(series(200, "the word%d"), " ") + chinese, Tags: series(20, "tag%d"), Capabilities: series(100, "tool%d")}
+	rich := entry{ID: "rich", Name: "Rich", Description: strings.Join(series(200, "the word%d"), " ") + chinese.String(), Tags: series(20, "tag%d"), Capabilities: series(100, "tool%d")}
 	metadata := `"metadata":{` + strings.Join(series(30, `"key%d":true`), ",") + "}"
 	card := `"data":{"tools":[` + strings.Join(series(2000, `{"name":"tool%d","description":"Does a thing."}`), ",") + "]},"
 	for _, rich.More = range []string{metadata, card + metadata} {

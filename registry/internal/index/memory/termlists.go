@@ -27,7 +27,7 @@ type rarePosting struct {
 	posting
 }
 
-func bucketOf(t term) int { return int(t >> (64 - bucketBits)) } //nolint:gosec // it has only those bits
+func bucketOf(t term) int { return int(t >> (64 - bucketBits)) }
 
 // get returns the postings of a term, which the caller must not change.
 func (l *termLists) get(t term) postings {
