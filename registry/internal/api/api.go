@@ -24,6 +24,7 @@ import (
 	"github.com/caddyard/caddy-ard/registry/internal/catalog"
 	"github.com/caddyard/caddy-ard/registry/internal/federation"
 	"github.com/caddyard/caddy-ard/registry/internal/index"
+	"github.com/caddyard/caddy-ard/registry/internal/quota"
 )
 
 // The limits of a request.
@@ -192,7 +193,7 @@ func (reg Registry) ClientError(err error) *Error {
 	if known, ok := errors.AsType[*Error](err); ok {
 		return known
 	}
-	if limit, ok := errors.AsType[catalog.LimitError](err); ok {
+	if limit, ok := errors.AsType[quota.LimitError](err); ok {
 		return &Error{Status: http.StatusTooManyRequests, Code: "RATE_LIMIT_EXCEEDED", Message: limit.Message, RetryAfter: int(math.Ceil(limit.RetryAfter.Seconds()))}
 	}
 	if _, ok := errors.AsType[catalog.InvalidError](err); ok {

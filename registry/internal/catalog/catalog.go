@@ -20,6 +20,7 @@ import (
 	"github.com/caddyard/caddy-ard/internal/fetch"
 	"github.com/caddyard/caddy-ard/registry/internal/crawl"
 	"github.com/caddyard/caddy-ard/registry/internal/index"
+	"github.com/caddyard/caddy-ard/registry/internal/quota"
 	"github.com/caddyard/caddy-ard/registry/internal/record"
 	"github.com/caddyard/caddy-ard/registry/internal/schedule"
 )
@@ -74,13 +75,12 @@ type Catalog struct {
 	// hasLoaded is set once every source has been tried, and hasListed once the stored
 	// submissions are known.
 	hasLoaded, hasListed atomic.Bool
-	limiter              submitLimiter
+	clients              quota.Clients
 
 	mu      sync.Mutex
 	sources map[record.Key]*source
 	byHost  map[string][]*source
-	// used holds what the submissions under each registered domain take. The key "" has the total.
-	used map[string]usage
+	used    quota.Ledger
 }
 
 // Run is a catalog together with one configuration.
@@ -107,7 +107,7 @@ type activeRun struct {
 // New returns a catalog without sources.
 func New(ix index.Index) *Catalog {
 	c := &Catalog{
-		Index: ix, sources: map[record.Key]*source{}, byHost: map[string][]*source{}, used: map[string]usage{},
+		Index: ix, sources: map[record.Key]*source{}, byHost: map[string][]*source{}, used: quota.Ledger{},
 		listing: schedule.Lane{Width: listCount, Limit: listCount}, loading: schedule.Lane{Width: 8, Limit: 8},
 		firstPolls: schedule.Lane{Width: 32, Limit: 512}, polls: schedule.Lane{Width: 32, Limit: 512}, crawling: map[crawlClass]*schedule.Lane{},
 	}

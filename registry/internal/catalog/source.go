@@ -9,6 +9,7 @@ import (
 
 	"github.com/caddyard/caddy-ard/internal/hostname"
 	"github.com/caddyard/caddy-ard/registry/internal/crawl"
+	"github.com/caddyard/caddy-ard/registry/internal/quota"
 	"github.com/caddyard/caddy-ard/registry/internal/record"
 	"github.com/caddyard/caddy-ard/registry/internal/schedule"
 )
@@ -37,7 +38,7 @@ type sourceState struct {
 	record.Schedule
 	entries   int
 	hasErrors bool
-	usage     usage
+	usage     quota.Usage
 	// root is its first document without the entries, for a conditional request.
 	root *record.Document
 
@@ -94,7 +95,7 @@ func (c *Catalog) remove(s *source) {
 	delete(c.sources, s.key)
 	if s.target != nil {
 		host := s.target.host
-		c.setUsage(s, usage{})
+		c.setUsage(s, quota.Usage{})
 		c.byHost[host] = slices.DeleteFunc(c.byHost[host], func(other *source) bool { return other == s })
 		if len(c.byHost[host]) == 0 {
 			delete(c.byHost, host)

@@ -10,16 +10,17 @@ import (
 
 	"github.com/caddyard/caddy-ard/manifest"
 	"github.com/caddyard/caddy-ard/registry/internal/crawl"
+	"github.com/caddyard/caddy-ard/registry/internal/quota"
 	"github.com/caddyard/caddy-ard/registry/internal/record"
 )
 
 const (
 	maxEntries    = 1000
 	submitTimeout = time.Minute
-
-	codeRefused manifest.Code = "submission-refused"
-	askOperator               = "ask the registry's operator"
+	askOperator   = "ask the registry's operator"
 )
+
+const codeRefused manifest.Code = "submission-refused"
 
 // InvalidError means that a submission is not a domain or URL that can be submitted.
 type InvalidError struct{ error }
@@ -47,7 +48,7 @@ func refused(message, fix string) manifest.Findings {
 }
 
 // Add crawls a submitted domain or URL, and stores and indexes it before it returns.
-// The error is an InvalidError, a LimitError, or a failure of the storage or the index.
+// The error is an InvalidError, a quota.LimitError, or a failure of the storage or the index.
 func (r *Run) Add(ctx context.Context, client netip.Addr, written string) (Submission, error) {
 	u, err := crawl.ParseTarget(written)
 	if err != nil {
@@ -61,7 +62,7 @@ func (r *Run) Add(ctx context.Context, client netip.Addr, written string) (Submi
 	if r.Loaded(ctx) != nil || !r.hasListed.Load() {
 		return Submission{}, ErrUnavailable
 	}
-	done, err := r.limiter.admit(client)
+	done, err := r.clients.Admit(client)
 	if err != nil {
 		return Submission{}, err
 	}
@@ -83,7 +84,7 @@ func (r *Run) submit(ctx context.Context, u *url.URL) (Submission, error) {
 	key, t := record.NewKey(record.Submitted, u.Host), targetOf(u.String())
 	known := r.stateOf(key)
 	r.mu.Lock()
-	reason := r.excess(t.host, usage{hosts: known.usage.hosts}, usage{hosts: 1})
+	reason := r.used.Excess(t.host, quota.Usage{Hosts: known.usage.Hosts}, quota.Usage{Hosts: 1}, r.MaxMemory)
 	r.mu.Unlock()
 	if r.blocks(t.host) {
 		reason = "this registry does not list " + t.host
@@ -164,4 +165,25 @@ func (r *Run) accept(ctx context.Context, key record.Key, d *draft, outcome Subm
 	}
 	outcome.Entries = r.snapshot(s).entries
 	return outcome, r.flush(ctx, key)
+}
+
+// reserve counts a new record towards the limits on submissions, or says which it would pass.
+func (r *Run) reserve(s *source, rec *record.Record) (reason string) {
+	next := quota.Of(rec)
+	r.update(s, func() {
+		if s.isSubmission() && !s.removed {
+			if reason = r.used.Excess(s.target.host, s.usage, next, r.MaxMemory); reason == "" {
+				r.setUsage(s, next)
+			}
+		}
+	})
+	return reason
+}
+
+// setUsage counts what a source takes, if it is a submission. c.mu must be held.
+func (c *Catalog) setUsage(s *source, next quota.Usage) {
+	if s.isSubmission() {
+		c.used.Replace(s.target.host, s.usage, next)
+		s.usage = next
+	}
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/caddyard/caddy-ard/internal/storageutil/storagetest"
 	"github.com/caddyard/caddy-ard/manifest"
 	"github.com/caddyard/caddy-ard/registry/internal/crawl/crawltest"
+	"github.com/caddyard/caddy-ard/registry/internal/quota"
 	"github.com/caddyard/caddy-ard/registry/internal/record"
 )
 
@@ -92,7 +93,7 @@ func TestAClientHasSixtySubmissionsAnHour(t *testing.T) {
 				f.must(add(first))
 			}
 			time.Sleep(59 * time.Minute)
-			if limit, _ := errors.AsType[LimitError](add(c.same)); limit.RetryAfter != time.Minute {
+			if limit, _ := errors.AsType[quota.LimitError](add(c.same)); limit.RetryAfter != time.Minute {
 				f.Errorf("the next gives %+v", limit)
 			}
 			f.must(add(c.other))
@@ -107,14 +108,14 @@ func TestOneClientCannotTakeAllPlacesForSubmissionsUnderWay(t *testing.T) {
 		f.start()
 		var slow sync.WaitGroup
 		defer slow.Wait()
-		for i := range perClientAtOnce {
+		for i := range quota.PerClientAtOnce {
 			host := fmt.Sprintf("slow%d.test", i)
 			f.Set(host+manifest.Path, crawltest.Endless)
 			slow.Go(func() { f.wantRefusal(host, "within 15s") })
 		}
 		settle(time.Second)
 		f.publish("shop.test")
-		if _, err := f.run.Add(f.Context(), someone, "http://shop.test"); !errors.As(err, new(LimitError)) {
+		if _, err := f.run.Add(f.Context(), someone, "http://shop.test"); !errors.As(err, new(quota.LimitError)) {
 			f.Errorf("one more gives %v", err)
 		}
 		_, err := f.run.Add(f.Context(), someone.Next(), "http://shop.test")
@@ -162,7 +163,7 @@ func TestARegisteredDomainHasAHundredSubmittedHosts(t *testing.T) {
 func TestARegistryHasAHundredThousandSubmissions(t *testing.T) {
 	run(t, func(f *fixture) {
 		f.start()
-		f.run.update(new(source), func() { f.run.used[""] = usage{hosts: 99_999} })
+		f.run.update(new(source), func() { f.run.used[""] = quota.Usage{Hosts: 99_999} })
 		f.publish("last.test", "late.test")
 		f.submit("last.test")
 		f.wantRefusal("late.test", "limit of 100000 submissions")

@@ -1,4 +1,4 @@
-package catalog
+package quota
 
 import (
 	"fmt"
@@ -11,7 +11,7 @@ import (
 const (
 	perClientAndHour = 60
 	// One client can have this many submissions in progress, and all clients together maxAtOnce.
-	perClientAtOnce = 32
+	PerClientAtOnce = 32
 	maxAtOnce       = 256
 )
 
@@ -23,8 +23,8 @@ type LimitError struct {
 
 func (e LimitError) Error() string { return e.Message }
 
-// submitLimiter enforces the limits on each client's submissions. IPv6 clients are counted by their /64.
-type submitLimiter struct {
+// Clients enforces the limits on each client's submissions. IPv6 clients are counted by their /64.
+type Clients struct {
 	mu       sync.Mutex
 	clients  map[netip.Prefix]*clientUsage
 	active   int
@@ -36,8 +36,8 @@ type clientUsage struct {
 	count, active int
 }
 
-// admit counts a submission, or returns a LimitError. done must be called when the submission ends.
-func (l *submitLimiter) admit(client netip.Addr) (done func(), err error) {
+// Admit counts a submission, or returns a LimitError. done must be called when the submission ends.
+func (l *Clients) Admit(client netip.Addr) (done func(), err error) {
 	const maxClients = 100_000
 	key, _ := client.Unmap().WithZone("").Prefix(min(client.Unmap().BitLen(), 64))
 	l.mu.Lock()
@@ -56,7 +56,7 @@ func (l *submitLimiter) admit(client netip.Addr) (done func(), err error) {
 	switch {
 	case c.count == perClientAndHour:
 		return nil, LimitError{fmt.Sprintf("a client may make %d submissions an hour", perClientAndHour), time.Until(c.since.Add(time.Hour))}
-	case c.active == perClientAtOnce, l.active == maxAtOnce, c.count == 0 && len(l.clients) >= maxClients:
+	case c.active == PerClientAtOnce, l.active == maxAtOnce, c.count == 0 && len(l.clients) >= maxClients:
 		return nil, LimitError{"too many submissions are under way", 5 * time.Second}
 	}
 	if l.clients == nil {

@@ -1,0 +1,74 @@
+// Package quota holds the limits on submissions: how often a client may make one, and how much
+// they may take of a registry.
+package quota
+
+import (
+	"fmt"
+
+	"github.com/dustin/go-humanize"
+	"golang.org/x/net/publicsuffix"
+
+	"github.com/caddyard/caddy-ard/internal/hostname"
+	"github.com/caddyard/caddy-ard/registry/internal/index"
+	"github.com/caddyard/caddy-ard/registry/internal/record"
+)
+
+const (
+	hostsPerDomain = 100
+	bytesPerDomain = 16 << 20
+	maxHosts       = 100_000
+)
+
+// Usage is what some submissions take: hosts, bytes of entries, and memory in the index.
+type Usage struct{ Hosts, Bytes, Memory int64 }
+
+// Of returns what one submission takes.
+func Of(rec *record.Record) Usage {
+	u := Usage{Hosts: 1}
+	for _, e := range rec.Entries() {
+		u.Bytes += int64(len(e.JSON))
+		u.Memory += int64(index.MemoryOf(e.JSON))
+	}
+	return u
+}
+
+// replacing returns the usage that results if a part of it changes.
+func (u Usage) replacing(old, next Usage) Usage {
+	return Usage{u.Hosts - old.Hosts + next.Hosts, u.Bytes - old.Bytes + next.Bytes, u.Memory - old.Memory + next.Memory}
+}
+
+// Ledger holds what the submissions under each registered domain take. The key "" has the total.
+type Ledger map[string]Usage
+
+// Replace notes that a host's submission has changed from old to next.
+func (l Ledger) Replace(host string, old, next Usage) {
+	for _, under := range []string{"", registeredDomain(host)} {
+		if l[under] = l[under].replacing(old, next); l[under].Hosts == 0 {
+			delete(l, under)
+		}
+	}
+}
+
+// Excess says which limit that change would pass, or is empty. What does not grow is never refused.
+func (l Ledger) Excess(host string, old, next Usage, maxMemory int64) string {
+	domain := registeredDomain(host)
+	own, all := l[domain].replacing(old, next), l[""].replacing(old, next)
+	switch {
+	case next.Hosts > old.Hosts && own.Hosts > hostsPerDomain:
+		return fmt.Sprintf("%s is at the limit of %d submitted hosts", domain, hostsPerDomain)
+	case next.Hosts > old.Hosts && all.Hosts > maxHosts:
+		return fmt.Sprintf("the registry is at its limit of %d submissions", maxHosts)
+	case next.Bytes > old.Bytes && own.Bytes > bytesPerDomain:
+		return fmt.Sprintf("the entries of %s would be past the limit of %d MiB for one domain", domain, bytesPerDomain>>20)
+	case next.Memory > old.Memory && all.Memory > maxMemory:
+		return fmt.Sprintf("the submissions would be past the registry's max_memory of %s", humanize.IBytes(uint64(max(maxMemory, 0))))
+	}
+	return ""
+}
+
+func registeredDomain(host string) string {
+	if domain, err := publicsuffix.EffectiveTLDPlusOne(host); err == nil && hostname.IsDomain(host) {
+		return domain
+	}
+	return host
+}
