@@ -28,13 +28,19 @@ func TestARealModelFindsEntriesByMeaning(t *testing.T) {
 	}
 	tenants, err := filepath.Abs("../../../example/registry/tenants")
 	testbed.Must(t, err)
+	unreadable := ""
+	for i, name := range []string{"🎉🎂🎈", "🚀 🔥 ✨ 🐱", "ขนมปัง ทำเอง", "Расписание паромов"} {
+		unreadable += fmt.Sprintf("entry e%d {\ndisplay_name %q\ntype openapi\nurl https://other.localhost/\n}\n", i, name)
+	}
+	port = testbed.FreePort()
 	onLoopback := strings.NewReplacer("registry.example.com", "http://127.0.0.1:$PORT", "localhost:11434", llama, "crawl example.com", "local")
 	c := testbed.Start(t, testbed.Config{
-		Sites: onLoopback.Replace(string(recipe[1])) + "http://*.localhost:" + testbed.FreePort() + " {\nard {\ntenant file " + tenants + "/{host}.json\n}\n}",
+		Sites: onLoopback.Replace(string(recipe[1])) + "http://*.localhost:" + port + " {\nard {\ntenant file " + tenants + "/{host}.json\n}\n}\n" +
+			"http://other.localhost:" + port + " {\nard {\n" + unreadable + "}\n}",
 	})
 	testbed.Eventually(t, "the entries are embedded", func() bool {
 		metrics := c.Admin.Get("/metrics").Body
-		return strings.Contains(metrics, `_entries{id="default"} 4`) && strings.Contains(metrics, `_entries_without_vector{id="default"} 0`)
+		return strings.Contains(metrics, `_entries{id="default"} 8`) && strings.Contains(metrics, `_entries_without_vector{id="default"} 0`)
 	})
 
 	// No request shares a word with the entry that answers it.
@@ -45,6 +51,13 @@ func TestARealModelFindsEntriesByMeaning(t *testing.T) {
 		"xqzv wkjhp":                      "",
 		"blorft snarglewump":              "",
 		"solve this quadratic equation":   "",
+		// The model cannot read these, nor four of the entries, which share no keyword with them.
+		"เรือออกกี่โมง":          "",
+		"อยากซื้อ เค้ก พรุ่งนี้": "",
+		"🍕":              "",
+		"купить булочки": "",
+		"明天会下雨吗":         "",
+		"vessel departure schedule 🚢 กี่โมง": "Ferry timetable",
 	} {
 		var found testbed.Response
 		testbed.Eventually(t, "the request is embedded in time", func() bool {

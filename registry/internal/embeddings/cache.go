@@ -16,6 +16,8 @@ type cachedSearch struct {
 	// meaning is nil if the server has refused the text. It is then not sent again before retryAt.
 	meaning *memory.Meaning
 	retryAt time.Time
+	// model has made meaning.
+	model *model
 }
 
 // searchCache holds the vectors of the latest searches, so that a later page has exactly

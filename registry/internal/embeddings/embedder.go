@@ -101,7 +101,7 @@ func (e *embedder) run() {
 // step does the next piece of work, or waits for one.
 func (e *embedder) step() error {
 	m := e.model.Load()
-	if m == nil || e.modelChanged.Load() {
+	if m == nil || m.Unread == nil || e.modelChanged.Load() {
 		return e.renewModel()
 	}
 	source, ok := e.queue.pop()
@@ -138,13 +138,23 @@ func (e *embedder) renewModel() error {
 		}
 		e.measurement = newMeasurement(check[0])
 	}
-	if m == nil || !m.matches(e.measurement.model.Check) {
-		replaced := m != nil
+	replaced := m != nil && !m.matches(e.measurement.model.Check)
+	if m == nil || replaced {
 		if m, err = e.measureModel(); err != nil {
+			return err
+		}
+		m.Unread = nil // an earlier attempt may have set it, and then failed to store the model
+	}
+	// A stored model may lack only this. It keeps its ID, and so its vectors.
+	if m.Unread == nil {
+		if m.Unread, err = e.measureScripts(m); err != nil {
 			return err
 		}
 		if err := e.store.saveModel(e.ctx, m); err != nil {
 			return err
+		}
+		if len(m.Unread) > 0 {
+			e.Log.Info("the model cannot read some scripts, so only keywords find texts in them", zap.String("model", e.Model), zap.Strings("scripts", m.Unread))
 		}
 		if replaced {
 			e.Log.Warn("the embeddings server has another model under the same name, so all entries are embedded again", zap.String("model", e.Model))

@@ -40,8 +40,8 @@ func TestATightRateLimitOnlySlowsEmbeddingDown(t *testing.T) {
 				return refuse(http.StatusTooManyRequests, "")(r, inputs)
 			})
 			f.load()
-			// The check, the samples and the entries need 18 requests.
-			time.Sleep(2 * 18 * every)
+			// The check, the samples, the probes and the entries need 25 requests.
+			time.Sleep(2 * 25 * every)
 			_, texts := f.take()
 			if n := f.WithoutVector(); n > 0 || len(slices.Compact(slices.Sorted(slices.Values(texts)))) < len(texts) {
 				t.Errorf("at one request in %s, %d entries have no vector after %d texts", every, n, len(texts))

@@ -13,11 +13,13 @@ type measurement struct {
 	model *model
 	// vectors holds the samples' vectors in their order, for each prefix.
 	vectors map[string][][]float32
+	// probes holds the vectors of probeTexts.
+	probes [][]float32
 }
 
 // newMeasurement starts a measurement. check is the server's vector of checkText.
 func newMeasurement(check []float32) *measurement {
-	return &measurement{&model{Version: formatVersion, ID: rand.Text(), Check: check}, map[string][][]float32{}}
+	return &measurement{model: &model{Version: formatVersion, ID: rand.Text(), Check: check}, vectors: map[string][][]float32{}}
 }
 
 // measureModel finishes e.measurement, and returns its model.
@@ -41,6 +43,17 @@ func (e *embedder) measureModel() (*model, error) {
 	addScaled(m.Nonsense, words, -dot(m.Nonsense, words))
 	normalize(m.Nonsense)
 	return m, nil
+}
+
+// measureScripts returns the scripts that m cannot read.
+func (e *embedder) measureScripts(m *model) ([]string, error) {
+	more, err := e.batcher(m).embedAll(e.ctx, e.QueryPrefix, probeTexts()[len(e.measurement.probes):])
+	e.measurement.probes = append(e.measurement.probes, more...)
+	e.progressed = e.progressed || len(more) > 0
+	if err != nil {
+		return nil, err
+	}
+	return m.unreadScripts(e.measurement.probes), nil
 }
 
 // embedSamples returns the vectors of texts, and asks only for those that the measurement

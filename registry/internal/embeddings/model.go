@@ -35,6 +35,8 @@ type model struct {
 	DocumentMean []float32 `json:"document_mean"`
 	// Nonsense is the direction in which the model puts words that mean nothing.
 	Nonsense []float32 `json:"nonsense"`
+	// Unread names the scripts that the model cannot read. It is nil until they are measured.
+	Unread []string `json:"unread"`
 }
 
 // errOtherModel means that the server's vectors no longer fit those that we have. Some

@@ -55,9 +55,8 @@ func (e *embedder) meaningIfQuick(ctx context.Context, text string) *memory.Mean
 }
 
 func (e *embedder) cachedMeaning(text string) *memory.Meaning {
-	meaning := e.searches.cache.get(shorten(text, maxTextBytes)).meaning
-	if m := e.model.Load(); meaning != nil && m != nil && meaning.Model == m.ID {
-		return meaning
+	if cached := e.searches.cache.get(shorten(text, maxTextBytes)); cached.model == e.model.Load() {
+		return cached.meaning
 	}
 	return nil
 }
@@ -98,11 +97,15 @@ func (e *embedder) embedSearch(text string) *memory.Meaning {
 	if m == nil || e.modelChanged.Load() { // the background work is finding out the model
 		return nil
 	}
+	input, isReadable := m.readable(text)
+	if !isReadable {
+		input = text // it is sent all the same, so that another model is noticed
+	}
 	var vectors [][]float32
 	var err error
 	if isFuture(&e.searches.checkAt) {
-		vectors, err = e.client.embed(e.ctx, e.QueryPrefix+text)
-	} else if vectors, err = e.batcher(m).embedChecked(e.ctx, e.QueryPrefix, text); err == nil {
+		vectors, err = e.client.embed(e.ctx, e.QueryPrefix+input)
+	} else if vectors, err = e.batcher(m).embedChecked(e.ctx, e.QueryPrefix, input); err == nil {
 		e.searches.checkAt.Store(time.Now().Add(checkInterval).UnixNano())
 	}
 	if err == nil && len(vectors[0]) != len(m.Check) {
@@ -116,7 +119,10 @@ func (e *embedder) embedSearch(text string) *memory.Meaning {
 		return nil
 	}
 	meaning := m.meaning(vectors[0])
-	e.searches.cache.set(text, cachedSearch{meaning: meaning})
+	if !isReadable {
+		meaning.MinCosine = 1
+	}
+	e.searches.cache.set(text, cachedSearch{meaning: meaning, model: m})
 	e.searches.pausedUntil.Store(0)
 	return meaning
 }
