@@ -271,3 +271,66 @@ func TestANewSourceDoesNotWaitForThoseThatHang(t *testing.T) {
 		})
 	}
 }
+
+func TestEntriesOutlastANewKeyAndAFailedRead(t *testing.T) {
+	run(t, func(f *fixture) {
+		f.publish("shop.test")
+		f.list("shop.test").Header = http.Header{"X-Key": {"first"}}
+		f.start()
+		f.Set(shop, status(http.StatusBadGateway))
+		f.Crawls = nil
+		f.list("shop.test").Header = http.Header{"X-Key": {"second"}}
+		f.storage.fail(func(operation, key string) error {
+			return map[bool]error{true: errOutage}[operation == "Load" && strings.Contains(key, "/latest/")]
+		})
+		f.start()
+		f.storage.fail(nil)
+		settle(time.Minute)
+		f.want("shop.test:a")
+		f.wantIndexToMatchRecords()
+	})
+}
+
+func TestASubmissionThatCannotBeLoadedIsTriedEverLessOften(t *testing.T) {
+	runOn(t, storagetest.Plain, "", func(f *fixture) {
+		f.publish("shop.test")
+		f.start()
+		f.submit("shop.test")
+		var loads, toPass atomic.Int32
+		f.storage.fail(func(operation, key string) error {
+			isLoad := operation == "Load" && strings.Contains(key, "/submitted/")
+			return map[bool]error{true: errOutage}[isLoad && toPass.Add(-1) < 0 && loads.Add(1) < 100]
+		})
+		f.start()
+		toPass.Store(1)
+		if _, err := f.run.Add(f.Context(), someone, "http://shop.test"); err == nil {
+			f.Error("the submission is acknowledged")
+		}
+		if settle(time.Minute); loads.Load() > 20 {
+			f.Errorf("the record is loaded %d times in a minute", loads.Load())
+		}
+	})
+}
+
+func TestAChangeThatWasMissedOutlastsAFailedListing(t *testing.T) {
+	runOn(t, storagetest.Plain, "", func(f *fixture) {
+		f.publish("shop.test")
+		f.start()
+		f.submit("shop.test")
+		settle(2 * time.Second)
+		f.storage.fail(func(operation, key string) error {
+			return map[bool]error{true: errOutage}[operation == "List" && strings.HasSuffix(key, "submitted")]
+		})
+		// Another server has emptied the record, and the note on that is gone.
+		key := record.NewKey(record.Submitted, "shop.test")
+		rec, err := f.Store.Load(f.Context(), key)
+		f.must(err)
+		rec.Documents = nil
+		f.must(f.Store.Save(f.Context(), key, rec))
+		f.must(f.Store.Storage.Store(f.Context(), f.Store.Path("changed"), []byte("gone")))
+		settle(5 * time.Second)
+		f.storage.fail(nil)
+		settle(5 * time.Second)
+		f.want("")
+	})
+}

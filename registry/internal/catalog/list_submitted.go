@@ -39,6 +39,11 @@ func (l *submittedList) read(ctx context.Context) (listing, error) {
 	}
 	if hasGap {
 		l.listedAt = time.Time{}
+		for _, s := range l.allSources() {
+			if s.isSubmission() {
+				found.changed = append(found.changed, s.key)
+			}
+		}
 	}
 	if time.Since(l.listedAt) < relistAfter {
 		return found, err
@@ -53,7 +58,7 @@ func (l *submittedList) read(ctx context.Context) (listing, error) {
 	}
 	// A submission that the listing lacks may have been stored since, so its record decides.
 	for _, s := range l.allSources() {
-		if _, isListed := found.targets[s.key]; s.isSubmission() && (!isListed || hasGap) {
+		if _, isListed := found.targets[s.key]; s.isSubmission() && !isListed {
 			found.changed = append(found.changed, s.key)
 		}
 	}

@@ -42,7 +42,11 @@ type watchedList struct {
 func (a *activeRun) readList(ctx context.Context, i int) error {
 	began, l := time.Now(), &a.lists[i]
 	found, err := l.read(ctx)
-	if err != nil && err.Error() != l.lastErr && ctx.Err() == nil {
+	if ctx.Err() != nil { // The answer may lack sources, so the next read starts afresh.
+		l.list = newLists[i](a.Run)
+		return ctx.Err()
+	}
+	if err != nil && err.Error() != l.lastErr {
 		a.Log.Error("the list of sources cannot be brought up to date", zap.Error(err))
 	}
 	l.lastErr = fmt.Sprint(err)

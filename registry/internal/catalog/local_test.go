@@ -5,12 +5,16 @@ import (
 	"errors"
 	"net/http"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/caddyard/caddy-ard/internal/fetch"
 	"github.com/caddyard/caddy-ard/manifest"
 	"github.com/caddyard/caddy-ard/registry/internal/crawl"
+	"github.com/caddyard/caddy-ard/registry/internal/record"
+	"github.com/caddyard/caddy-ard/registry/internal/schedule"
+	"github.com/caddyard/caddy-ard/registry/internal/timeutil"
 )
 
 // localSites publishes some hosts of the fixture's web. With an error, it lists none of them.
@@ -93,5 +97,68 @@ func TestAStoredLocalSiteIsNotListedBeforeItHasAnswered(t *testing.T) {
 			f.want("")
 			settle(time.Second)
 		}
+	})
+}
+
+// A host may show other entries on an internal port, to a registry there that has the same id.
+func TestALocalSiteNeverGetsWhatAnotherRegistryHasRead(t *testing.T) {
+	run(t, func(f *fixture) {
+		storeInternal := func() {
+			internal := record.Entry{Identifier: "urn:air:shop.test:internal", JSON: []byte(entry("shop.test:internal"))}
+			f.must(f.Store.Save(f.Context(), record.NewKey(record.Local, "shop.test"), &record.Record{
+				URL: "http://shop.test:8080" + manifest.Path, Documents: []record.Document{{Entries: []record.Entry{internal}}},
+				Schedule: record.Schedule{State: record.Indexed, CrawledAt: time.Now()},
+			}))
+		}
+		wantNoLeak := func(when string) {
+			if got := f.indexed("identifier"); strings.Contains(got, "internal") {
+				f.Errorf("%s, the index has %q", when, got)
+			}
+		}
+		f.local(nil, "shop.test")
+		f.Set(shop, func(w http.ResponseWriter, r *http.Request) {
+			storeInternal()
+			serve(entry("shop.test:a"))(w, r)
+		})
+		f.start()
+		f.want("shop.test:a")
+
+		f.publish("shop.test")
+		storeInternal()
+		f.must(f.Store.Announce(f.Context(), record.NewKey(record.Local, "shop.test")))
+		settle(time.Second)
+		wantNoLeak("after an announcement")
+		settle(localPoll)
+		f.want("shop.test:a")
+
+		f.Set(shop, status(http.StatusServiceUnavailable))
+		storeInternal()
+		f.start()
+		wantNoLeak("while the site fails")
+	})
+}
+
+// slowSites takes a second to find a target, and finds none if it is interrupted.
+type slowSites struct{ LocalSites }
+
+func (l slowSites) Target(ctx context.Context, host string) (crawl.Target, bool) {
+	if !timeutil.Sleep(ctx, time.Second) {
+		return crawl.Target{}, false
+	}
+	return l.LocalSites.Target(ctx, host)
+}
+
+// A reload interrupts the read of a list, which may already be that of the new configuration.
+func TestAnInterruptedReadOfAListHidesNothing(t *testing.T) {
+	run(t, func(f *fixture) {
+		f.publish("shop.test")
+		f.local(nil, "shop.test")
+		f.Local = slowSites{f.Local}
+		f.start()
+		for i := range f.run.listJobs {
+			f.run.scheduler.Restart(&f.run.listJobs[i], schedule.Place{Lane: &f.run.listing})
+		}
+		settle(5 * time.Second)
+		f.want("shop.test:a")
 	})
 }

@@ -141,14 +141,16 @@ func (r *Run) draftOf(ctx context.Context, key record.Key, known sourceState) (d
 	if known.unsaved != nil {
 		return *known.unsaved, nil
 	}
-	rec, err := r.Store.Load(ctx, key)
+	rec, err := r.load(ctx, key, known.target)
 	if err == nil {
 		return draft{Record: rec, basis: rec.CrawledAt}, nil
 	}
 	if isBlank(err) && cmp.Or(known.State, record.Pending) == record.Pending {
-		err = nil
+		if rec, err = r.inherit(ctx, known.target); err == nil {
+			return draft{Record: rec}, nil
+		}
 	}
-	return draft{Record: &record.Record{Schedule: record.Schedule{State: record.Pending}}, isBlind: err != nil}, err
+	return draft{Record: &record.Record{Schedule: record.Schedule{State: record.Pending}}, isBlind: true}, err
 }
 
 // crawl returns the record that follows last.

@@ -61,7 +61,7 @@ func (r *Run) latest(ctx context.Context, s *source) (*record.Record, error) {
 		}
 	}
 
-	rec, err := r.Store.Load(ctx, s.key)
+	rec, err := r.load(ctx, s.key, known.target)
 	// Some storages report a failure as a missing record, so one that was there must still be.
 	isNew := known.State == record.Pending && isBlank(err)
 	switch {
@@ -74,9 +74,22 @@ func (r *Run) latest(ctx context.Context, s *source) (*record.Record, error) {
 		r.update(s, func() { s.wanted = false })
 		return nil, nil
 	case isNew && !s.isSubmission():
-		return r.inherit(ctx, s, known.target)
+		if rec, err = r.inherit(ctx, known.target); err == nil && rec.State != record.Pending {
+			r.update(s, func() { s.unsaved = &draft{Record: rec} })
+		}
+		return rec, err
 	}
 	return nil, fmt.Errorf("loading the record %s from the storage: %w", s.key, err)
+}
+
+// load returns a source's stored record. Registries with one id share that of a local site, even
+// if they ask it on different ports, so what has been read at another URL is left out.
+func (r *Run) load(ctx context.Context, key record.Key, t *target) (*record.Record, error) {
+	rec, err := r.Store.Load(ctx, key)
+	if err == nil && key.Kind == record.Local && t.URL != nil && rec.URL != t.URL.String() {
+		rec.Documents, rec.Findings = nil, nil
+	}
+	return rec, err
 }
 
 // isBlank reports whether a load has found that there is no record that this release can read.
@@ -117,7 +130,7 @@ func (r *Run) save(ctx context.Context, s *source, d *draft) (*record.Record, er
 	case errors.Is(err, fs.ErrNotExist) && s.isSubmission() && !d.basis.IsZero():
 		return nil, errOvertaken
 	case err != nil:
-	case d.isBlind:
+	case d.isBlind, s.isLocal(): // What this registry gets from a local site always counts.
 		rec.FirstSeen = maps.Clone(rec.FirstSeen)
 		maps.Copy(rec.FirstSeen, stored.FirstSeen)
 	case !stored.CrawledAt.Equal(d.basis):
@@ -141,20 +154,15 @@ func (r *Run) noteLineage(ctx context.Context, key record.Key, t *target) error 
 
 // inherit returns the first record of a source. If its crawl option had other publishers or
 // another key before, that has the entries from then which the source may still publish.
-func (r *Run) inherit(ctx context.Context, s *source, t *target) (*record.Record, error) {
-	rec := &record.Record{Schedule: record.Schedule{State: record.Pending}}
-	if t.lineage == "" {
-		return rec, nil
+func (r *Run) inherit(ctx context.Context, t *target) (*record.Record, error) {
+	if t != nil && t.lineage != "" {
+		if former, err := r.Store.LoadLatest(ctx, t.lineage); err == nil {
+			return t.Inherit(former), nil
+		} else if !isBlank(err) {
+			return nil, fmt.Errorf("loading the former record of %s from the storage: %w", t.host, err)
+		}
 	}
-	former, err := r.Store.LoadLatest(ctx, t.lineage)
-	if isBlank(err) {
-		return rec, nil
-	} else if err != nil {
-		return nil, fmt.Errorf("loading the former record of %s from the storage: %w", t.host, err)
-	}
-	rec = t.Inherit(former)
-	r.update(s, func() { s.unsaved = &draft{Record: rec} })
-	return rec, nil
+	return &record.Record{Schedule: record.Schedule{State: record.Pending}}, nil
 }
 
 // index gives the index a record's entries, and schedules the next crawl. Without a record, it
@@ -181,7 +189,7 @@ func (c *Catalog) index(ctx context.Context, s *source, rec *record.Record) erro
 		c.noteRecord(s, rec, len(entries))
 		defer r.scheduleCrawl(s)
 	case isShown:
-		if known.State == record.Pending { // A crawl can do without the storage.
+		if known.State == record.Pending && !s.isSubmission() { // A first crawl can do without the storage.
 			r.scheduleCrawl(s)
 		}
 		return nil

@@ -19,7 +19,7 @@ func (s Store) lineagePath(lineage string) string {
 }
 
 func (s Store) loadLatestKey(ctx context.Context, lineage string) (Key, error) {
-	encoded, err := s.Storage.Load(ctx, s.lineagePath(lineage))
+	encoded, err := s.read(ctx, s.lineagePath(lineage))
 	if err != nil {
 		return Key{}, err
 	}
