@@ -14,9 +14,9 @@ import (
 
 	"github.com/caddyard/caddy-ard/internal/admin"
 	"github.com/caddyard/caddy-ard/internal/hostname"
-	"github.com/caddyard/caddy-ard/internal/published"
-	"github.com/caddyard/caddy-ard/internal/site"
-	"github.com/caddyard/caddy-ard/internal/tenantstore"
+	"github.com/caddyard/caddy-ard/internal/publish/published"
+	"github.com/caddyard/caddy-ard/internal/publish/site"
+	"github.com/caddyard/caddy-ard/internal/publish/tenantstore"
 	"github.com/caddyard/caddy-ard/manifest"
 )
 

@@ -6,8 +6,8 @@ import (
 
 	"github.com/caddyserver/caddy/v2"
 
-	"github.com/caddyard/caddy-ard/internal/published"
-	"github.com/caddyard/caddy-ard/internal/site"
+	"github.com/caddyard/caddy-ard/internal/publish/published"
+	"github.com/caddyard/caddy-ard/internal/publish/site"
 )
 
 const appID = "ard"

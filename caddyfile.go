@@ -11,7 +11,6 @@ import (
 	"github.com/caddyserver/caddy/v2/caddyconfig/httpcaddyfile"
 
 	"github.com/caddyard/caddy-ard/internal/directive"
-	"github.com/caddyard/caddy-ard/internal/placeholder"
 )
 
 func init() {
@@ -115,7 +114,7 @@ type parser struct {
 func (p *parser) record(name string, tokens ...caddyfile.Token) {
 	opt := option{p.entry, name}
 	p.values[opt] = append(p.values[opt], tokens...)
-	if slices.ContainsFunc(tokens, func(t caddyfile.Token) bool { return placeholder.HasEnv(t.Text) }) {
+	if slices.ContainsFunc(tokens, func(t caddyfile.Token) bool { return directive.HasEnv(t.Text) }) {
 		p.usesEnv[opt] = true
 	}
 }

@@ -12,9 +12,9 @@ import (
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
-	"github.com/caddyard/caddy-ard/internal/placeholder"
+	"github.com/caddyard/caddy-ard/internal/directive"
+	"github.com/caddyard/caddy-ard/internal/publish/site"
 	"github.com/caddyard/caddy-ard/internal/routes"
-	"github.com/caddyard/caddy-ard/internal/site"
 )
 
 // minCacheSize catches a cache_size whose unit has been left out.
@@ -111,10 +111,10 @@ func (c *compiler) err() error {
 	return errors.Join(errs...)
 }
 
-// text resolves {env.*} in a value. It replaces {host} with placeholder.HostMarker, which
+// text resolves {env.*} in a value. It replaces {host} with directive.HostMarker, which
 // is resolved for each host later.
 func (c *compiler) text(loc location, written string) string {
-	text, err := placeholder.Expand(written)
+	text, err := directive.Expand(written)
 	c.fail(loc, err)
 	return text
 }
@@ -123,7 +123,7 @@ func (c *compiler) text(loc location, written string) string {
 // what to do instead of writing {host}.
 func (c *compiler) fixedText(loc location, written, hint string) string {
 	text := c.text(loc, written)
-	if placeholder.HasHost(text) {
+	if directive.HasHost(text) {
 		c.failf(loc, "%s cannot hold {host}; %s", loc.name, hint)
 	}
 	return text
@@ -141,7 +141,7 @@ func (c *compiler) identity(h *Handler) {
 		c.fail(at("publisher"), err)
 	}
 	needsHost := func(name, value string) {
-		if h.TenantRaw != nil && value != "" && !placeholder.HasHost(value) {
+		if h.TenantRaw != nil && value != "" && !directive.HasHost(value) {
 			c.failf(at(name), "%s would give all tenants one identity; put {host} in it, or remove it", name)
 		}
 	}

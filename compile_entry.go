@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/caddyard/caddy-ard/internal/jsondoc"
-	"github.com/caddyard/caddy-ard/internal/site"
+	"github.com/caddyard/caddy-ard/internal/publish/site"
 	"github.com/caddyard/caddy-ard/manifest"
 )
 

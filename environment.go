@@ -13,9 +13,8 @@ import (
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
-	"github.com/caddyard/caddy-ard/internal/discover"
+	"github.com/caddyard/caddy-ard/internal/publish/site"
 	"github.com/caddyard/caddy-ard/internal/routes"
-	"github.com/caddyard/caddy-ard/internal/site"
 )
 
 // dataFolder returns the path of one of this module's folders in Caddy's data directory.
@@ -43,9 +42,9 @@ func (h *Handler) environment(ctx caddy.Context, cfg site.Config) (env site.Envi
 	if env.Ports, err = listenPorts(server); err != nil {
 		return env, err
 	}
-	env.Client = func(r *http.Request) discover.AnonymousClient {
+	env.Client = func(r *http.Request) routes.AnonymousClient {
 		listener, _ := r.Context().Value(http.LocalAddrContextKey).(net.Addr)
-		return discover.AnonymousClient{Server: routeCopy, Listener: listener, TLS: r.TLS != nil, ClientIPHeaders: server.ClientIPHeaders}
+		return routes.AnonymousClient{Server: routeCopy, Listener: listener, TLS: r.TLS != nil, ClientIPHeaders: server.ClientIPHeaders}
 	}
 	apps := share(h, processKey{}, site.NewAppLimiter)
 	env.Shared = share(h, configKey(ctx.Done()), func() *site.Shared {

@@ -9,22 +9,20 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 
-	"github.com/caddyard/caddy-ard/internal/discover"
-	"github.com/caddyard/caddy-ard/internal/httpheader"
-	"github.com/caddyard/caddy-ard/internal/inject"
-	"github.com/caddyard/caddy-ard/internal/page"
+	"github.com/caddyard/caddy-ard/internal/publish/inject"
+	"github.com/caddyard/caddy-ard/internal/publish/page"
 	"github.com/caddyard/caddy-ard/internal/respond"
-	"github.com/caddyard/caddy-ard/internal/robots"
 	"github.com/caddyard/caddy-ard/internal/routes"
-	"github.com/caddyard/caddy-ard/internal/site"
+	"github.com/caddyard/caddy-ard/internal/web"
+	"github.com/caddyard/caddy-ard/internal/web/robots"
 	"github.com/caddyard/caddy-ard/manifest"
 )
 
 // ServeHTTP answers requests for the manifest. It passes any other request to the
 // next handler, and advertises the manifest in the response.
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) error {
-	origin, ok := site.NewOrigin(routes.IsHTTPS(r), r.Host)
-	if !ok || discover.IsScanRequest(r) {
+	origin, ok := web.NewOrigin(routes.IsHTTPS(r), r.Host)
+	if !ok || routes.IsScanRequest(r) {
 		return next.ServeHTTP(w, r)
 	}
 	// Paths are compared as the client sent them, before any rewrite.
@@ -38,7 +36,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyht
 	return h.advertise(w, r, next, origin, original)
 }
 
-func (h *Handler) serveManifest(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler, origin site.Origin, isLegacyPath bool) error {
+func (h *Handler) serveManifest(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler, origin web.Origin, isLegacyPath bool) error {
 	standsFor := ""
 	if isLegacyPath && h.Legacy == legacyServe {
 		standsFor = manifest.Path
@@ -61,7 +59,7 @@ func (h *Handler) serveManifest(w http.ResponseWriter, r *http.Request, next cad
 }
 
 // advertise calls next, and adds the signals that are configured for the path to its response.
-func (h *Handler) advertise(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler, origin site.Origin, original *url.URL) error {
+func (h *Handler) advertise(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler, origin web.Origin, original *url.URL) error {
 	// The entries of a private site stay out of its pages, since some of those may be public.
 	wantsLinkedData := matchesPath(h.jsonLDPaths, r, original) && !h.gate.IsPrivate(r, manifest.Path)
 	resolved := h.sites.Page(r, origin, wantsLinkedData)
@@ -128,7 +126,7 @@ func isAuthenticated(r *http.Request) bool {
 // isUpgrade reports whether the request asks for another protocol. An offer of h2c
 // does not count, because some clients add it to every request.
 func isUpgrade(r *http.Request) bool {
-	protocol := httpheader.First(r.Header["Upgrade"])
+	protocol := web.First(r.Header["Upgrade"])
 	return r.Method == http.MethodConnect || protocol != "" && protocol != "h2c"
 }
 

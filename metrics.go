@@ -7,8 +7,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/caddyard/caddy-ard/internal/admin"
-	"github.com/caddyard/caddy-ard/internal/inject"
-	"github.com/caddyard/caddy-ard/internal/source"
+	"github.com/caddyard/caddy-ard/internal/publish/inject"
+	"github.com/caddyard/caddy-ard/internal/publish/source"
 )
 
 // The metrics last as long as the process, and are added to each configuration's new

@@ -13,11 +13,11 @@ import (
 	"go.uber.org/zap"
 
 	_ "github.com/caddyard/caddy-ard/internal/cli" // the caddy ard commands
-	"github.com/caddyard/caddy-ard/internal/inject"
-	"github.com/caddyard/caddy-ard/internal/page"
-	"github.com/caddyard/caddy-ard/internal/published"
+	"github.com/caddyard/caddy-ard/internal/publish/inject"
+	"github.com/caddyard/caddy-ard/internal/publish/page"
+	"github.com/caddyard/caddy-ard/internal/publish/published"
+	"github.com/caddyard/caddy-ard/internal/publish/site"
 	"github.com/caddyard/caddy-ard/internal/routes"
-	"github.com/caddyard/caddy-ard/internal/site"
 )
 
 func init() { caddy.RegisterModule(Handler{}) }

@@ -6,7 +6,7 @@ import (
 
 	"github.com/caddyserver/caddy/v2"
 
-	"github.com/caddyard/caddy-ard/internal/site"
+	"github.com/caddyard/caddy-ard/internal/publish/site"
 )
 
 // pool holds what handlers share, with each other and across reloads. A value

@@ -7,12 +7,12 @@ import (
 
 	"github.com/caddyserver/caddy/v2"
 
+	"github.com/caddyard/caddy-ard/internal/directive"
 	"github.com/caddyard/caddy-ard/internal/disk"
-	"github.com/caddyard/caddy-ard/internal/placeholder"
-	"github.com/caddyard/caddy-ard/internal/site"
-	"github.com/caddyard/caddy-ard/internal/source"
+	"github.com/caddyard/caddy-ard/internal/publish/site"
+	"github.com/caddyard/caddy-ard/internal/publish/source"
+	"github.com/caddyard/caddy-ard/internal/publish/tenantstore"
 	"github.com/caddyard/caddy-ard/internal/storageutil"
-	"github.com/caddyard/caddy-ard/internal/tenantstore"
 	"github.com/caddyard/caddy-ard/manifest"
 	"github.com/caddyard/caddy-ard/tenant"
 )
@@ -23,7 +23,7 @@ const tenantNamespace = "http.ard.tenants"
 func (h *Handler) loadTenant(ctx caddy.Context, persist bool) (*site.Tenant, error) {
 	// config only serves to tell sources apart. An error is ignored, because a third-party
 	// module may accept placeholders that Expand does not know.
-	config, _ := placeholder.Expand(string(h.TenantRaw))
+	config, _ := directive.Expand(string(h.TenantRaw))
 	module, err := ctx.LoadModule(h, "TenantRaw")
 	if err != nil {
 		return nil, fmt.Errorf("loading the tenant source: %w", err)
@@ -38,13 +38,13 @@ func (h *Handler) loadTenant(ctx caddy.Context, persist bool) (*site.Tenant, err
 	}
 	t := &site.Tenant{Source: tenantSource{loaded}, Name: caddy.GetModuleName(module), Config: config}
 	if file, ok := loaded.(*tenant.File); ok {
-		path, _ := placeholder.Expand(file.Path) // the module has checked it
+		path, _ := directive.Expand(file.Path) // the module has checked it
 		folder := tenantstore.FolderOf(path)
 		folder.RememberIn(dataFolder("folders"), persist)
 		t.Config += folder.Identity()
 		t.Local = true
 		t.Unchanged = func(host, version string) bool {
-			return disk.IsLocal(version) && disk.Unchanged(placeholder.WithHost(path, host), version)
+			return disk.IsLocal(version) && disk.Unchanged(directive.WithHost(path, host), version)
 		}
 	}
 	if lister, ok := loaded.(tenant.Lister); ok {

@@ -76,7 +76,7 @@ func TestTheDocsListEveryCodeAndReason(t *testing.T) {
 	documented := submatches("(?m)^\\| `([a-z-]+)` \\|.+\\|.+\\|$", read(t, "../docs/findings.md"))
 	slices.Sort(documented)
 	equal(t, "codes", documented, inSource(t, "..", "Code"))
-	for _, outcome := range inSource(t, "../internal/inject", "Outcome") {
+	for _, outcome := range inSource(t, "../internal/publish/inject", "Outcome") {
 		if outcome != "edited" {
 			contains(t, read(t, "../docs/signals.md"), "| `"+outcome+"` |")
 		}

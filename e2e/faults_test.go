@@ -169,7 +169,7 @@ func TestAFloodOfHostNames(t *testing.T) {
 func ownGoroutines() (own []string) {
 	buf := make([]byte, 16<<20)
 	for stack := range strings.SplitSeq(string(buf[:runtime.Stack(buf, true)]), "\n\n") {
-		for _, mark := range []string{"caddy-ard/internal/site", "caddy-ard/internal/source", "caddy-ard/internal/discover", "caddy-ard/internal/inject", "caddy-ard/tenant"} {
+		for _, mark := range []string{"caddy-ard/internal/publish/site", "caddy-ard/internal/publish/source", "caddy-ard/internal/publish/discover", "caddy-ard/internal/publish/inject", "caddy-ard/tenant"} {
 			if strings.Contains(stack, mark) {
 				own = append(own, stack)
 			}

@@ -11,7 +11,7 @@ import (
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 	"go.uber.org/zap"
 
-	"github.com/caddyard/caddy-ard/internal/published"
+	"github.com/caddyard/caddy-ard/internal/publish/published"
 	"github.com/caddyard/caddy-ard/internal/routes"
 	"github.com/caddyard/caddy-ard/internal/storageutil"
 	"github.com/caddyard/caddy-ard/registry/internal/catalog"

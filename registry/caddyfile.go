@@ -8,7 +8,6 @@ import (
 	"github.com/caddyserver/caddy/v2/caddyconfig/httpcaddyfile"
 
 	"github.com/caddyard/caddy-ard/internal/directive"
-	"github.com/caddyard/caddy-ard/internal/placeholder"
 	"github.com/caddyard/caddy-ard/registry/internal/crawl"
 )
 
@@ -115,7 +114,7 @@ func (h *Handler) unmarshalName(d *caddyfile.Dispenser) error {
 	if err := directive.Line(d, "name <text>", &h.Name); err != nil {
 		return err
 	}
-	if _, err := placeholder.Expand(h.Name); err != nil && !placeholder.HasEnv(h.Name) {
+	if _, err := directive.Expand(h.Name); err != nil && !directive.HasEnv(h.Name) {
 		return directive.At(d.Token(), err)
 	}
 	return nil
@@ -170,7 +169,7 @@ func (h *Handler) unmarshalSubmit(d *caddyfile.Dispenser) error {
 // left to Provision, because the adapter may run with different environment variables.
 func check[T any](d *caddyfile.Dispenser, values []string, parse func(string) (T, error)) error {
 	for _, value := range values {
-		if _, err := parseOne(value, parse); err != nil && !placeholder.HasEnv(value) {
+		if _, err := parseOne(value, parse); err != nil && !directive.HasEnv(value) {
 			return directive.At(d.Token(), err)
 		}
 	}

@@ -15,9 +15,9 @@ import (
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
-	"github.com/caddyard/caddy-ard/internal/fetch"
+	"github.com/caddyard/caddy-ard/internal/directive"
 	"github.com/caddyard/caddy-ard/internal/hostname"
-	"github.com/caddyard/caddy-ard/internal/placeholder"
+	"github.com/caddyard/caddy-ard/internal/web"
 	"github.com/caddyard/caddy-ard/manifest"
 	"github.com/caddyard/caddy-ard/registry/internal/catalog"
 	"github.com/caddyard/caddy-ard/registry/internal/crawl"
@@ -41,7 +41,7 @@ type compiled struct {
 	openSearch      *opensearch.Config // nil for the embedded index
 }
 
-func (c *compiled) nameFor(host string) string { return placeholder.WithHost(c.name, host) }
+func (c *compiled) nameFor(host string) string { return directive.WithHost(c.name, host) }
 
 // parseAll resolves and parses each value of an option, and appends any errors to errs.
 func parseAll[T any](errs *[]error, option string, written []string, parse func(string) (T, error)) (values []T) {
@@ -56,8 +56,8 @@ func parseAll[T any](errs *[]error, option string, written []string, parse func(
 }
 
 func parseOne[T any](written string, parse func(string) (T, error)) (value T, err error) {
-	text, err := placeholder.Expand(written)
-	if err == nil && placeholder.HasHost(text) {
+	text, err := directive.Expand(written)
+	if err == nil && directive.HasHost(text) {
 		err = errors.New("{host} is not available here; write the value out")
 	}
 	if err != nil {
@@ -79,7 +79,7 @@ func (h *Handler) compile() (c compiled, err error) {
 	if h.Recrawl < 0 {
 		errs = append(errs, errors.New("recrawl is negative; write a duration such as 6h"))
 	}
-	c.name, err = placeholder.Expand(cmp.Or(strings.TrimSpace(h.Name), "{host} registry"))
+	c.name, err = directive.Expand(cmp.Or(strings.TrimSpace(h.Name), "{host} registry"))
 	errs = append(errs, err)
 	c.hasPage = h.Page == nil || *h.Page
 	c.basePath = parseAll(&errs, "base_path", []string{h.BasePath}, parseBasePath)[0]
@@ -132,7 +132,7 @@ func compileHeader(errs *[]error, written http.Header) http.Header {
 // parseServerURL parses the URL of a server that the registry relies on. Its errors
 // do not repeat the text, which may contain a password.
 func parseServerURL(text string) (*url.URL, error) {
-	u, err := fetch.ParseURL(text)
+	u, err := web.ParseURL(text)
 	switch {
 	case err != nil:
 		return nil, errors.New("the URL must start with http:// or https:// and name a host")
@@ -147,7 +147,7 @@ func parseServerURL(text string) (*url.URL, error) {
 func parseText(text string) (string, error) { return text, nil }
 
 func headerParser(name string) func(string) (string, error) {
-	return func(value string) (string, error) { return value, fetch.CheckHeader(name, value) }
+	return func(value string) (string, error) { return value, web.CheckHeader(name, value) }
 }
 
 func parseBasePath(text string) (string, error) {

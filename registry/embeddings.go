@@ -12,7 +12,7 @@ import (
 	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
 
 	"github.com/caddyard/caddy-ard/internal/directive"
-	"github.com/caddyard/caddy-ard/internal/fetch"
+	"github.com/caddyard/caddy-ard/internal/web"
 	"github.com/caddyard/caddy-ard/registry/internal/embeddings"
 	"github.com/caddyard/caddy-ard/registry/internal/index"
 )
@@ -98,6 +98,6 @@ func (h *Handler) startEmbedding(ix index.Index) (stop func()) {
 	}
 	h.embeddings.Records, h.embeddings.Log = h.config.Store, h.config.Log
 	// The operator has named the server, so its address may be private. Idle connections close by themselves.
-	h.embeddings.Transport = fetch.ListedTransport(nil)
+	h.embeddings.Transport = web.ListedTransport(nil)
 	return embedded.Start(h.embeddings)
 }

@@ -13,11 +13,10 @@ import (
 
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
-	"github.com/caddyard/caddy-ard/internal/discover"
 	"github.com/caddyard/caddy-ard/internal/hostname"
-	"github.com/caddyard/caddy-ard/internal/published"
+	"github.com/caddyard/caddy-ard/internal/publish/published"
 	"github.com/caddyard/caddy-ard/internal/routes"
-	"github.com/caddyard/caddy-ard/internal/site"
+	"github.com/caddyard/caddy-ard/internal/web"
 	"github.com/caddyard/caddy-ard/manifest"
 	"github.com/caddyard/caddy-ard/registry/internal/crawl"
 )
@@ -89,7 +88,7 @@ func (l *localSites) Target(ctx context.Context, host string) (crawl.Target, boo
 		if isLessReachable(m, matches, l.registryListeners) || m.TLS && l.servers[m.Server].asksForCertificate(host, m.Local) {
 			continue
 		}
-		origin, _ := site.NewOrigin(m.TLS, m.Request.Host)
+		origin, _ := web.NewOrigin(m.TLS, m.Request.Host)
 		address, err := url.Parse(origin.String() + manifest.Path)
 		var publishers []string
 		for _, block := range m.Blocks {
@@ -98,7 +97,7 @@ func (l *localSites) Target(ctx context.Context, host string) (crawl.Target, boo
 		server := unlessPrivate(m, l.servers[m.Server].routes)
 		return crawl.Target{
 			URL: address, Listed: true, Publishers: publishers, MaxEntries: manifest.MaxEntries,
-			InMemory: discover.AnonymousClient{Server: server, Host: host, Listener: m.Local, TLS: m.TLS, ClientIPHeaders: m.Server.ClientIPHeaders, SeesManifest: true, Abandoned: &l.abandoned},
+			InMemory: routes.AnonymousClient{Server: server, Host: host, Listener: m.Local, TLS: m.TLS, ClientIPHeaders: m.Server.ClientIPHeaders, SeesManifest: true, Abandoned: &l.abandoned},
 		}, err == nil
 	}
 	return crawl.Target{}, len(matches) > 0
@@ -173,5 +172,5 @@ type anonymousConn struct {
 func (c anonymousConn) LocalAddr() net.Addr { return c.local }
 
 func (anonymousConn) RemoteAddr() net.Addr {
-	return &net.TCPAddr{IP: discover.OutsiderAddress.AsSlice()}
+	return &net.TCPAddr{IP: routes.OutsiderAddress.AsSlice()}
 }

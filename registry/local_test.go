@@ -7,7 +7,7 @@ import (
 
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
-	"github.com/caddyard/caddy-ard/internal/published"
+	"github.com/caddyard/caddy-ard/internal/publish/published"
 	"github.com/caddyard/caddy-ard/internal/routes"
 )
 

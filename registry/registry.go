@@ -22,8 +22,8 @@ import (
 	_ "github.com/caddyard/caddy-ard" // the ard directive, and the caddy ard commands
 	"github.com/caddyard/caddy-ard/internal/respond"
 	"github.com/caddyard/caddy-ard/internal/routes"
-	"github.com/caddyard/caddy-ard/internal/site"
 	"github.com/caddyard/caddy-ard/internal/storageutil"
+	"github.com/caddyard/caddy-ard/internal/web"
 	"github.com/caddyard/caddy-ard/manifest"
 	"github.com/caddyard/caddy-ard/registry/internal/api"
 	"github.com/caddyard/caddy-ard/registry/internal/catalog"
@@ -189,7 +189,7 @@ func (h *Handler) matchRoute(r *http.Request) (route, path string) {
 // all other requests to the next handler.
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) error {
 	route, path := h.matchRoute(r)
-	origin, ok := site.NewOrigin(routes.IsHTTPS(r), r.Host)
+	origin, ok := web.NewOrigin(routes.IsHTTPS(r), r.Host)
 	if route == "" || !ok {
 		return next.ServeHTTP(w, r)
 	}

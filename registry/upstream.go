@@ -8,8 +8,9 @@ import (
 	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
 	"go.uber.org/zap"
 
+	"github.com/caddyard/caddy-ard/internal/ardapi"
 	"github.com/caddyard/caddy-ard/internal/directive"
-	"github.com/caddyard/caddy-ard/internal/fetch"
+	"github.com/caddyard/caddy-ard/internal/web"
 	"github.com/caddyard/caddy-ard/registry/internal/federation"
 )
 
@@ -46,8 +47,8 @@ func compileUpstreams(errs *[]error, upstreams []Upstream) (configs []federation
 		if address == nil {
 			continue
 		}
-		if slices.ContainsFunc(configs, func(c federation.Config) bool { return fetch.SameRegistry(c.URL, address) }) {
-			*errs = append(*errs, fmt.Errorf("upstream: %s is listed twice; keep one", fetch.BaseURL(address)))
+		if slices.ContainsFunc(configs, func(c federation.Config) bool { return ardapi.SameRegistry(c.URL, address) }) {
+			*errs = append(*errs, fmt.Errorf("upstream: %s is listed twice; keep one", ardapi.BaseURL(address)))
 		}
 		configs = append(configs, federation.Config{URL: address, Header: header})
 	}
@@ -59,8 +60,8 @@ func compileUpstreams(errs *[]error, upstreams []Upstream) (configs []federation
 func newUpstreams(configs []federation.Config, id string, log *zap.Logger) (upstreams []*federation.Upstream) {
 	for _, cfg := range configs {
 		// The operator has named the upstream, so its address may be private.
-		cfg.Transport = fetch.ListedTransport(nil)
-		cfg.Log, cfg.OnOutcome = log, upstreamCounter(id, fetch.BaseURL(cfg.URL).String())
+		cfg.Transport = web.ListedTransport(nil)
+		cfg.Log, cfg.OnOutcome = log, upstreamCounter(id, ardapi.BaseURL(cfg.URL).String())
 		upstreams = append(upstreams, federation.NewUpstream(cfg))
 	}
 	return upstreams

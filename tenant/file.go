@@ -12,8 +12,7 @@ import (
 
 	"github.com/caddyard/caddy-ard/internal/directive"
 	"github.com/caddyard/caddy-ard/internal/disk"
-	"github.com/caddyard/caddy-ard/internal/placeholder"
-	"github.com/caddyard/caddy-ard/internal/tenantstore"
+	"github.com/caddyard/caddy-ard/internal/publish/tenantstore"
 )
 
 func init() { caddy.RegisterModule(File{}) }
@@ -40,12 +39,12 @@ func (File) CaddyModule() caddy.ModuleInfo {
 func (f *File) Provision(caddy.Context) error { return f.compile() }
 
 func (f *File) compile() error {
-	path, err := placeholder.Expand(f.Path)
+	path, err := directive.Expand(f.Path)
 	if err != nil {
 		return err
 	}
 	path = filepath.Clean(path)
-	if !placeholder.HasHost(path) {
+	if !directive.HasHost(path) {
 		return fmt.Errorf("the tenant path %q lacks {host}; write one such as /srv/ard/{host}.json, or use file for a manifest that all hosts share", f.Path)
 	}
 	f.path, f.folder = path, tenantstore.FolderOf(path)
@@ -54,7 +53,7 @@ func (f *File) compile() error {
 
 // Load implements Source.
 func (f *File) Load(ctx context.Context, host, version string) (Document, error) {
-	if disk.Unchanged(placeholder.WithHost(f.path, host), version) {
+	if disk.Unchanged(directive.WithHost(f.path, host), version) {
 		return Document{Unchanged: true}, nil
 	}
 	body, version, err := f.folder.Read(ctx, host)
@@ -72,7 +71,7 @@ func (f *File) Hosts(context.Context) ([]string, error) { return f.folder.Hosts(
 //	file <path with {host}>
 func (f *File) UnmarshalCaddyfile(d *caddyfile.Dispenser) error {
 	d.Next()
-	if err := directive.Line(d, "tenant file <path with {host}>", &f.Path); err != nil || placeholder.HasEnv(f.Path) {
+	if err := directive.Line(d, "tenant file <path with {host}>", &f.Path); err != nil || directive.HasEnv(f.Path) {
 		return err
 	}
 	return directive.At(d.Token(), f.compile())

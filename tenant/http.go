@@ -13,10 +13,8 @@ import (
 	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
 
 	"github.com/caddyard/caddy-ard/internal/directive"
-	"github.com/caddyard/caddy-ard/internal/fetch"
-	"github.com/caddyard/caddy-ard/internal/httpheader"
-	"github.com/caddyard/caddy-ard/internal/placeholder"
-	"github.com/caddyard/caddy-ard/internal/source"
+	"github.com/caddyard/caddy-ard/internal/publish/source"
+	"github.com/caddyard/caddy-ard/internal/web"
 	"github.com/caddyard/caddy-ard/manifest"
 )
 
@@ -46,23 +44,23 @@ func (HTTP) CaddyModule() caddy.ModuleInfo {
 func (h *HTTP) Provision(ctx caddy.Context) error {
 	h.unloaded = ctx.Done()
 	h.client = &http.Client{
-		Transport:     fetch.ListedTransport(nil),
+		Transport:     web.ListedTransport(nil),
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
 	return errors.Join(h.compileURL(), h.compileHeaders())
 }
 
 func (h *HTTP) compileURL() (err error) {
-	if h.url, err = placeholder.Expand(h.URL); err != nil {
+	if h.url, err = directive.Expand(h.URL); err != nil {
 		return err
 	}
 	const example = "https://panel.internal/ard/{host}"
 	switch u, err := url.Parse(h.url); {
 	case err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https":
 		return fmt.Errorf("the tenant URL %q is not an http or https URL; write one such as %s", h.URL, example)
-	case placeholder.HasHost(u.Host + u.User.String()):
+	case directive.HasHost(u.Host + u.User.String()):
 		return fmt.Errorf("the tenant URL %q has {host} in its authority, which would let clients choose the server; put it in the path or query, as in %s", h.URL, example)
-	case !placeholder.HasHost(u.RequestURI()):
+	case !directive.HasHost(u.RequestURI()):
 		return fmt.Errorf("the tenant URL %q lacks {host}; put it in the path or query, as in %s", h.URL, example)
 	}
 	return nil
@@ -72,11 +70,11 @@ func (h *HTTP) compileHeaders() error {
 	h.headers = http.Header{}
 	for name, values := range h.Headers {
 		for _, written := range values {
-			value, err := placeholder.Expand(written)
+			value, err := directive.Expand(written)
 			if err != nil {
 				return fmt.Errorf("header %s: %w", name, err)
 			}
-			if err := fetch.CheckHeader(name, value); err != nil {
+			if err := web.CheckHeader(name, value); err != nil {
 				return err
 			}
 			h.headers.Add(name, value)
@@ -101,20 +99,20 @@ func (h *HTTP) Load(ctx context.Context, host, version string) (Document, error)
 		default:
 		}
 	}()
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, placeholder.WithHost(h.url, url.QueryEscape(host)), nil)
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, directive.WithHost(h.url, url.QueryEscape(host)), nil)
 	if err != nil {
 		return Document{}, withoutURL(err)
 	}
-	req.Header = http.Header{"User-Agent": {httpheader.UserAgent}, "Accept": {"application/json"}}
+	req.Header = http.Header{"User-Agent": {web.UserAgent}, "Accept": {"application/json"}}
 	configured := h.headers.Clone()
 	for _, values := range configured {
 		for i := range values {
-			values[i] = placeholder.WithHost(values[i], host)
+			values[i] = directive.WithHost(values[i], host)
 		}
 	}
 	maps.Copy(req.Header, configured)
 	req.Host = configured.Get("Host")
-	httpheader.SetCondition(req.Header, version)
+	web.SetCondition(req.Header, version)
 
 	resp, err := h.client.Do(req)
 	if err != nil {
@@ -123,7 +121,7 @@ func (h *HTTP) Load(ctx context.Context, host, version string) (Document, error)
 	defer resp.Body.Close()
 	if resp.StatusCode == http.StatusOK {
 		body, err := source.ReadAll(ctx, resp.Body, resp.ContentLength, manifest.MaxBytes)
-		return Document{Body: body, Version: httpheader.Condition(resp.Header)}, err
+		return Document{Body: body, Version: web.Condition(resp.Header)}, err
 	}
 	_, _ = io.CopyN(io.Discard, resp.Body, 16<<10) // so that the connection can be used again
 	switch {
@@ -156,7 +154,7 @@ func (h *HTTP) UnmarshalCaddyfile(d *caddyfile.Dispenser) error {
 	if err := directive.Args(d, "tenant http <url with {host}>", &h.URL); err != nil {
 		return err
 	}
-	if !placeholder.HasEnv(h.URL) {
+	if !directive.HasEnv(h.URL) {
 		if err := directive.At(d.Token(), h.compileURL()); err != nil {
 			return err
 		}

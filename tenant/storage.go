@@ -9,7 +9,7 @@ import (
 	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
 
 	"github.com/caddyard/caddy-ard/internal/directive"
-	"github.com/caddyard/caddy-ard/internal/tenantstore"
+	"github.com/caddyard/caddy-ard/internal/publish/tenantstore"
 )
 
 func init() { caddy.RegisterModule(Storage{}) }

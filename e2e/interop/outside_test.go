@@ -19,7 +19,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/caddyard/caddy-ard/internal/audit"
+	"github.com/caddyard/caddy-ard/internal/cli/audit"
 	"github.com/caddyard/caddy-ard/internal/testbed"
 	"github.com/caddyard/caddy-ard/manifest"
 )

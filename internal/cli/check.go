@@ -14,12 +14,12 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/tidwall/gjson"
 
-	"github.com/caddyard/caddy-ard/internal/audit"
-	"github.com/caddyard/caddy-ard/internal/fetch"
+	"github.com/caddyard/caddy-ard/internal/cli/audit"
 	"github.com/caddyard/caddy-ard/internal/hostname"
 	"github.com/caddyard/caddy-ard/internal/jsondoc"
-	"github.com/caddyard/caddy-ard/internal/published"
-	"github.com/caddyard/caddy-ard/internal/site"
+	"github.com/caddyard/caddy-ard/internal/publish/published"
+	"github.com/caddyard/caddy-ard/internal/publish/site"
+	"github.com/caddyard/caddy-ard/internal/web"
 	"github.com/caddyard/caddy-ard/manifest"
 )
 
@@ -98,7 +98,7 @@ func (f *checkFlags) options() (opts audit.Options, err error) {
 		}
 	}
 	if f.registry != "" {
-		if opts.Registry, err = fetch.ParseURL(f.registry); err != nil {
+		if opts.Registry, err = web.ParseURL(f.registry); err != nil {
 			return opts, fmt.Errorf("--registry: %w", err)
 		}
 	}
@@ -130,7 +130,7 @@ func (f *checkFlags) check(ctx context.Context, target string, stdin io.Reader, 
 		}
 		address = "https://" + target
 	}
-	u, err := fetch.ParseURL(address)
+	u, err := web.ParseURL(address)
 	if err != nil {
 		return audit.Report{}, err
 	}
@@ -138,7 +138,7 @@ func (f *checkFlags) check(ctx context.Context, target string, stdin io.Reader, 
 		return audit.Report{}, errors.New("--tenant takes a file, and there is none named " + target)
 	}
 	// A registry on the site's own origin gets the site's headers, unless it has its own.
-	if len(f.registryHeader) == 0 && opts.Registry != nil && fetch.SameOrigin(u, opts.Registry) {
+	if len(f.registryHeader) == 0 && opts.Registry != nil && web.SameOrigin(u, opts.Registry) {
 		opts.RegistryHeader = opts.Header
 	}
 	report, err := audit.Site(ctx, u, opts)

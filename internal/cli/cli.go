@@ -10,7 +10,7 @@ import (
 	caddycmd "github.com/caddyserver/caddy/v2/cmd"
 	"github.com/spf13/cobra"
 
-	"github.com/caddyard/caddy-ard/internal/fetch"
+	"github.com/caddyard/caddy-ard/internal/web"
 	"github.com/caddyard/caddy-ard/manifest"
 )
 
@@ -62,7 +62,7 @@ func parseHeaders(flags []string) (http.Header, error) {
 			return nil, errors.New(`a header has no colon; write it as "name: value", in quotes`)
 		}
 		name, value = strings.TrimSpace(name), strings.TrimSpace(value)
-		if err := fetch.CheckHeader(name, value); err != nil {
+		if err := web.CheckHeader(name, value); err != nil {
 			return nil, err
 		}
 		header.Add(name, value)

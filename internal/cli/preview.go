@@ -14,8 +14,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/caddyard/caddy-ard/internal/hostname"
-	"github.com/caddyard/caddy-ard/internal/published"
-	"github.com/caddyard/caddy-ard/internal/site"
+	"github.com/caddyard/caddy-ard/internal/publish/published"
+	"github.com/caddyard/caddy-ard/internal/publish/site"
 	"github.com/caddyard/caddy-ard/manifest"
 )
 

@@ -14,7 +14,7 @@ import (
 
 	"golang.org/x/term"
 
-	"github.com/caddyard/caddy-ard/internal/audit"
+	"github.com/caddyard/caddy-ard/internal/cli/audit"
 	"github.com/caddyard/caddy-ard/manifest"
 )
 

@@ -14,8 +14,9 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/tidwall/gjson"
 
-	"github.com/caddyard/caddy-ard/internal/audit"
-	"github.com/caddyard/caddy-ard/internal/fetch"
+	"github.com/caddyard/caddy-ard/internal/ardapi"
+	"github.com/caddyard/caddy-ard/internal/cli/audit"
+	"github.com/caddyard/caddy-ard/internal/web"
 	"github.com/caddyard/caddy-ard/manifest"
 )
 
@@ -32,16 +33,16 @@ func (f *registryFlags) addTo(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&f.json, "json", false, "Print the registry's reply as JSON")
 }
 
-func (f *registryFlags) client() (*fetch.Registry, error) {
+func (f *registryFlags) client() (*ardapi.Registry, error) {
 	if f.registry == "" {
 		return nil, errors.New("there is no default registry; name one, as in: --registry https://registry.example")
 	}
-	address, err := fetch.ParseURL(f.registry)
+	address, err := web.ParseURL(f.registry)
 	if err != nil {
 		return nil, fmt.Errorf("--registry: %w", err)
 	}
 	header, err := parseHeaders(f.header)
-	return fetch.NewRegistry(address, header, fetch.ListedTransport(nil)), err
+	return ardapi.NewRegistry(address, header, web.ListedTransport(nil)), err
 }
 
 type searchFlags struct {
@@ -100,16 +101,16 @@ could not be asked.`,
 }
 
 // request checks the flags, and returns the request for the first page.
-func (f *searchFlags) request(text string) (fetch.SearchRequest, error) {
+func (f *searchFlags) request(text string) (ardapi.SearchRequest, error) {
 	const maxLimit, maxPageSize = 10_000, 100
-	request := fetch.SearchRequest{
-		Query:      fetch.Query{Text: text, Filter: map[string][]string{}},
+	request := ardapi.SearchRequest{
+		Query:      ardapi.Query{Text: text, Filter: map[string][]string{}},
 		Federation: f.federation, PageSize: min(f.limit, maxPageSize),
 	}
 	if f.limit < 1 || f.limit > maxLimit {
 		return request, fmt.Errorf("--limit must be from 1 to %d", maxLimit)
 	}
-	if f.federation != "" && !slices.Contains(fetch.FederationModes, f.federation) {
+	if f.federation != "" && !slices.Contains(ardapi.FederationModes, f.federation) {
 		return request, fmt.Errorf("--federation %q is unknown; use auto, referrals or none", f.federation)
 	}
 	for _, name := range f.types {
@@ -123,7 +124,7 @@ func (f *searchFlags) request(text string) (fetch.SearchRequest, error) {
 }
 
 // search fetches pages until it has as many results as --limit, and joins them into one reply.
-func (f *searchFlags) search(ctx context.Context, client *fetch.Registry, text string) (all fetch.SearchReply, err error) {
+func (f *searchFlags) search(ctx context.Context, client *ardapi.Registry, text string) (all ardapi.SearchReply, err error) {
 	// A registry that federates may send a few empty pages before more results.
 	const maxEmptyPages = 5
 	request, err := f.request(text)
@@ -166,7 +167,7 @@ func appendNew[T comparable](list, items []T) []T {
 }
 
 // printSearchNotes says what the results lack.
-func printSearchNotes(w io.Writer, found fetch.SearchReply) {
+func printSearchNotes(w io.Writer, found ardapi.SearchReply) {
 	for _, upstream := range found.Missed {
 		fmt.Fprintf(w, "Note: results from the upstream registry %s may be missing.\n", printable(fmt.Sprintf("%.300s", upstream)))
 	}
@@ -176,7 +177,7 @@ func printSearchNotes(w io.Writer, found fetch.SearchReply) {
 }
 
 // printResults prints the results and the referrals of the registry at base.
-func printResults(w io.Writer, found fetch.SearchReply, base *url.URL, s style) error {
+func printResults(w io.Writer, found ardapi.SearchReply, base *url.URL, s style) error {
 	var out strings.Builder
 	for _, raw := range found.Results {
 		e := gjson.ParseBytes(raw)
@@ -189,8 +190,8 @@ func printResults(w io.Writer, found fetch.SearchReply, base *url.URL, s style) 
 		if kindAndPlace := describeEntry(e); kindAndPlace != "" {
 			fmt.Fprintf(&out, "     %s\n", printable(kindAndPlace))
 		}
-		if source, err := fetch.ParseURL(e.Get("source").Str); err == nil && !fetch.SameRegistry(source, base) {
-			fmt.Fprintf(&out, "     %s\n", s.colorize(faint, "from "+printable(fetch.DisplayURL(source))))
+		if source, err := web.ParseURL(e.Get("source").Str); err == nil && !ardapi.SameRegistry(source, base) {
+			fmt.Fprintf(&out, "     %s\n", s.colorize(faint, "from "+printable(web.DisplayURL(source))))
 		}
 		out.WriteString("\n")
 	}
@@ -234,7 +235,7 @@ and 2 if the registry could not be asked.`,
 			if reply.Findings == nil {
 				reply.Findings = manifest.Findings{} // JSON output has [] and not null.
 			}
-			if reply.Status == fetch.StatusRemoved {
+			if reply.Status == ardapi.StatusRemoved {
 				heading = args[0] + " is no longer indexed, and has lost " + count(reply.Removed, "entry", "entries")
 			}
 			if refused {
@@ -248,7 +249,7 @@ and 2 if the registry could not be asked.`,
 			switch {
 			case err != nil:
 				return exitWithError(cmd, err)
-			case refused, reply.Status == fetch.StatusRemoved:
+			case refused, reply.Status == ardapi.StatusRemoved:
 				return exit(cmd, exitFindings)
 			}
 			return nil

@@ -12,7 +12,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/caddyard/caddy-ard/internal/source"
+	"github.com/caddyard/caddy-ard/internal/publish/source"
 )
 
 // Opener is os.OpenFile, or the OpenFile method of an os.Root.

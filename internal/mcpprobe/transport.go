@@ -13,8 +13,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/caddyard/caddy-ard/internal/httpheader"
-	"github.com/caddyard/caddy-ard/internal/source"
+	"github.com/caddyard/caddy-ard/internal/publish/source"
+	"github.com/caddyard/caddy-ard/internal/web"
 )
 
 // StatusError is the error for a response whose status is not 2xx.
@@ -98,7 +98,7 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if err != nil {
 		return nil, t.setResult(err, true)
 	}
-	mediaType := httpheader.MediaType(resp.Header["Content-Type"])
+	mediaType := web.MediaType(resp.Header["Content-Type"])
 	if resp.StatusCode/100 == 2 && (mediaType == "application/json" || mediaType == "text/event-stream") {
 		resp.Body = &countedBody{resp.Body, t}
 		return resp, t.setResult(nil, false)

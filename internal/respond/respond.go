@@ -7,8 +7,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/caddyard/caddy-ard/internal/httpheader"
-	"github.com/caddyard/caddy-ard/internal/site"
+	"github.com/caddyard/caddy-ard/internal/publish/site"
+	"github.com/caddyard/caddy-ard/internal/web"
 	"github.com/caddyard/caddy-ard/manifest"
 )
 
@@ -38,7 +38,7 @@ type Request struct {
 func Answer(w http.ResponseWriter, r Request, resolved site.Resolution) int {
 	h := header{Header: w.Header(), values: make([]string, 0, 10)}
 	if r.Private {
-		httpheader.AllowPrivateOrigin(h.Header, r.Request)
+		web.AllowPrivateOrigin(h.Header, r.Request)
 	} else {
 		h.setDefault("Access-Control-Allow-Origin", "*")
 	}
@@ -100,13 +100,13 @@ func send(w http.ResponseWriter, h *header, r Request, rendered *site.Rendered) 
 	if prefers(r.Header["Accept"], r.MediaType) {
 		mediaType, etag = r.MediaType, etag[:len(etag)-1]+`-t"`
 	}
-	if httpheader.Quality(r.Header["Accept-Encoding"], "gzip", "*") > 0 && rendered.Gzip() != nil {
+	if web.Quality(r.Header["Accept-Encoding"], "gzip", "*") > 0 && rendered.Gzip() != nil {
 		gzipped, etag = rendered.Gzip(), etag[:len(etag)-1]+`-z"`
 		length = len(gzipped)
 	}
 	h.set("Etag", etag)
 	h.add("Vary", "Accept, Accept-Encoding")
-	if httpheader.ListsETag(r.Header["If-None-Match"], etag) {
+	if web.ListsETag(r.Header["If-None-Match"], etag) {
 		w.WriteHeader(http.StatusNotModified)
 		return http.StatusNotModified
 	}
@@ -131,11 +131,11 @@ func send(w http.ResponseWriter, h *header, r Request, rendered *site.Rendered) 
 // prefers reports whether Accept ranks mediaType above application/json. If the two
 // have the same weight, the one that is listed first wins.
 func prefers(accept []string, mediaType string) bool {
-	own := httpheader.Quality(accept, mediaType)
+	own := web.Quality(accept, mediaType)
 	if own == 0 {
 		return false
 	}
-	if plain := httpheader.Quality(accept, plainJSON, "application/*", "*/*"); own != plain {
+	if plain := web.Quality(accept, plainJSON, "application/*", "*/*"); own != plain {
 		return own > plain
 	}
 	before, _, _ := strings.Cut(strings.ToLower(strings.Join(accept, ",")), plainJSON)

@@ -14,8 +14,6 @@ import (
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
-
-	"github.com/caddyard/caddy-ard/internal/discover"
 )
 
 const (
@@ -207,7 +205,7 @@ func (t *trial) start(at position, r *http.Request) (admitted bool) {
 func (g *Gate) asOutsider(ctx context.Context, r *http.Request, path string) *http.Request {
 	original := originalOf(r)
 	listener, _ := r.Context().Value(http.LocalAddrContextKey).(net.Addr)
-	client := discover.AnonymousClient{Host: r.Host, Listener: listener, TLS: r.TLS != nil, ClientIPHeaders: g.server.ClientIPHeaders}
+	client := AnonymousClient{Host: r.Host, Listener: listener, TLS: r.TLS != nil, ClientIPHeaders: g.server.ClientIPHeaders}
 	outsider := client.Request(ctx, &url.URL{Path: cmp.Or(path, original.URL.Path)})
 	outsider.Host = r.Host
 	if r.TLS != nil {

@@ -12,8 +12,6 @@ import (
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
-
-	"github.com/caddyard/caddy-ard/internal/discover"
 )
 
 // Listener is one address of a server. Each port of a range is a Listener.
@@ -60,6 +58,6 @@ func Listeners(ctx caddy.Context) []Listener {
 
 // Request returns an anonymous GET as the listener's routes would see it.
 func (l Listener) Request(ctx context.Context, host, path string) *http.Request {
-	client := discover.AnonymousClient{Host: host, Listener: l.Local, TLS: l.TLS, ClientIPHeaders: l.Server.ClientIPHeaders}
+	client := AnonymousClient{Host: host, Listener: l.Local, TLS: l.TLS, ClientIPHeaders: l.Server.ClientIPHeaders}
 	return caddyhttp.PrepareRequest(client.Request(ctx, &url.URL{Path: path}), caddy.NewReplacer(), nil, l.Server)
 }

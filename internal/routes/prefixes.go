@@ -11,32 +11,40 @@ import (
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp/fileserver"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp/reverseproxy"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp/rewrite"
-
-	"github.com/caddyard/caddy-ard/internal/discover"
 )
+
+// Prefix is a path under which the site's routes hand requests to an app.
+type Prefix struct {
+	// Path has no slash at its end. It is empty for the root.
+	Path string
+	// NeedsSlash is set if only Path + "/" is routed to the app, as with the matcher /api/*.
+	NeedsSlash bool
+	// Stripped is set if Caddy removes the prefix before the app sees a request.
+	Stripped bool
+}
 
 // Prefixes returns the path prefixes under which a host's routes pass requests to
 // an app. The prefixes of reverse proxies come first, then the others, each in
 // alphabetical order.
-func (s *Server) Prefixes(host string) []discover.Prefix {
+func (s *Server) Prefixes(host string) []Prefix {
 	f := prefixFinder{
 		server: s.server, request: requestFor(host, "/"),
-		found: map[string]discover.Prefix{}, proxied: map[string]bool{}, stripped: map[string]bool{},
+		found: map[string]Prefix{}, proxied: map[string]bool{}, stripped: map[string]bool{},
 	}
 	f.walk(s.server.Routes, nil, "", 0)
-	var prefixes []discover.Prefix
+	var prefixes []Prefix
 	for path, prefix := range f.found {
 		// Only a proxied app is known to live under its prefix. A static file may describe any API.
 		prefix.Stripped = f.stripped[path] && f.proxied[path]
 		prefixes = append(prefixes, prefix)
 	}
-	rank := func(p discover.Prefix) int {
+	rank := func(p Prefix) int {
 		if f.proxied[p.Path] {
 			return 0
 		}
 		return 1
 	}
-	slices.SortFunc(prefixes, func(a, b discover.Prefix) int {
+	slices.SortFunc(prefixes, func(a, b Prefix) int {
 		return cmp.Or(rank(a)-rank(b), strings.Compare(a.Path, b.Path))
 	})
 	return prefixes
@@ -46,14 +54,14 @@ func (s *Server) Prefixes(host string) []discover.Prefix {
 type prefixFinder struct {
 	server   *caddyhttp.Server
 	request  *http.Request
-	found    map[string]discover.Prefix
+	found    map[string]Prefix
 	proxied  map[string]bool // a reverse proxy handles the prefix
 	stripped map[string]bool // a rewrite removes the prefix from the path
 }
 
 // walk searches a list of routes. outer holds the prefixes of the enclosing routes,
 // and stripped is what their rewrites have removed from the path.
-func (f *prefixFinder) walk(routes caddyhttp.RouteList, outer []discover.Prefix, stripped string, depth int) {
+func (f *prefixFinder) walk(routes caddyhttp.RouteList, outer []Prefix, stripped string, depth int) {
 	for _, route := range routes {
 		within, applies := f.match(route.MatcherSets, outer, stripped)
 		if !applies || depth > maxDepth {
@@ -96,7 +104,7 @@ func (f *prefixFinder) walk(routes caddyhttp.RouteList, outer []discover.Prefix,
 	}
 }
 
-func (f *prefixFinder) add(prefixes []discover.Prefix, proxied bool) {
+func (f *prefixFinder) add(prefixes []Prefix, proxied bool) {
 	for _, prefix := range prefixes {
 		// The slash is needed only if every route for the prefix needs it.
 		if earlier := f.found[prefix.Path]; earlier.Path != "" && !earlier.NeedsSlash {
@@ -108,7 +116,7 @@ func (f *prefixFinder) add(prefixes []discover.Prefix, proxied bool) {
 }
 
 // match reports whether a route may apply to the host, and under which prefixes.
-func (f *prefixFinder) match(sets caddyhttp.MatcherSets, outer []discover.Prefix, stripped string) (within []discover.Prefix, applies bool) {
+func (f *prefixFinder) match(sets caddyhttp.MatcherSets, outer []Prefix, stripped string) (within []Prefix, applies bool) {
 	if len(sets) == 0 {
 		return outer, true
 	}
@@ -133,13 +141,13 @@ func (f *prefixFinder) match(sets caddyhttp.MatcherSets, outer []discover.Prefix
 
 // prefixesOf returns the prefixes of patterns such as /api/* and /api*. An exact path
 // that ends in /mcp also counts.
-func prefixesOf(patterns caddyhttp.MatchPath, stripped string) (prefixes []discover.Prefix) {
+func prefixesOf(patterns caddyhttp.MatchPath, stripped string) (prefixes []Prefix) {
 	for _, pattern := range patterns {
 		path, wildcard := strings.CutSuffix(pattern, "*")
 		path, slash := strings.CutSuffix(path, "/")
 		isLiteral := strings.HasPrefix(path, "/") && !strings.ContainsAny(path, "*?[{%\\")
 		if isLiteral && !strings.HasPrefix(path, "/.") && (wildcard || strings.HasSuffix(path, "/mcp")) {
-			prefixes = append(prefixes, discover.Prefix{Path: stripped + path, NeedsSlash: slash})
+			prefixes = append(prefixes, Prefix{Path: stripped + path, NeedsSlash: slash})
 		}
 	}
 	return prefixes

@@ -10,8 +10,6 @@ import (
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp/reverseproxy"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp/reverseproxy/fastcgi"
-
-	"github.com/caddyard/caddy-ard/internal/discover"
 )
 
 // proxy is a reverse proxy whose requests do not count in passive health checks.
@@ -56,7 +54,7 @@ func (t httpTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 	r = r.Clone(context.WithValue(r.Context(), caddyhttp.VarsCtxKey, maps.Clone(vars)))
 	// Spring ignores X-Forwarded-Proto and X-Forwarded-Host in a request that has this header,
 	// and would write the wrong URLs. A value from header_up stays.
-	if r.Header.Get("Forwarded") == discover.Forwarded {
+	if r.Header.Get("Forwarded") == Forwarded {
 		r.Header.Del("Forwarded")
 	}
 	return roundTripQuietly(t.HTTPTransport, r)

@@ -7,8 +7,6 @@ import (
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
-
-	"github.com/caddyard/caddy-ard/internal/discover"
 )
 
 // addressPlaceholders are the placeholders with which header_up can tell an app its address.
@@ -21,7 +19,7 @@ type routedKey struct{}
 // is known, so that the app writes public URLs. Only a reverse proxy gets this
 // request. Matchers and other handlers see the scheme and port of the listener.
 func asPublic(r *http.Request) *http.Request {
-	public := discover.PublicOrigin(r)
+	public := PublicOrigin(r)
 	if public == nil {
 		return r
 	}

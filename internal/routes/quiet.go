@@ -7,8 +7,6 @@ import (
 	"net/http"
 
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
-
-	"github.com/caddyard/caddy-ard/internal/discover"
 )
 
 // roundTripQuietly makes a request, and gives the response a quietBody.
@@ -40,7 +38,7 @@ func (b quietBody) Read(p []byte) (int, error) {
 	_ = b.Close()
 	// A plugin that runs the proxy in a goroutine of its own may recover only from the
 	// proxy's usual panic. Any other would end the process.
-	panic(errors.Join(discover.ErrTruncated, http.ErrAbortHandler))
+	panic(errors.Join(ErrTruncated, http.ErrAbortHandler))
 }
 
 // quietWriter discards what is written after the request has ended, so that the proxy goes on

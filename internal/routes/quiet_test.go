@@ -6,13 +6,11 @@ import (
 	"net/http"
 	"testing"
 	"testing/iotest"
-
-	"github.com/caddyard/caddy-ard/internal/discover"
 )
 
 func TestACutBodyPanicsAsTheProxyWould(t *testing.T) {
 	defer func() {
-		if err, _ := recover().(error); !errors.Is(err, http.ErrAbortHandler) || !errors.Is(err, discover.ErrTruncated) {
+		if err, _ := recover().(error); !errors.Is(err, http.ErrAbortHandler) || !errors.Is(err, ErrTruncated) {
 			t.Errorf("the panic is %v", err)
 		}
 	}()

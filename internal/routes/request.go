@@ -9,13 +9,13 @@ import (
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
-	"github.com/caddyard/caddy-ard/internal/httpheader"
+	"github.com/caddyard/caddy-ard/internal/web"
 )
 
 // IsHTTPS reports whether the client has used TLS, with Caddy or with a proxy that Caddy trusts.
 func IsHTTPS(r *http.Request) bool {
 	// The first value is the scheme that the client used.
-	scheme, _, _ := strings.Cut(httpheader.First(r.Header["X-Forwarded-Proto"]), ",")
+	scheme, _, _ := strings.Cut(web.First(r.Header["X-Forwarded-Proto"]), ",")
 	if scheme != "" && caddyhttp.GetVar(r.Context(), caddyhttp.TrustedProxyVarKey) == true {
 		return strings.EqualFold(strings.TrimSpace(scheme), "https")
 	}

@@ -19,9 +19,11 @@ import (
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp/intercept"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp/reverseproxy"
-
-	"github.com/caddyard/caddy-ard/internal/discover"
 )
+
+// ConnectionTerminated is the Proxy-Status (RFC 9209) of a 502 from an app that
+// is up, and has closed the connection without an answer.
+const ConnectionTerminated = "caddy; error=connection_terminated"
 
 // Server runs requests through a copy of a Caddy server's routes. The copy has
 // the same matchers and handlers, so all access rules apply. It differs in that:
@@ -59,7 +61,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		// The scanner has to tell an app that hangs up from one that is down. Both cause a 502.
 		_, isDown := errors.AsType[reverseproxy.DialError](err)
 		if handlerErr.StatusCode == http.StatusBadGateway && !isDown {
-			w.Header().Set("Proxy-Status", discover.ConnectionTerminated)
+			w.Header().Set("Proxy-Status", ConnectionTerminated)
 		}
 		w.WriteHeader(cmp.Or(handlerErr.StatusCode, http.StatusInternalServerError))
 	}

@@ -16,7 +16,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/caddyard/caddy-ard/internal/audit"
+	"github.com/caddyard/caddy-ard/internal/cli/audit"
 	"github.com/caddyard/caddy-ard/internal/testbed"
 	"github.com/caddyard/caddy-ard/manifest"
 )

@@ -18,8 +18,8 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/caddyard/caddy-ard/internal/fetch"
-	"github.com/caddyard/caddy-ard/internal/httpheader"
+	"github.com/caddyard/caddy-ard/internal/ardapi"
+	"github.com/caddyard/caddy-ard/internal/web"
 	"github.com/caddyard/caddy-ard/manifest"
 	"github.com/caddyard/caddy-ard/registry/internal/catalog"
 	"github.com/caddyard/caddy-ard/registry/internal/federation"
@@ -97,13 +97,13 @@ func (reg Registry) Serve(w http.ResponseWriter, r *http.Request, name string) i
 	h := w.Header()
 	allowsOrigin := true
 	if reg.Private {
-		allowsOrigin = httpheader.AllowPrivateOrigin(h, r)
+		allowsOrigin = web.AllowPrivateOrigin(h, r)
 		recorder.cacheControl = cmp.Or(h.Get("Cache-Control"), "private")
 		h.Set("Cache-Control", recorder.cacheControl)
 	} else if h.Get("Access-Control-Allow-Origin") == "" {
 		h.Set("Access-Control-Allow-Origin", "*")
 	}
-	h.Set("Access-Control-Expose-Headers", "Retry-After, "+fetch.RankingHeader+", "+fetch.MissedHeader)
+	h.Set("Access-Control-Expose-Headers", "Retry-After, "+ardapi.RankingHeader+", "+ardapi.MissedHeader)
 	h.Set("X-Content-Type-Options", "nosniff")
 	var err error
 	switch allowed := strings.Join(matched.methods, ", ") + ", OPTIONS"; {

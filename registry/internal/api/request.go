@@ -11,7 +11,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/caddyard/caddy-ard/internal/fetch"
+	"github.com/caddyard/caddy-ard/internal/ardapi"
 	"github.com/caddyard/caddy-ard/internal/jsondoc"
 	"github.com/caddyard/caddy-ard/registry/internal/index"
 )
@@ -175,8 +175,8 @@ func parseSearch(body []byte) (req searchRequest, err error) {
 		return req, invalid(`query.text is missing; write {"query": {"text": "what you need"}}, or an empty text to list everything`)
 	}
 	federation, err := members.text("federation")
-	req.federation = cmp.Or(federation, fetch.FederationAuto)
-	if err != nil || !slices.Contains(fetch.FederationModes, req.federation) {
+	req.federation = cmp.Or(federation, ardapi.FederationAuto)
+	if err != nil || !slices.Contains(ardapi.FederationModes, req.federation) {
 		return req, invalid("federation must be auto, referrals or none")
 	}
 	if req.pageSize, err = members.count("pageSize", 10, maxPageSize); err != nil {

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/caddyard/caddy-ard/internal/fetch"
+	"github.com/caddyard/caddy-ard/internal/ardapi"
 	"github.com/caddyard/caddy-ard/internal/jsondoc"
 	"github.com/caddyard/caddy-ard/registry/internal/federation"
 	"github.com/caddyard/caddy-ard/registry/internal/index"
@@ -41,7 +41,7 @@ func (reg Registry) findAfter(ctx context.Context, q index.Query, paging index.P
 // searchReply is the answer to a search.
 type searchReply struct {
 	results   []federation.Result
-	referrals []fetch.Referral
+	referrals []ardapi.Referral
 	pageToken string
 	// missed and keywordsOnly go into headers.
 	missed       []string
@@ -75,7 +75,7 @@ func (reg Registry) search(ctx context.Context, body []byte, space room) (search
 
 func (reg Registry) searchPage(ctx context.Context, req searchRequest, paging index.Paging, t token) (searchReply, error) {
 	// A merged list goes on even if a reload has removed the last upstream.
-	if req.federation == fetch.FederationAuto && (len(reg.Upstreams) > 0 || t.Merged != nil) {
+	if req.federation == ardapi.FederationAuto && (len(reg.Upstreams) > 0 || t.Merged != nil) {
 		return reg.searchFederated(ctx, req, paging, t)
 	}
 
@@ -84,7 +84,7 @@ func (reg Registry) searchPage(ctx context.Context, req searchRequest, paging in
 	for i, hit := range page.Hits {
 		found.results[i] = federation.Result{Entry: hit.JSON, Score: hit.Score, Source: reg.Base}
 	}
-	if req.federation == fetch.FederationReferrals {
+	if req.federation == ardapi.FederationReferrals {
 		for _, u := range reg.Upstreams {
 			found.referrals = append(found.referrals, u.Referral())
 		}
@@ -142,14 +142,14 @@ func (r searchReply) encode() []byte {
 // setHeaders tells the client what the results lack.
 func (r searchReply) setHeaders(h http.Header) {
 	if r.keywordsOnly {
-		h.Set(fetch.RankingHeader, fetch.RankingKeywords)
+		h.Set(ardapi.RankingHeader, ardapi.RankingKeywords)
 	}
 	if len(r.missed) > 0 {
 		urls := make([]string, len(r.missed))
 		for i, missed := range r.missed {
 			urls[i] = strings.ReplaceAll(missed, ",", "%2C") // Commas separate the URLs.
 		}
-		h.Set(fetch.MissedHeader, strings.Join(urls, ", "))
+		h.Set(ardapi.MissedHeader, strings.Join(urls, ", "))
 	}
 }
 

@@ -5,20 +5,20 @@ import (
 	"encoding/json"
 	"net/http"
 
-	"github.com/caddyard/caddy-ard/internal/fetch"
+	"github.com/caddyard/caddy-ard/internal/ardapi"
 	"github.com/caddyard/caddy-ard/internal/jsondoc"
 	"github.com/caddyard/caddy-ard/manifest"
 )
 
 // AcceptSubmission crawls and stores a submitted domain or URL. If that neither lists nor
 // removes an entry, it returns an Error whose findings say why.
-func (reg Registry) AcceptSubmission(ctx context.Context, target string) (fetch.SubmitReply, error) {
+func (reg Registry) AcceptSubmission(ctx context.Context, target string) (ardapi.SubmitReply, error) {
 	if !reg.Submit {
-		return fetch.SubmitReply{}, notFound("this registry takes no submissions")
+		return ardapi.SubmitReply{}, notFound("this registry takes no submissions")
 	}
 	outcome, err := reg.Add(ctx, reg.Client, target)
 	if err == nil && outcome.Removed > 0 {
-		return fetch.SubmitReply{Status: fetch.StatusRemoved, Removed: outcome.Removed, Findings: outcome.Findings}, nil
+		return ardapi.SubmitReply{Status: ardapi.StatusRemoved, Removed: outcome.Removed, Findings: outcome.Findings}, nil
 	}
 	if err == nil && outcome.Entries == 0 {
 		refusal := &Error{Status: http.StatusUnprocessableEntity, Code: invalidArgument, Message: "nothing is listed", Findings: outcome.Findings}
@@ -27,7 +27,7 @@ func (reg Registry) AcceptSubmission(ctx context.Context, target string) (fetch.
 		}
 		err = refusal
 	}
-	return fetch.SubmitReply{Status: "indexed", Entries: outcome.Entries, Findings: outcome.Findings}, err
+	return ardapi.SubmitReply{Status: "indexed", Entries: outcome.Entries, Findings: outcome.Findings}, err
 }
 
 func (reg Registry) serveSubmit(w http.ResponseWriter, r *http.Request) error {

@@ -17,7 +17,7 @@ import (
 	"go.uber.org/zap"
 	"golang.org/x/time/rate"
 
-	"github.com/caddyard/caddy-ard/internal/fetch"
+	"github.com/caddyard/caddy-ard/internal/web"
 	"github.com/caddyard/caddy-ard/registry/internal/crawl"
 	"github.com/caddyard/caddy-ard/registry/internal/index"
 	"github.com/caddyard/caddy-ard/registry/internal/quota"
@@ -48,7 +48,7 @@ type Config struct {
 	// OnCrawl is called with the outcome of each crawl.
 	OnCrawl func(record.Kind, record.State)
 	// Network and DNS replace the system's, if they are set.
-	Network fetch.Network
+	Network web.Network
 	DNS     crawl.DNS
 }
 

@@ -9,12 +9,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/caddyard/caddy-ard/internal/fetch"
+	"github.com/caddyard/caddy-ard/internal/web"
 	"github.com/caddyard/caddy-ard/manifest"
 	"github.com/caddyard/caddy-ard/registry/internal/crawl"
 	"github.com/caddyard/caddy-ard/registry/internal/record"
 	"github.com/caddyard/caddy-ard/registry/internal/schedule"
-	"github.com/caddyard/caddy-ard/registry/internal/timeutil"
 )
 
 // localSites publishes some hosts of the fixture's web. With an error, it lists none of them.
@@ -25,7 +24,7 @@ type localSites struct {
 }
 
 func (f *fixture) local(err error, hosts ...string) {
-	f.Local = localSites{fetch.Guard{Network: f.Web, Allow: fetch.AnyAddress}.Transport(), hosts, err}
+	f.Local = localSites{web.Guard{Network: f.Web, Allow: web.AnyAddress}.Transport(), hosts, err}
 }
 
 func (l localSites) Hosts(context.Context) ([]string, error) {
@@ -142,7 +141,7 @@ func TestALocalSiteNeverGetsWhatAnotherRegistryHasRead(t *testing.T) {
 type slowSites struct{ LocalSites }
 
 func (l slowSites) Target(ctx context.Context, host string) (crawl.Target, bool) {
-	if !timeutil.Sleep(ctx, time.Second) {
+	if !web.Sleep(ctx, time.Second) {
 		return crawl.Target{}, false
 	}
 	return l.LocalSites.Target(ctx, host)

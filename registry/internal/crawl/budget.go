@@ -6,7 +6,7 @@ import (
 	"io"
 	"slices"
 
-	"github.com/caddyard/caddy-ard/internal/source"
+	"github.com/caddyard/caddy-ard/internal/publish/source"
 )
 
 // freeBytes is how much a crawl may read without a slot, so most never wait.

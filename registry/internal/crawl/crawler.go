@@ -12,8 +12,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/caddyard/caddy-ard/internal/fetch"
 	"github.com/caddyard/caddy-ard/internal/hostname"
+	"github.com/caddyard/caddy-ard/internal/web"
 	"github.com/caddyard/caddy-ard/manifest"
 	"github.com/caddyard/caddy-ard/registry/internal/record"
 )
@@ -66,7 +66,7 @@ type Crawler struct {
 
 // New returns a crawler. allow holds the private networks that submitted sites and
 // documents may lead to. If network or dns is nil, the system's is used.
-func New(allow []netip.Prefix, network fetch.Network, dns DNS) *Crawler {
+func New(allow []netip.Prefix, network web.Network, dns DNS) *Crawler {
 	isAllowed := func(addr netip.Addr) bool {
 		return slices.ContainsFunc(allow, func(p netip.Prefix) bool { return p.Contains(addr) })
 	}
@@ -77,9 +77,9 @@ func New(allow []netip.Prefix, network fetch.Network, dns DNS) *Crawler {
 		budgets:     map[bool]budget{false: newBudget(), true: newBudget()},
 		smallParses: make(chan struct{}, 4),
 		dns:         dns,
-		anywhere:    fetch.ListedTransport(network),
-		public:      fetch.Guard{Network: network, Allow: func(a netip.Addr) bool { return !hostname.IsPrivateAddr(a) || isAllowed(a) }}.Transport(),
-		allowed:     fetch.Guard{Network: network, Allow: isAllowed}.Transport(),
+		anywhere:    web.ListedTransport(network),
+		public:      web.Guard{Network: network, Allow: func(a netip.Addr) bool { return !hostname.IsPrivateAddr(a) || isAllowed(a) }}.Transport(),
+		allowed:     web.Guard{Network: network, Allow: isAllowed}.Transport(),
 	}
 }
 

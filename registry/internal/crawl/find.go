@@ -7,9 +7,9 @@ import (
 	"net/url"
 	"slices"
 
-	"github.com/caddyard/caddy-ard/internal/fetch"
 	"github.com/caddyard/caddy-ard/internal/hostname"
-	"github.com/caddyard/caddy-ard/internal/robots"
+	"github.com/caddyard/caddy-ard/internal/web"
+	"github.com/caddyard/caddy-ard/internal/web/robots"
 	"github.com/caddyard/caddy-ard/manifest"
 	"github.com/caddyard/caddy-ard/registry/internal/record"
 )
@@ -60,7 +60,7 @@ func (cr *crawl) find(ctx context.Context) (sources, error) {
 		return s.sources, nil
 	}
 	if s.failure.Code == codeManifestMissing {
-		s.failure.File = fetch.DisplayURL(cr.URL)
+		s.failure.File = web.DisplayURL(cr.URL)
 		s.failure.Message = "there is no manifest at the well-known paths, and neither the home page, robots.txt nor DNS points at one"
 	}
 	return sources{}, s.failure
@@ -89,7 +89,7 @@ func (s *manifestSearch) searchSite(ctx context.Context) {
 	if host := s.Host(); s.root == nil && !s.done && hostname.IsDomain(host) && !hostname.Within(host, "localhost") {
 		addresses, err := s.dns.Manifests(ctx, host)
 		if err != nil {
-			s.lookupFailed(newFetchError(codeFailed, fetch.DisplayURL(s.URL), "its DNS records cannot be read", "check the domain's name servers"))
+			s.lookupFailed(newFetchError(codeFailed, web.DisplayURL(s.URL), "its DNS records cannot be read", "check the domain's name servers"))
 		}
 		for _, address := range addresses {
 			s.try(ctx, address, false)
@@ -111,7 +111,7 @@ func (s *manifestSearch) isRoot(address string) bool {
 // hideAddress keeps an error from repeating an address that a submitted target has sent.
 func (cr *crawl) hideAddress(f *fetchError) {
 	if !cr.Listed {
-		f.File = fetch.DisplayURL(cr.URL)
+		f.File = web.DisplayURL(cr.URL)
 	}
 }
 

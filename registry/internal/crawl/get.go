@@ -10,9 +10,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/caddyard/caddy-ard/internal/fetch"
-	"github.com/caddyard/caddy-ard/internal/httpheader"
-	"github.com/caddyard/caddy-ard/internal/source"
+	"github.com/caddyard/caddy-ard/internal/publish/source"
+	"github.com/caddyard/caddy-ard/internal/web"
 	"github.com/caddyard/caddy-ard/manifest"
 	"github.com/caddyard/caddy-ard/registry/internal/record"
 )
@@ -45,14 +44,14 @@ func (cr *crawl) get(ctx context.Context, req request) (resp response, err error
 	if err != nil {
 		return response{}, cr.notAllowedError(req.address)
 	}
-	redirectErr := fetch.FollowRedirects(first, func(u *url.URL) (location string) {
+	redirectErr := web.FollowRedirects(first, func(u *url.URL) (location string) {
 		resp, location, err = cr.getOnce(ctx, u, req)
 		return location
 	})
 	switch {
-	case errors.Is(redirectErr, fetch.ErrInvalidLocation):
+	case errors.Is(redirectErr, web.ErrInvalidLocation):
 		return response{}, cr.notAllowedError(req.address)
-	case errors.Is(redirectErr, fetch.ErrTooManyRedirects):
+	case errors.Is(redirectErr, web.ErrTooManyRedirects):
 		f := newFetchError(codeFailed, req.address, redirectErr.Error(), "redirect straight to the document")
 		f.gotResponse = true
 		return response{}, f
@@ -63,7 +62,7 @@ func (cr *crawl) get(ctx context.Context, req request) (resp response, err error
 // getOnce makes one request, if the limits and robots.txt allow it. location is set
 // if the response is a redirect that should be followed.
 func (cr *crawl) getOnce(ctx context.Context, u *url.URL, req request) (resp response, location string, err error) {
-	target, err := fetch.ParseURL(u.String())
+	target, err := web.ParseURL(u.String())
 	switch {
 	case err != nil || target.User != nil || len(target.String()) > maxURL:
 		return response{}, "", cr.notAllowedError(req.address)
@@ -83,7 +82,7 @@ func (cr *crawl) getOnce(ctx context.Context, u *url.URL, req request) (resp res
 	resp, err = cr.send(ctx, target, req)
 	// The redirect of a local site is not followed, because it means that the site is
 	// an alias or is behind a login.
-	location = fetch.Location(resp.status, resp.header)
+	location = web.Location(resp.status, resp.header)
 	if err == nil && location != "" && !cr.isLocalRoot(req.address) {
 		return resp, location, nil
 	}
@@ -93,7 +92,7 @@ func (cr *crawl) getOnce(ctx context.Context, u *url.URL, req request) (resp res
 // isListed reports whether a URL is on the origin that the operator has configured, or on
 // the same host with HTTPS.
 func (cr *crawl) isListed(u *url.URL) bool {
-	return cr.Listed && (fetch.SameOrigin(u, cr.URL) || fetch.SameOrigin(u, &url.URL{Scheme: "https", Host: cr.Host()}))
+	return cr.Listed && (web.SameOrigin(u, cr.URL) || web.SameOrigin(u, &url.URL{Scheme: "https", Host: cr.Host()}))
 }
 
 // isLocalRoot reports whether an address is the manifest of one of this Caddy's own sites.
@@ -111,7 +110,7 @@ func (cr *crawl) transport(u *url.URL) http.RoundTripper {
 		return cr.anywhere
 	case u.Scheme != "https":
 		return cr.allowed
-	case !cr.Listed && u.Port() != "" && fetch.SameOrigin(u, cr.URL):
+	case !cr.Listed && u.Port() != "" && web.SameOrigin(u, cr.URL):
 		// On a shared machine, any user can listen on another port, and could then publish for
 		// the whole host.
 		return cr.allowed
@@ -130,9 +129,9 @@ func (cr *crawl) send(ctx context.Context, target *url.URL, req request) (respon
 	defer cancel()
 	out := (&http.Request{Method: http.MethodGet, URL: target, Header: http.Header{"Accept": {req.accept}}}).WithContext(ctx)
 	if req.last != nil && req.last.Final == target.String() && !slices.ContainsFunc(req.last.Findings, isInvalidIdentifier) {
-		httpheader.SetCondition(out.Header, req.last.Condition)
+		web.SetCondition(out.Header, req.last.Condition)
 	}
-	resp, err := fetch.HeaderTransport{Transport: cr.transport(target), Origin: cr.URL, Header: cr.Header}.RoundTrip(out)
+	resp, err := web.HeaderTransport{Transport: cr.transport(target), Origin: cr.URL, Header: cr.Header}.RoundTrip(out)
 	if errors.Is(err, http.ErrAbortHandler) {
 		// A local site has refused the request with the abort directive. Treating that as
 		// an outage would leave its entries in the index.
@@ -170,7 +169,7 @@ func (cr *crawl) responseError(req request, resp response, err error) error {
 	f := newFetchError(codeFailed, req.address, fmt.Sprintf("the answer is status %d", resp.status), checkServer)
 	f.gotResponse = err == nil
 	switch {
-	case errors.Is(err, fetch.ErrNotAllowed):
+	case errors.Is(err, web.ErrNotAllowed):
 		return cr.notAllowedError(req.address)
 	case errors.Is(err, errNoSlot):
 		f.Message, f.Fix = err.Error(), "try again later"

@@ -9,16 +9,15 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/caddyard/caddy-ard/internal/fetch"
-	"github.com/caddyard/caddy-ard/internal/httpheader"
 	"github.com/caddyard/caddy-ard/internal/jsondoc"
+	"github.com/caddyard/caddy-ard/internal/web"
 	"github.com/caddyard/caddy-ard/manifest"
 	"github.com/caddyard/caddy-ard/registry/internal/record"
 )
 
 // fetchHomePage fetches and reads a home page.
 func (cr *crawl) fetchHomePage(ctx context.Context, address string) (record.Document, error) {
-	return cr.fetchDocument(ctx, request{address: address, accept: "text/html, */*;q=0.8", limit: fetch.MaxPageBytes, truncate: true}, func(resp response, doc *record.Document) error {
+	return cr.fetchDocument(ctx, request{address: address, accept: "text/html, */*;q=0.8", limit: web.MaxPageBytes, truncate: true}, func(resp response, doc *record.Document) error {
 		cr.readPage(resp, doc)
 		return nil
 	})
@@ -26,9 +25,9 @@ func (cr *crawl) fetchHomePage(ctx context.Context, address string) (record.Docu
 
 // readPage reads a page's links to manifests, and its JSON-LD entries.
 func (cr *crawl) readPage(resp response, doc *record.Document) {
-	links := appendLinks(nil, resp.url, httpheader.Links(resp.header["Link"], manifest.Rel))
-	if httpheader.IsHTML(resp.header["Content-Type"]) {
-		page := fetch.ReadPage(resp.body[:min(len(resp.body), fetch.MaxPageBytes)], resp.url)
+	links := appendLinks(nil, resp.url, web.Links(resp.header["Link"], manifest.Rel))
+	if web.IsHTML(resp.header["Content-Type"]) {
+		page := web.ReadPage(resp.body[:min(len(resp.body), web.MaxPageBytes)], resp.url)
 		if len(page.Base.String()) > maxURL {
 			page.Base = resp.url
 		}

@@ -8,7 +8,7 @@ import (
 	"net/netip"
 	"testing"
 
-	"github.com/caddyard/caddy-ard/internal/fetch"
+	"github.com/caddyard/caddy-ard/internal/web"
 	"github.com/caddyard/caddy-ard/manifest"
 	"github.com/caddyard/caddy-ard/registry/internal/crawl/crawltest"
 )
@@ -20,7 +20,7 @@ func (realSockets) Dial(ctx context.Context, address string) (net.Conn, error) {
 	if !netip.MustParseAddrPort(address).Addr().IsLoopback() {
 		return nil, net.ErrClosed
 	}
-	return fetch.SystemNetwork{}.Dial(ctx, address)
+	return web.SystemNetwork{}.Dial(ctx, address)
 }
 
 func TestAProxyCarriesOnlyTheRequestsToAListedOrigin(t *testing.T) {

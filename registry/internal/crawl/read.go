@@ -11,10 +11,9 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/caddyard/caddy-ard/internal/fetch"
-	"github.com/caddyard/caddy-ard/internal/httpheader"
 	"github.com/caddyard/caddy-ard/internal/jsondoc"
-	"github.com/caddyard/caddy-ard/internal/source"
+	"github.com/caddyard/caddy-ard/internal/publish/source"
+	"github.com/caddyard/caddy-ard/internal/web"
 	"github.com/caddyard/caddy-ard/manifest"
 	"github.com/caddyard/caddy-ard/registry/internal/record"
 )
@@ -48,7 +47,7 @@ func (cr *crawl) fetchDocument(ctx context.Context, req request, parse func(resp
 		cr.smallParses <- struct{}{} // The wait is short, since parsing waits for nothing.
 		defer func() { <-cr.smallParses }()
 	}
-	doc := record.Document{URL: req.address, Final: resp.url.String(), Condition: httpheader.Condition(resp.header)}
+	doc := record.Document{URL: req.address, Final: resp.url.String(), Condition: web.Condition(resp.header)}
 	if len(doc.Condition) > maxURL {
 		doc.Condition = ""
 	}
@@ -64,19 +63,19 @@ func (cr *crawl) fetchDocument(ctx context.Context, req request, parse func(resp
 // fetchManifest fetches and parses a manifest. depth is 0 for the source's own manifest, 1
 // for a catalog that it lists, and so on.
 func (cr *crawl) fetchManifest(ctx context.Context, address string, depth int) (record.Document, error) {
-	return cr.fetchDocument(ctx, request{address: address, accept: httpheader.AcceptJSON, limit: manifest.MaxBytes}, func(resp response, doc *record.Document) error {
+	return cr.fetchDocument(ctx, request{address: address, accept: web.AcceptJSON, limit: manifest.MaxBytes}, func(resp response, doc *record.Document) error {
 		// Findings name the source and not the document if the address may be text that a
 		// submitted target has sent.
-		name := fetch.DisplayURL(cr.URL)
-		if u, err := url.Parse(address); err == nil && (cr.Listed || depth > 0 || fetch.SameOrigin(u, cr.URL) && slices.Contains(wellKnown, u.Path)) {
-			name = fetch.DisplayURL(u)
+		name := web.DisplayURL(cr.URL)
+		if u, err := url.Parse(address); err == nil && (cr.Listed || depth > 0 || web.SameOrigin(u, cr.URL) && slices.Contains(wellKnown, u.Path)) {
+			name = web.DisplayURL(u)
 		}
 		m, repairs := manifest.Parse(name, resp.body)
-		if m == nil && cr.mayBePage(address) && httpheader.IsHTML(resp.header["Content-Type"]) && !isBrokenManifest(resp.body) {
+		if m == nil && cr.mayBePage(address) && web.IsHTML(resp.header["Content-Type"]) && !isBrokenManifest(resp.body) {
 			cr.readPage(resp, doc)
 			return nil
 		}
-		if m == nil && httpheader.MediaType(resp.header["Content-Type"]) == "application/ld+json" {
+		if m == nil && web.MediaType(resp.header["Content-Type"]) == "application/ld+json" {
 			if linked, findings := manifest.Parse(name, linkedEntries(string(jsondoc.ToUTF8(resp.body)))); linked != nil && len(linked.Entries) > 0 {
 				m, repairs = linked, findings
 			}

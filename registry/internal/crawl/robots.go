@@ -7,7 +7,7 @@ import (
 	"net/url"
 	"slices"
 
-	"github.com/caddyard/caddy-ard/internal/robots"
+	"github.com/caddyard/caddy-ard/internal/web/robots"
 	"github.com/caddyard/caddy-ard/registry/internal/record"
 )
 

@@ -8,8 +8,8 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/caddyard/caddy-ard/internal/fetch"
 	"github.com/caddyard/caddy-ard/internal/hostname"
+	"github.com/caddyard/caddy-ard/internal/web"
 )
 
 // Target says what to crawl, and how.
@@ -47,7 +47,7 @@ func ParseTarget(text string) (*url.URL, error) {
 	if !utf8.ValidString(written) || strings.ContainsFunc(written, unicode.IsSpace) {
 		return nil, invalid()
 	}
-	u, err := fetch.ParseURL(written)
+	u, err := web.ParseURL(written)
 	if err != nil || u.User != nil {
 		return nil, invalid()
 	}

@@ -15,9 +15,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/caddyard/caddy-ard/internal/fetch"
-	"github.com/caddyard/caddy-ard/internal/httpheader"
-	"github.com/caddyard/caddy-ard/registry/internal/timeutil"
+	"github.com/caddyard/caddy-ard/internal/ardapi"
+	"github.com/caddyard/caddy-ard/internal/web"
 )
 
 const (
@@ -113,7 +112,7 @@ func (c *client) postEach(ctx context.Context, texts []string) (all [][]float32,
 		vectors, err := c.post(ctx, text)
 		for i > 0 && isRateLimit(err) {
 			wait := max(time.Second, retryAfter(err))
-			if wait > time.Until(deadline) || !timeutil.Sleep(ctx, wait) {
+			if wait > time.Until(deadline) || !web.Sleep(ctx, wait) {
 				break
 			}
 			vectors, err = c.post(ctx, text)
@@ -148,14 +147,14 @@ func (c *client) post(ctx context.Context, texts ...string) ([][]float32, error)
 	req.URL.RawQuery = c.query
 	req.Header = http.Header{"Content-Type": {"application/json"}, "Accept": {"application/json"}}
 	req.Header["Idempotency-Key"] = nil // lets net/http retry if the server has closed an idle connection
-	resp, err := fetch.HeaderTransport{Transport: c.transport, Origin: c.url, Header: c.header}.RoundTrip(req)
+	resp, err := web.HeaderTransport{Transport: c.transport, Origin: c.url, Header: c.header}.RoundTrip(req)
 	if err != nil {
-		return nil, fmt.Errorf("cannot reach %s: %s", c.url, fetch.FailureReason(err))
+		return nil, fmt.Errorf("cannot reach %s: %s", c.url, web.FailureReason(err))
 	}
 	defer resp.Body.Close()
 	body, err := io.ReadAll(io.LimitReader(resp.Body, maxReplyBytes))
 	if err != nil {
-		return nil, fmt.Errorf("reading the reply of %s: %s", c.url, fetch.FailureReason(err))
+		return nil, fmt.Errorf("reading the reply of %s: %s", c.url, web.FailureReason(err))
 	}
 	if resp.StatusCode != http.StatusOK {
 		return nil, c.statusError(resp, body)
@@ -172,7 +171,7 @@ func (c *client) statusError(resp *http.Response, body []byte) error {
 	if len(c.header) > 0 || c.query != "" {
 		body = nil
 	}
-	var err error = &fetch.StatusError{URL: c.url, Status: resp.StatusCode, Body: body}
+	var err error = &ardapi.StatusError{URL: c.url, Status: resp.StatusCode, Body: body}
 	switch resp.StatusCode {
 	case http.StatusBadRequest:
 		err = fmt.Errorf("%w; check the key in the header option, since some services answer a wrong key with this status", err)
@@ -181,7 +180,7 @@ func (c *client) statusError(resp *http.Response, body []byte) error {
 	case http.StatusNotFound:
 		err = fmt.Errorf("%w; check the model's name, and the base URL, which usually ends in /v1", err)
 	}
-	wait, _ := httpheader.RetryAfter(resp.Header)
+	wait, _ := web.RetryAfter(resp.Header)
 	return &statusError{err, resp.StatusCode, wait}
 }
 

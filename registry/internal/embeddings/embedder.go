@@ -10,8 +10,8 @@ import (
 	"go.uber.org/zap"
 	"golang.org/x/time/rate"
 
+	"github.com/caddyard/caddy-ard/internal/web"
 	"github.com/caddyard/caddy-ard/registry/internal/index/memory"
-	"github.com/caddyard/caddy-ard/registry/internal/timeutil"
 )
 
 // embedder applies one Config to an index. It embeds entries in the background, one source
@@ -93,7 +93,7 @@ func (e *embedder) run() {
 			wait = time.Second
 		}
 		e.entryWarning.Do(func() { e.Log.Warn("embedding entries has failed; keywords still find them", zap.Error(err)) })
-		timeutil.Sleep(e.ctx, max(wait, retryAfter(err)))
+		web.Sleep(e.ctx, max(wait, retryAfter(err)))
 		wait = min(2*wait, 30*time.Second)
 	}
 }
@@ -184,7 +184,7 @@ func (e *embedder) maintain() {
 		if hour%24 == 0 {
 			_ = e.store.markUsed(e.ctx) // a failure does no harm unless it lasts for keepUnused
 		}
-		if !timeutil.Sleep(e.ctx, time.Hour) {
+		if !web.Sleep(e.ctx, time.Hour) {
 			return
 		}
 		if e.memory.WithoutVector() > 0 {
@@ -196,7 +196,7 @@ func (e *embedder) maintain() {
 // cleanDaily deletes unused vectors at the start and then once a day. next is when that is due.
 // If a reload interrupts the work, it stays due.
 func (e *embedder) cleanDaily(next *time.Time) {
-	for timeutil.Sleep(e.ctx, time.Until(*next)) {
+	for web.Sleep(e.ctx, time.Until(*next)) {
 		if e.store.deleteUnused(e.ctx); e.ctx.Err() != nil {
 			return
 		}

@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/caddyard/caddy-ard/internal/fetch"
+	"github.com/caddyard/caddy-ard/internal/ardapi"
 	"github.com/caddyard/caddy-ard/registry/internal/index"
 )
 
@@ -25,7 +25,7 @@ const (
 // upstream that has no paging, and keeps its tokens valid if the client's pageSize changes.
 const fullPage = 100
 
-var errLongToken = fmt.Errorf("%w: its pageToken is past the limit of %d bytes", fetch.ErrBadReply, maxTokenSize)
+var errLongToken = fmt.Errorf("%w: its pageToken is past the limit of %d bytes", ardapi.ErrBadReply, maxTokenSize)
 
 // batch is what one upstream offers for one merged page.
 type batch struct {
@@ -121,7 +121,7 @@ func (s *search) addCandidates(ctx context.Context, b *batch, results []json.Raw
 
 // afterPage returns where an upstream's list continues once the whole page at p has been
 // read. size is the pageSize that was asked for.
-func (p position) afterPage(reply fetch.SearchReply, size int) (position, error) {
+func (p position) afterPage(reply ardapi.SearchReply, size int) (position, error) {
 	count, token := len(reply.Results), reply.PageToken
 	// An upstream without paging sends no token even if it has more. One that
 	// sends more than it was asked for ignores pageSize, so a larger one is no use.
@@ -150,12 +150,12 @@ func (b *batch) has(identifier string) bool {
 
 // upstreamRequest returns the request to send. It always has the federation mode none, so
 // that a ring of registries cannot loop.
-func (s *search) upstreamRequest(size int, token string) fetch.SearchRequest {
-	query := fetch.Query{Text: s.Query.Text, Filter: map[string][]string{}, Context: s.Context}
+func (s *search) upstreamRequest(size int, token string) ardapi.SearchRequest {
+	query := ardapi.Query{Text: s.Query.Text, Filter: map[string][]string{}, Context: s.Context}
 	for _, f := range s.Query.Filters {
 		query.Filter[f.Key.Path] = f.Values
 	}
-	return fetch.SearchRequest{Query: query, Federation: fetch.FederationNone, PageSize: size, PageToken: token}
+	return ardapi.SearchRequest{Query: query, Federation: ardapi.FederationNone, PageSize: size, PageToken: token}
 }
 
 // markIndexed marks the candidates whose identifier is in our own index.

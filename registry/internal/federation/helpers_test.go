@@ -17,7 +17,7 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest/observer"
 
-	"github.com/caddyard/caddy-ard/internal/fetch"
+	"github.com/caddyard/caddy-ard/internal/ardapi"
 	"github.com/caddyard/caddy-ard/registry/internal/index"
 	"github.com/caddyard/caddy-ard/registry/internal/index/memory"
 )
@@ -83,7 +83,7 @@ func request(t testing.TB, pageSize int, own ...string) Request {
 }
 
 // handler answers one search request.
-type handler func(http.ResponseWriter, *http.Request, fetch.SearchRequest)
+type handler func(http.ResponseWriter, *http.Request, ardapi.SearchRequest)
 
 func sendResults(w http.ResponseWriter, results []string, token string) {
 	fmt.Fprintf(w, `{"results":[%s],"pageToken":%q}`, strings.Join(results, ","), token)
@@ -91,7 +91,7 @@ func sendResults(w http.ResponseWriter, results []string, token string) {
 
 // paged serves results in pages of at most maxSize. A token works only with the pageSize that it came from.
 func paged(maxSize int, results []string) handler {
-	return func(w http.ResponseWriter, _ *http.Request, req fetch.SearchRequest) {
+	return func(w http.ResponseWriter, _ *http.Request, req ardapi.SearchRequest) {
 		prefix := strconv.Itoa(req.PageSize) + "/"
 		start, err := strconv.Atoi(strings.TrimPrefix(req.PageToken, prefix))
 		if err != nil && req.PageToken != "" {
@@ -108,19 +108,19 @@ func paged(maxSize int, results []string) handler {
 
 // unpaged serves only the first pageSize results.
 func unpaged(results []string) handler {
-	return func(w http.ResponseWriter, _ *http.Request, req fetch.SearchRequest) {
+	return func(w http.ResponseWriter, _ *http.Request, req ardapi.SearchRequest) {
 		sendResults(w, results[:min(req.PageSize, len(results))], "")
 	}
 }
 
 // always ignores pageSize and pageToken.
 func always(results []string, token string) handler {
-	return func(w http.ResponseWriter, _ *http.Request, _ fetch.SearchRequest) { sendResults(w, results, token) }
+	return func(w http.ResponseWriter, _ *http.Request, _ ardapi.SearchRequest) { sendResults(w, results, token) }
 }
 
 // answer sends a status, a body, and headers of the form "Name: value".
 func answer(status int, body string, headers ...string) handler {
-	return func(w http.ResponseWriter, _ *http.Request, _ fetch.SearchRequest) {
+	return func(w http.ResponseWriter, _ *http.Request, _ ardapi.SearchRequest) {
 		for _, header := range headers {
 			name, value, _ := strings.Cut(header, ": ")
 			w.Header().Set(name, value)
@@ -130,7 +130,7 @@ func answer(status int, body string, headers ...string) handler {
 	}
 }
 
-func hang(_ http.ResponseWriter, r *http.Request, _ fetch.SearchRequest) { <-r.Context().Done() }
+func hang(_ http.ResponseWriter, r *http.Request, _ ardapi.SearchRequest) { <-r.Context().Done() }
 
 // fake is an upstream whose server is a function. It keeps its requests, outcomes and log.
 type fake struct {
@@ -139,7 +139,7 @@ type fake struct {
 
 	mu       sync.Mutex
 	handler  handler
-	requests []fetch.SearchRequest
+	requests []ardapi.SearchRequest
 	outcomes []Outcome
 }
 
@@ -158,7 +158,7 @@ func newFake(name string, h handler) *fake {
 }
 
 func (f *fake) RoundTrip(r *http.Request) (*http.Response, error) {
-	var req fetch.SearchRequest
+	var req ardapi.SearchRequest
 	if err := json.NewDecoder(r.Body).Decode(&req); err != nil {
 		return nil, err
 	}

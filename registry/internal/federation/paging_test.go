@@ -12,7 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/caddyard/caddy-ard/internal/fetch"
+	"github.com/caddyard/caddy-ard/internal/ardapi"
 	"github.com/caddyard/caddy-ard/registry/internal/index"
 )
 
@@ -198,10 +198,10 @@ func TestResultsAreFoundBehindPagesThatAreFilteredOut(t *testing.T) {
 func TestPagingEndsWhateverAnUpstreamDoes(t *testing.T) {
 	for name, afterFirstPage := range map[string]handler{
 		"stays down": answer(500, ""),
-		"sends new tokens forever": func(w http.ResponseWriter, _ *http.Request, req fetch.SearchRequest) {
+		"sends new tokens forever": func(w http.ResponseWriter, _ *http.Request, req ardapi.SearchRequest) {
 			sendResults(w, nil, req.PageToken+"x")
 		},
-		"goes round in a circle": func(w http.ResponseWriter, _ *http.Request, req fetch.SearchRequest) {
+		"goes round in a circle": func(w http.ResponseWriter, _ *http.Request, req ardapi.SearchRequest) {
 			sendResults(w, entries("a"), map[string]string{"": "1", "1": "2", "2": "1"}[req.PageToken])
 		},
 	} {
@@ -222,7 +222,7 @@ func TestAnOrdinarySearchIsOneSmallRequest(t *testing.T) {
 		run(t, name, func(t *testing.T) {
 			req, u := request(t, 10, entries(numbered("o", 300)...)...), newFake("u", paged(100, entries(theirs...)))
 			equal(t, "results", len(nextPage(t, &req, u).Results), 10)
-			equal(t, "requests", u.requests, []fetch.SearchRequest{{Query: fetch.Query{Text: "ferry"}, Federation: "none", PageSize: 20}})
+			equal(t, "requests", u.requests, []ardapi.SearchRequest{{Query: ardapi.Query{Text: "ferry"}, Federation: "none", PageSize: 20}})
 		})
 	}
 }

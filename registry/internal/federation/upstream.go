@@ -12,7 +12,8 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/caddyard/caddy-ard/internal/fetch"
+	"github.com/caddyard/caddy-ard/internal/ardapi"
+	"github.com/caddyard/caddy-ard/internal/web"
 	"github.com/caddyard/caddy-ard/manifest"
 )
 
@@ -43,7 +44,7 @@ type Config struct {
 
 // Upstream is another registry. It is safe for concurrent use.
 type Upstream struct {
-	client *fetch.Registry
+	client *ardapi.Registry
 	// key identifies the upstream in a State.
 	key       string
 	breaker   breaker
@@ -53,7 +54,7 @@ type Upstream struct {
 
 // NewUpstream returns an upstream. It does not use the network.
 func NewUpstream(cfg Config) *Upstream {
-	u := &Upstream{client: fetch.NewRegistry(cfg.URL, cfg.Header, cfg.Transport), onOutcome: cfg.OnOutcome}
+	u := &Upstream{client: ardapi.NewRegistry(cfg.URL, cfg.Header, cfg.Transport), onOutcome: cfg.OnOutcome}
 	// Otherwise an upstream could direct our requests at any server in the private network.
 	u.client.SameOriginOnly = true
 	key := digestOf(u.URL())
@@ -67,7 +68,7 @@ func (u *Upstream) URL() string { return u.client.Base.String() }
 
 // Referral returns the entry that sends a client to the upstream. It is made from the
 // URL alone, so that a referral needs no request.
-func (u *Upstream) Referral() fetch.Referral {
+func (u *Upstream) Referral() ardapi.Referral {
 	base := u.client.Base
 	publisher := manifest.PublisherFor(base.Host)
 	identifier := "urn:air:" + publisher + ":registry"
@@ -75,7 +76,7 @@ func (u *Upstream) Referral() fetch.Referral {
 	if rest := manifest.Name(strings.TrimPrefix(base.Host, publisher) + base.EscapedPath()); rest != "" {
 		identifier += ":" + rest
 	}
-	return fetch.Referral{
+	return ardapi.Referral{
 		Identifier: identifier, DisplayName: base.Host + base.Path + " registry",
 		Type: manifest.TypeRegistry, URL: u.URL() + "/search",
 	}
@@ -95,7 +96,7 @@ type attempt struct {
 
 // status returns the status of the failed request, or zero if the error is of another kind.
 func (a attempt) status() int {
-	if statusErr, ok := errors.AsType[*fetch.StatusError](a.err); ok {
+	if statusErr, ok := errors.AsType[*ardapi.StatusError](a.err); ok {
 		return statusErr.Status
 	}
 	return 0
@@ -109,7 +110,7 @@ func (a attempt) mayBeCausedByToken() bool {
 	case !a.clientToken || a.retryAfter() > 0:
 		return false
 	case status == 0:
-		return errors.Is(a.err, fetch.ErrBadReply)
+		return errors.Is(a.err, ardapi.ErrBadReply)
 	default:
 		return status <= http.StatusInternalServerError || status == http.StatusServiceUnavailable
 	}
@@ -140,7 +141,7 @@ func (a attempt) gotNoAnswer() bool {
 // retryAfter returns the pause that the upstream has asked for, or zero. A 503 for a
 // client's token does not count, since it may be about that token alone.
 func (a attempt) retryAfter() time.Duration {
-	statusErr, ok := errors.AsType[*fetch.StatusError](a.err)
+	statusErr, ok := errors.AsType[*ardapi.StatusError](a.err)
 	if ok && (statusErr.Status == http.StatusTooManyRequests || statusErr.Status == http.StatusServiceUnavailable && !a.clientToken) {
 		return statusErr.RetryAfter
 	}
@@ -153,16 +154,16 @@ func (a attempt) reason() string {
 	if a.timedOut {
 		return "no complete answer in time"
 	}
-	if statusErr, ok := errors.AsType[*fetch.StatusError](a.err); ok {
+	if statusErr, ok := errors.AsType[*ardapi.StatusError](a.err); ok {
 		if statusErr.Status/100 == 3 {
 			return fmt.Sprintf("it redirects with status %d; write the URL that it has moved to", statusErr.Status)
 		}
 		return fmt.Sprintf("it answered status %d", statusErr.Status)
 	}
-	if errors.Is(a.err, fetch.ErrBadReply) {
+	if errors.Is(a.err, ardapi.ErrBadReply) {
 		return a.err.Error()
 	}
-	return fetch.FailureReason(a.err)
+	return web.FailureReason(a.err)
 }
 
 // record counts a search's attempt, and updates the breaker.
@@ -192,8 +193,8 @@ func (u *Upstream) checkHealth() {
 	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
 	// The number keeps a cache from answering for the upstream.
-	query := fetch.Query{Text: fmt.Sprint("health check ", time.Now().UnixMilli())}
-	_, err := u.client.Search(ctx, fetch.SearchRequest{Query: query, Federation: fetch.FederationNone, PageSize: 1})
+	query := ardapi.Query{Text: fmt.Sprint("health check ", time.Now().UnixMilli())}
+	_, err := u.client.Search(ctx, ardapi.SearchRequest{Query: query, Federation: ardapi.FederationNone, PageSize: 1})
 	if a := (attempt{isProbe: true, err: err, timedOut: ctx.Err() != nil}); a.gotNoAnswer() {
 		u.pause(a)
 	} else {

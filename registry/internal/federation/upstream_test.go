@@ -13,7 +13,7 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/caddyard/caddy-ard/internal/fetch"
+	"github.com/caddyard/caddy-ard/internal/ardapi"
 	"github.com/caddyard/caddy-ard/manifest"
 	"github.com/caddyard/caddy-ard/registry/internal/index"
 )
@@ -63,7 +63,7 @@ func TestAFaultCostsOnlyThatUpstreamsResults(t *testing.T) {
 func TestSlowUpstreamsCost700MillisecondsInAll(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		pages := paged(1, entries("a", "b", "c", "d"))
-		slow := newFake("slow", func(w http.ResponseWriter, r *http.Request, req fetch.SearchRequest) {
+		slow := newFake("slow", func(w http.ResponseWriter, r *http.Request, req ardapi.SearchRequest) {
 			select {
 			case <-time.After(250 * time.Millisecond):
 				pages(w, r, req)
@@ -175,7 +175,7 @@ func TestAClientCannotPauseAnUpstream(t *testing.T) {
 func TestQueriesThatFailDoNotPauseAnUpstreamThatWorks(t *testing.T) {
 	for name, fault := range map[string]handler{"slow": hang, "a crash": answer(500, ""), "given up": answer(503, "", "Retry-After: 600")} {
 		run(t, name, func(t *testing.T) {
-			works := func(w http.ResponseWriter, r *http.Request, req fetch.SearchRequest) {
+			works := func(w http.ResponseWriter, r *http.Request, req ardapi.SearchRequest) {
 				if req.Query.Text == "costly" {
 					fault(w, r, req)
 				} else {
@@ -233,7 +233,7 @@ func TestAnUnavailableUpstreamSetsItsPause(t *testing.T) {
 func TestNextPageTokenLeadsToTheNextPage(t *testing.T) {
 	for _, other := range []string{``, `"pageToken":null,`, `"pageToken":"",`} {
 		run(t, other, func(t *testing.T) {
-			req, u := request(t, 10), newFake("u", func(w http.ResponseWriter, r *http.Request, req fetch.SearchRequest) {
+			req, u := request(t, 10), newFake("u", func(w http.ResponseWriter, r *http.Request, req ardapi.SearchRequest) {
 				body := `{"results":[` + entry("a") + `],` + other + `"nextPageToken":"more"}`
 				if req.PageToken == "more" {
 					body = `{"results":[` + entry("b") + `],"nextPageToken":null}`

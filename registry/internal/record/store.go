@@ -15,7 +15,7 @@ import (
 	"github.com/caddyserver/certmagic"
 
 	"github.com/caddyard/caddy-ard/internal/storageutil"
-	"github.com/caddyard/caddy-ard/registry/internal/timeutil"
+	"github.com/caddyard/caddy-ard/internal/web"
 )
 
 // ErrUnreadable means that a record is there, but is damaged or from a newer release.
@@ -143,7 +143,7 @@ func (s Store) LockIndex(ctx context.Context, alias string) (unlock func(), err 
 // lockBriefly takes a lock that nobody holds for long. It tries for two seconds, because modules
 // for SQL do not wait for a lock, but fail.
 func (s Store) lockBriefly(ctx context.Context, name string) (unlock func(), err error) {
-	for began := time.Now(); ; timeutil.Sleep(ctx, 100*time.Millisecond) {
+	for began := time.Now(); ; web.Sleep(ctx, 100*time.Millisecond) {
 		if unlock, err = s.lock(ctx, name, shortWait); err == nil || ctx.Err() != nil || time.Since(began) >= 2*time.Second {
 			return unlock, err
 		}

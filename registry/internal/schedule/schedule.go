@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/caddyard/caddy-ard/registry/internal/timeutil"
+	"github.com/caddyard/caddy-ard/internal/web"
 )
 
 // slowAfter is how long a job counts towards the width of its lane.
@@ -138,7 +138,7 @@ func (s *Scheduler) Drain(ctx context.Context, l *Lane) {
 		defer s.mu.Unlock()
 		return l.running+len(l.queue) > 0
 	}
-	for isBusy() && timeutil.Sleep(ctx, 2*time.Millisecond) {
+	for isBusy() && web.Sleep(ctx, 2*time.Millisecond) {
 	}
 }
 

@@ -22,7 +22,7 @@ import (
 // A proxy in the developer's environment is not on the fake internet.
 func init() { _ = os.Setenv("NO_PROXY", "*") }
 
-// Web implements fetch.Network and crawl.DNS. It serves plain HTTP on every address and
+// Web implements web.Network and crawl.DNS. It serves plain HTTP on every address and
 // port.
 type Web struct {
 	// DNSError is returned by every call of Manifests.

@@ -11,7 +11,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/caddyard/caddy-ard/registry/internal/timeutil"
+	"github.com/caddyard/caddy-ard/internal/web"
 )
 
 const (
@@ -139,7 +139,7 @@ func (c *client) bulk(ctx context.Context, target string, operations []*operatio
 			operations = operations[n:]
 		}
 		operations = again
-		if len(again) > 0 && (attempt == attempts || !timeutil.Sleep(ctx, backoff(attempt))) {
+		if len(again) > 0 && (attempt == attempts || !web.Sleep(ctx, backoff(attempt))) {
 			return fmt.Errorf("writing %d documents: %w", len(again), lastFailure)
 		}
 	}

@@ -19,8 +19,7 @@ import (
 	"github.com/opensearch-project/opensearch-go/v4/opensearchtransport"
 	"github.com/tidwall/gjson"
 
-	"github.com/caddyard/caddy-ard/internal/fetch"
-	"github.com/caddyard/caddy-ard/registry/internal/timeutil"
+	"github.com/caddyard/caddy-ard/internal/web"
 )
 
 // requestTimeout must stay below OpenSearch's index.gc_deletes, which is 60 s. For
@@ -41,7 +40,7 @@ type client struct {
 
 func newClient(urls []*url.URL, header http.Header) (*client, error) {
 	connections := &http.Transport{
-		Proxy:               fetch.Proxy(),
+		Proxy:               web.Proxy(),
 		DialContext:         (&net.Dialer{Timeout: 2 * time.Second}).DialContext,
 		TLSHandshakeTimeout: 5 * time.Second,
 		MaxIdleConnsPerHost: 64,
@@ -51,7 +50,7 @@ func newClient(urls []*url.URL, header http.Header) (*client, error) {
 	transports := nodeTransport{}
 	var origins []*url.URL
 	for _, u := range urls {
-		transports[u.Scheme+"://"+u.Host] = fetch.HeaderTransport{Transport: connections, Origin: u, Header: header}
+		transports[u.Scheme+"://"+u.Host] = web.HeaderTransport{Transport: connections, Origin: u, Header: header}
 		origins = append(origins, &url.URL{Scheme: u.Scheme, Host: u.Host})
 	}
 	nodes, err := opensearchtransport.New(opensearchtransport.Config{
@@ -74,14 +73,14 @@ func backoff(failures int) time.Duration {
 // retry calls try until it succeeds, up to attempts times.
 func retry(ctx context.Context, attempts int, try func() error) error {
 	for attempt := 1; ; attempt++ {
-		if err := try(); err == nil || attempt == attempts || !timeutil.Sleep(ctx, backoff(attempt)) {
+		if err := try(); err == nil || attempt == attempts || !web.Sleep(ctx, backoff(attempt)) {
 			return err
 		}
 	}
 }
 
 // nodeTransport holds the transport for each node, by its origin. It follows no redirect.
-type nodeTransport map[string]fetch.HeaderTransport
+type nodeTransport map[string]web.HeaderTransport
 
 // RoundTrip adds the path of the node's URL. OpenSearch's transport would add it again at each retry.
 func (t nodeTransport) RoundTrip(req *http.Request) (*http.Response, error) {
@@ -133,7 +132,7 @@ func (c *client) send(ctx context.Context, method, path string, body []byte) (gj
 	case errors.Is(err, io.EOF): // A node that expects TLS closes the connection without a reply.
 		return gjson.Result{}, fmt.Errorf("%s: %w", action, errMalformed)
 	case err != nil:
-		return gjson.Result{}, fmt.Errorf("%s: %s", action, fetch.FailureReason(err))
+		return gjson.Result{}, fmt.Errorf("%s: %s", action, web.FailureReason(err))
 	case resp.StatusCode != http.StatusOK:
 		return gjson.Result{}, fmt.Errorf("%s: %w", action, newStatusError(resp.StatusCode, gjson.GetBytes(body, "error")))
 	}

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/caddyard/caddy-ard/internal/web"
 	"github.com/caddyard/caddy-ard/registry/internal/index"
-	"github.com/caddyard/caddy-ard/registry/internal/timeutil"
 )
 
 // compareRegularly queues the sources whose roleSource documents differ from the record. That
@@ -16,7 +16,7 @@ func (ix *Index) compareRegularly(ctx context.Context, rec index.Record) {
 	// A configuration that has just started is assumed to be the latest, so the first
 	// comparison removes all the sources that it excludes.
 	var keepExcluded, pause time.Duration
-	for timeutil.Sleep(ctx, pause) {
+	for web.Sleep(ctx, pause) {
 		began, live := time.Now(), ix.lastState().live
 		pause = ix.timing.watch
 		if live == "" {

@@ -14,8 +14,8 @@ import (
 	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/caddyard/caddy-ard/internal/web"
 	"github.com/caddyard/caddy-ard/registry/internal/index"
-	"github.com/caddyard/caddy-ard/registry/internal/timeutil"
 )
 
 // An index without the alias is one that is being built. While it exists, every server
@@ -52,7 +52,7 @@ func (ix *Index) rebuildWhenNeeded(ctx context.Context, rec index.Record) {
 	case <-ix.stateRead:
 	case <-ctx.Done():
 	}
-	for failures := 0; ctx.Err() == nil; timeutil.Sleep(ctx, ix.timing.watch<<min(failures, 5)) {
+	for failures := 0; ctx.Err() == nil; web.Sleep(ctx, ix.timing.watch<<min(failures, 5)) {
 		var err error
 		// The cached state has no owner until the cluster has answered, or if the alias cannot be used.
 		if last := ix.lastState(); last.owner != "" && ix.needsRebuild(last.state) {

@@ -9,8 +9,8 @@ import (
 	"go.uber.org/zap"
 	"golang.org/x/time/rate"
 
+	"github.com/caddyard/caddy-ard/internal/web"
 	"github.com/caddyard/caddy-ard/registry/internal/index"
-	"github.com/caddyard/caddy-ard/registry/internal/timeutil"
 )
 
 const (
@@ -89,7 +89,7 @@ func (ix *Index) writePending(ctx context.Context, rec index.Record, logFailure 
 		if len(batch) == 0 {
 			select {
 			case <-ix.changed:
-				timeutil.Sleep(ctx, 20*time.Millisecond) // More sources may join the batch meanwhile.
+				web.Sleep(ctx, 20*time.Millisecond) // More sources may join the batch meanwhile.
 			case <-time.After(ix.timing.watch):
 			case <-ctx.Done():
 			}
@@ -120,7 +120,7 @@ func (ix *Index) writePending(ctx context.Context, rec index.Record, logFailure 
 				ix.log.Load().Error("sources cannot be written to OpenSearch, and will be tried again", zap.Error(err))
 			})
 		}
-		timeutil.Sleep(ctx, backoff(failures))
+		web.Sleep(ctx, backoff(failures))
 	}
 }
 

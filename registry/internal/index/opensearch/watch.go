@@ -9,8 +9,8 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/caddyard/caddy-ard/internal/web"
 	"github.com/caddyard/caddy-ard/registry/internal/index"
-	"github.com/caddyard/caddy-ard/registry/internal/timeutil"
 )
 
 // cachedState is what this server last read from the cluster.
@@ -26,7 +26,7 @@ type cachedState struct {
 func (ix *Index) Watch(ctx context.Context, rec index.Record, log *zap.Logger) {
 	ix.log.Store(log)
 	var countAt time.Time
-	for ; ctx.Err() == nil; timeutil.Sleep(ctx, ix.timing.watch) {
+	for ; ctx.Err() == nil; web.Sleep(ctx, ix.timing.watch) {
 		last := ix.lastState()
 		err := ix.updateState(ctx, rec)
 		if ctx.Err() != nil {

@@ -5,8 +5,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/caddyard/caddy-ard/internal/web"
 	"github.com/caddyard/caddy-ard/registry/internal/index"
-	"github.com/caddyard/caddy-ard/registry/internal/timeutil"
 )
 
 // writeEntries takes the second step of a write. It reads and writes an identifier again if another server changes it meanwhile.
@@ -24,7 +24,7 @@ func (ix *Index) writeEntries(ctx context.Context, target string, writes []*sour
 			if ids, err = ix.updateEntries(ctx, target, ids, writers); err != nil {
 				return err
 			}
-			if len(ids) > 0 && (attempt == attempts || !timeutil.Sleep(ctx, backoff(attempt)/4)) {
+			if len(ids) > 0 && (attempt == attempts || !web.Sleep(ctx, backoff(attempt)/4)) {
 				return errOverlap
 			}
 		}

@@ -1,0 +1,252 @@
+package discover
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/caddyard/caddy-ard/internal/publish/source"
+	"github.com/caddyard/caddy-ard/internal/routes"
+)
+
+// Scanner is the source.Source for an app's documents. The body that it returns is encoded
+// Documents, and the version is an encoded scanState.
+type Scanner struct {
+	Plan
+	Client Client
+	// Prefixes returns the path prefixes of the site's routes.
+	Prefixes func() []routes.Prefix
+	// OnRead is called with the outcome of each probe.
+	OnRead func(source.Outcome)
+}
+
+var errSomeFailed = errors.New("some of the app's documents cannot be read")
+
+// scan is the state of one call of Scanner.Read.
+type scan struct {
+	*Scanner
+
+	prefixes []routes.Prefix
+	previous Documents
+	// paced is set if an earlier call has left a costly probe.
+	paced bool
+	// checkedAt is when the read began, or last checked the known documents. It is zero if
+	// that is this call.
+	checkedAt time.Time
+	// failingSince is since when some probe has been failing while the app is up, or zero.
+	failingSince time.Time
+
+	mu        sync.Mutex
+	states    map[Probe]probeState
+	responses map[string]func() response // the cache of getOnce
+	// stopReason says why the scan is ending early. Once it is set, only the paths that
+	// already have a document are still probed.
+	stopReason error
+	// pause is how long the app is left alone before the next call.
+	pause time.Duration
+}
+
+var errGuessesPostponed = errors.New("the guesses are left to the next call")
+
+// Read makes the probes that are due. It returns early, with Result.More set, after it has
+// checked the known documents again, and after each guess of a paced scan. That way a document
+// is listed without waiting for paths that hang, and other hosts are scanned in between.
+func (s *Scanner) Read(ctx context.Context, req source.Request) (source.Result, error) {
+	sc := &scan{Scanner: s, prefixes: s.Prefixes(), responses: map[string]func() response{}}
+	sc.restore(req)
+	sc.markDue(req.Scope)
+	// Each round makes the probes that are ready, and its results can make others ready.
+	asked := map[Probe]bool{}
+	for {
+		var tasks []func()
+		var hadDocument []Probe
+		for _, probe := range sc.nextProbes(len(asked)) {
+			if !asked[probe] {
+				asked[probe] = true
+				tasks = append(tasks, func() { sc.runProbe(ctx, probe) })
+				if sc.stateOf(probe).Document != nil {
+					hadDocument = append(hadDocument, probe)
+				}
+			}
+		}
+		if len(tasks) == 0 {
+			return sc.result()
+		}
+		source.Parallel(ctx, tasks)
+		if ctx.Err() != nil {
+			return source.Result{}, ctx.Err()
+		}
+		// If a document has disappeared, it may have moved, so the other paths are due again.
+		if slices.ContainsFunc(hadDocument, func(p Probe) bool { return sc.stateOf(p).Document == nil }) {
+			for probe, state := range sc.states {
+				state.Due = state.Due || !asked[probe]
+				sc.states[probe] = state
+			}
+		}
+	}
+}
+
+// restore loads the state and the documents of the previous scan.
+func (sc *scan) restore(req source.Request) {
+	sc.states = map[Probe]probeState{}
+	v := decodeScanState(req.Version)
+	sc.checkedAt, sc.failingSince = v.CheckedAt, v.FailingSince
+	for _, state := range v.Probes {
+		sc.states[state.Probe] = state
+		sc.paced = sc.paced || state.Costly
+	}
+	// A copy that cannot be decoded is treated as empty.
+	sc.previous, _ = DecodeDocuments(req.Previous.Bytes())
+	for _, d := range sc.previous {
+		state := sc.stateOf(d.Probe)
+		state.Kind, state.Document = d.Document.Kind, &d
+		sc.states[d.Probe] = state
+	}
+}
+
+// stateOf returns the state of a probe. A probe that has never been made is due.
+func (sc *scan) stateOf(probe Probe) probeState {
+	if state, ok := sc.states[probe]; ok {
+		return state
+	}
+	return probeState{Report: Report{Probe: probe}, Due: true}
+}
+
+// markDue marks the probes that a read of this scope has to repeat.
+func (sc *scan) markDue(scope source.Scope) {
+	failing, _ := sc.listProbes().failedProbes()
+	recheck := scope == source.ScopeUnread && time.Since(sc.checkedAt) >= recheckInterval
+	if recheck || scope != source.ScopeUnread {
+		sc.checkedAt = time.Time{}
+	}
+	for probe, state := range sc.states {
+		isKnown := state.Document != nil || sc.isConfigured(probe.Path)
+		switch {
+		case scope == source.ScopeAll,
+			scope >= source.ScopeKnown && isKnown,
+			scope >= source.ScopeFailed && (slices.Contains(failing, probe) || state.Retry.isDue()),
+			recheck && state.Document != nil:
+			state.Due = true
+			sc.states[probe] = state
+		}
+	}
+}
+
+// nextProbes returns the probes to make now. Those that have a document come first,
+// because the document may have been put behind authentication and must then be unlisted
+// soon. made is how many probes this call has made so far.
+func (sc *scan) nextProbes(made int) []Probe {
+	l := sc.listProbes()
+	// Check the known documents in this call, and leave the guesses to the next.
+	if slices.ContainsFunc(l.ready, func(p Probe) bool { return sc.stateOf(p).Document != nil }) {
+		sc.stopReason = cmp.Or(sc.stopReason, errGuessesPostponed)
+	}
+	// The home page comes next, because it shows best whether the app is up. Then each kind
+	// of document has its turn, so that the most usual paths of all kinds are tried early.
+	rank := func(p Probe) int {
+		switch {
+		case sc.stateOf(p).Document != nil:
+			return -2
+		case p.Path == homePage:
+			return -1
+		}
+		return l.depth[p]
+	}
+	slices.SortStableFunc(l.ready, func(a, b Probe) int { return rank(a) - rank(b) })
+	if (sc.paced || made < trialProbes) && sc.stopReason == nil {
+		return l.ready[:min(len(l.ready), 1)]
+	}
+	return l.ready
+}
+
+// runProbe makes one probe and stores its state. It is called concurrently.
+func (sc *scan) runProbe(ctx context.Context, probe Probe) {
+	sc.mu.Lock()
+	last, stopped := sc.stateOf(probe), sc.stopReason != nil
+	sc.mu.Unlock()
+	if stopped && last.Document == nil {
+		return
+	}
+	start := time.Now()
+	state, err := sc.probe(ctx, last)
+	took := time.Since(start)
+	state.Costly = state.Document == nil && (took >= slowGuess || state.Outcome == source.Failed)
+
+	sc.mu.Lock()
+	defer sc.mu.Unlock()
+	sc.states[probe] = state
+	if _, busy := errors.AsType[source.BusyError](err); busy {
+		sc.stopReason = err
+	} else if state.Costly || sc.paced && last.Document == nil {
+		sc.stopReason = cmp.Or(sc.stopReason, errGuessesPostponed)
+		sc.pause = min(max(sc.pause, took, minPause), maxPause)
+	} else {
+		sc.stopReason = cmp.Or(sc.stopReason, err)
+	}
+}
+
+// result turns the states of all probes into the result of Read.
+func (sc *scan) result() (source.Result, error) {
+	l := sc.listProbes()
+	failing, givenUp := l.failedProbes()
+	if len(failing) == 0 {
+		l.scheduleRetries(givenUp)
+	}
+	_, busy := errors.AsType[source.BusyError](sc.stopReason)
+	result := source.Result{Outcome: source.Absent, Pause: sc.pause}
+	v := scanState{Summary: Summary{Origin: sc.Client.origin()}}
+	if sc.Discover && len(sc.prefixes) > MaxPrefixes {
+		for _, prefix := range sc.prefixes[MaxPrefixes:min(len(sc.prefixes), 2*MaxPrefixes)] {
+			v.Unsearched = append(v.Unsearched, prefix.Path)
+		}
+	}
+	appIsUp, guessesPending := l.appIsUp(), false
+	for _, probe := range l.probes {
+		state := sc.stateOf(probe)
+		v.Probes = append(v.Probes, state)
+		v.Unfinished = v.Unfinished || state.Outcome == ""
+		result.More = result.More || state.Due && !busy
+		if at := state.Retry.At; !at.IsZero() && (result.RetryAt.IsZero() || at.Before(result.RetryAt)) {
+			result.RetryAt = at
+		}
+		switch pending := state.Due || slices.Contains(failing, probe); {
+		case !pending:
+		case state.Document != nil:
+			result.Stale = true // A listed document has not been confirmed.
+			result.Partial = result.Partial || !state.Answered
+		case state.Answered:
+		case sc.isGuess(state):
+			guessesPending = true
+		default:
+			result.Partial = true // There may be a document that has never been read.
+		}
+	}
+	if appIsUp && len(failing)+len(givenUp) > 0 {
+		sc.failingSince = cmp.Or(sc.failingSince, time.Now())
+	} else {
+		sc.failingSince = time.Time{}
+	}
+	result.Partial = result.Partial || guessesPending && !l.outOfPatience()
+	result.Stale = result.Stale || !appIsUp
+	v.CheckedAt, v.FailingSince = cmp.Or(sc.checkedAt, time.Now()), sc.failingSince
+	// A document that has gone together with the link to it may come back after the link.
+	for probe, state := range sc.states {
+		if !state.Retry.At.IsZero() && time.Since(state.Retry.At) < lastRetry && !slices.Contains(l.probes, probe) {
+			v.Probes = append(v.Probes, probeState{Report: Report{Probe: probe}, Due: true, Answered: true, Retry: state.Retry})
+		}
+	}
+	result.Version = v.encode()
+	if docs := l.documents(); len(docs) > 0 {
+		result.Outcome, result.Body = source.Found, docs.Encode()
+	}
+	switch {
+	case busy:
+		return result, sc.stopReason
+	case len(failing) > 0:
+		return result, errSomeFailed
+	}
+	return result, nil
+}

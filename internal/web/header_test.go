@@ -1,0 +1,27 @@
+package web
+
+import "testing"
+
+func TestLink(t *testing.T) {
+	for header, want := range map[string]string{
+		`</a>; rel=ard`: "/a",
+		`</s.css>; rel=preload, </a,b;c>; REL="x  ARD"`:  "/a,b;c",
+		`</a>; title="x, </b>; rel=ard"; rel=help`:       "",
+		`</a>; title="\"; rel=ard"`:                      "",
+		`</a?rel=ard>; rel="standard", </b>; rel="card"`: "",
+	} {
+		if got, ok := Link([]string{header}, "ard"); got != want || ok != (want != "") {
+			t.Errorf("%s: got %q, %t", header, got, ok)
+		}
+	}
+}
+
+func TestQuality(t *testing.T) {
+	for header, want := range map[string]float64{
+		"": 0, "br": 0, "GZIP": 1, "br, gzip ; q=0.5": 0.5, "*": 1, "*, gzip;q=0": 0, "gzip;q=0, *": 0, "gzip;q=x": 0,
+	} {
+		if got := Quality([]string{header}, "gzip", "*"); got != want {
+			t.Errorf("%q: got %v; want %v", header, got, want)
+		}
+	}
+}
