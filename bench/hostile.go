@@ -40,7 +40,7 @@ func (b *bench) hostile(ctx context.Context) error {
 		{"None", func(context.Context) (string, error) { time.Sleep(2 * time.Second); return "", nil }},
 		{"8 MB of entries with invented members", h.submitOne("members")},
 		{"8 MB of entries with a huge vocabulary", h.submitOne("words")},
-		{"13 submissions of 8 MB, and 2 with 1,000 entries", h.submitMany},
+		{"13 submissions of 8 entries of 1 MB, and one of 1,000 entries", h.submitMany},
 		{"4 clients that ask for 100 entries of 1 MB, by each route", h.largeReplies},
 		{"A filter with 7,900 values, and a key of 30,000 segments", h.longFilters},
 		{"50 `/explore` requests at once, with 16 free-text facets", h.manyFacets},
@@ -117,6 +117,8 @@ func serveHostile(w http.ResponseWriter, r *http.Request) {
 		for ; len(text)-start < size-200; unique++ {
 			if word := strconv.FormatInt(unique, 36); kind == "members" {
 				text = fmt.Appendf(text, `"_%s":1,`, word)
+			} else if kind == "large" {
+				text = append(text, "filler "...)
 			} else {
 				text = fmt.Appendf(text, "%s%s ", word, host[len(kind):len(host)-len(".localhost")])
 			}

@@ -43,7 +43,7 @@ func (h *hostileRun) submitOne(kind string) func(context.Context) (string, error
 
 func (h *hostileRun) submitMany(ctx context.Context) (string, error) {
 	began := time.Now()
-	for _, kind := range slices.Concat(slices.Repeat([]string{"words"}, 13), slices.Repeat([]string{"small"}, 2)) {
+	for _, kind := range append(slices.Repeat([]string{"large"}, 13), "small") {
 		if err := h.submit(ctx, kind); err != nil {
 			return "", err
 		}
@@ -90,9 +90,9 @@ func (h *hostileRun) askAll(ctx context.Context, requests ...[2]string) (statuse
 }
 
 func (h *hostileRun) largeReplies(ctx context.Context) (string, error) {
-	const search = `{"query":{"text":"find words things"},"pageSize":100}`
+	const search = `{"query":{"text":"find large things"},"pageSize":100}`
 	statuses, largest, err := h.askAll(ctx, slices.Repeat([][2]string{
-		{"/search", search}, {"/agents?pageSize=100&orderBy=name+DESC", ""}, {"/?q=find+words+things", ""},
+		{"/search", search}, {"/agents?pageSize=100&orderBy=name+DESC", ""}, {"/?q=find+large+things", ""},
 		{"/mcp", `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"search","arguments":` + search + `}}`},
 	}, 4)...)
 	if err == nil && statuses[http.StatusOK] != 16 {

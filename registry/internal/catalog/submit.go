@@ -169,7 +169,7 @@ func (r *Run) accept(ctx context.Context, key record.Key, d *draft, outcome Subm
 
 // reserve counts a new record towards the limits on submissions, or says which it would pass.
 func (r *Run) reserve(s *source, rec *record.Record) (reason string) {
-	next := quota.Of(rec)
+	next := s.usageOf(rec)
 	r.update(s, func() {
 		if s.isSubmission() && !s.removed {
 			if reason = r.used.Excess(s.target.host, s.usage, next, r.MaxMemory); reason == "" {
@@ -178,6 +178,14 @@ func (r *Run) reserve(s *source, rec *record.Record) (reason string) {
 		}
 	})
 	return reason
+}
+
+// usageOf returns zero unless the source is a submission, since the estimate reads every entry.
+func (s *source) usageOf(rec *record.Record) quota.Usage {
+	if !s.isSubmission() {
+		return quota.Usage{}
+	}
+	return quota.Of(rec)
 }
 
 // setUsage counts what a source takes, if it is a submission. c.mu must be held.

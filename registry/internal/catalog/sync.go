@@ -12,7 +12,6 @@ import (
 	"github.com/caddyard/caddy-ard/internal/hostname"
 	"github.com/caddyard/caddy-ard/manifest"
 	"github.com/caddyard/caddy-ard/registry/internal/index"
-	"github.com/caddyard/caddy-ard/registry/internal/quota"
 	"github.com/caddyard/caddy-ard/registry/internal/record"
 	"github.com/caddyard/caddy-ard/registry/internal/schedule"
 )
@@ -211,7 +210,7 @@ func (c *Catalog) noteRecord(s *source, rec *record.Record, entries int) {
 	if s.isLocal() && len(rec.Documents) > 0 {
 		root = &record.Document{URL: rec.Documents[0].URL, Final: rec.Documents[0].Final, Condition: rec.Documents[0].Condition}
 	}
-	hasErrors, used := rec.AllFindings().Err() != nil, quota.Of(rec)
+	hasErrors, used := rec.AllFindings().Err() != nil, s.usageOf(rec)
 	c.update(s, func() {
 		s.Schedule, s.hasErrors, s.root, s.entries = rec.Schedule, hasErrors, root, entries
 		c.setUsage(s, used)
