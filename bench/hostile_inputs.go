@@ -104,7 +104,7 @@ func (h *hostileRun) largeReplies(ctx context.Context) (string, error) {
 func (h *hostileRun) longFilters(ctx context.Context) (string, error) {
 	var values []string
 	for i := range 7900 {
-		values = append(values, fmt.Sprint("x", i))
+		values = append(values, string(rune('a'+i%26)))
 	}
 	began := time.Now()
 	statuses, _, err := h.askAll(ctx,

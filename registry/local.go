@@ -95,8 +95,12 @@ func (l *localSites) Target(ctx context.Context, host string) (crawl.Target, boo
 			publishers = append(publishers, block.Site(origin).Publisher)
 		}
 		server := unlessPrivate(m, l.servers[m.Server].routes)
+		listener := ""
+		if len(matches) > 1 && m.Bind != "" {
+			listener = " " + m.Local.String()
+		}
 		return crawl.Target{
-			URL: address, Listed: true, Publishers: publishers, MaxEntries: manifest.MaxEntries,
+			URL: address, Listener: listener, Listed: true, Publishers: publishers, MaxEntries: manifest.MaxEntries,
 			InMemory: routes.AnonymousClient{Server: server, Host: host, Listener: m.Local, TLS: m.TLS, ClientIPHeaders: m.Server.ClientIPHeaders, SeesManifest: true, Abandoned: &l.abandoned},
 		}, err == nil
 	}

@@ -56,7 +56,7 @@ func (l *localList) read(ctx context.Context) (_ listing, err error) {
 			}
 		}
 		if targets[host] = t; t != nil {
-			found.targets[record.NewKey(record.Local, host)] = t
+			found.targets[record.NewKey(record.Local, host+t.Listener)] = t
 		}
 	}
 	l.hosts, l.targets = hosts, targets

@@ -21,10 +21,11 @@ type localSites struct {
 	transport http.RoundTripper
 	hosts     []string
 	err       error
+	listener  string
 }
 
 func (f *fixture) local(err error, hosts ...string) {
-	f.Local = localSites{web.Guard{Network: f.Web, Allow: web.AnyAddress}.Transport(), hosts, err}
+	f.Local = localSites{web.Guard{Network: f.Web, Allow: web.AnyAddress}.Transport(), hosts, err, ""}
 }
 
 func (l localSites) Hosts(context.Context) ([]string, error) {
@@ -36,7 +37,7 @@ func (l localSites) Hosts(context.Context) ([]string, error) {
 
 func (l localSites) Target(_ context.Context, host string) (crawl.Target, bool) {
 	u, _ := crawl.ParseTarget("http://" + host + manifest.Path)
-	return crawl.Target{URL: u, Listed: true, MaxEntries: manifest.MaxEntries, InMemory: l.transport}, slices.Contains(l.hosts, host)
+	return crawl.Target{URL: u, Listed: true, MaxEntries: manifest.MaxEntries, InMemory: l.transport, Listener: l.listener}, slices.Contains(l.hosts, host)
 }
 
 func TestWhileTenantsCannotBeListedOnlyAReloadLeavesOneOut(t *testing.T) {
@@ -159,5 +160,22 @@ func TestAnInterruptedReadOfAListHidesNothing(t *testing.T) {
 		}
 		settle(5 * time.Second)
 		f.want("shop.test:a")
+	})
+}
+
+func TestAFailingSiteDoesNotGetWhatAnotherRegistryReadOnAnInternalAddress(t *testing.T) {
+	run(t, func(f *fixture) {
+		f.publish("shop.test")
+		f.local(nil, "shop.test")
+		public := f.Local.(localSites)
+		internal := public
+		internal.listener = " 10.0.0.1:80"
+		f.Local = internal
+		f.start()
+		f.want("shop.test:a")
+		f.Set(shop, status(http.StatusServiceUnavailable))
+		f.Local = public
+		f.start()
+		f.want("")
 	})
 }

@@ -28,6 +28,9 @@ type Target struct {
 	MaxEntries int
 	// InMemory, if set, handles the requests for the target's origin instead of the network.
 	InMemory http.RoundTripper
+	// Listener is the address that InMemory stands for, if the host may show other entries on
+	// another. Each such address has a record of its own.
+	Listener string
 	// SkipNestedIfUnchanged skips the nested catalogs if the manifest itself has not
 	// changed.
 	SkipNestedIfUnchanged bool
