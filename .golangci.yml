@@ -7,6 +7,7 @@ linters:
   default: standard
   enable:
     - bodyclose
+    - depguard
     - errorlint
     - gocritic
     - gosec
@@ -18,6 +19,31 @@ linters:
     - unparam
     - usetesting
   settings:
+    # The arrows between the packages point one way. docs/architecture.md draws them.
+    depguard:
+      rules:
+        shared:
+          files: ["**/internal/**", "**/manifest/**", "!**/internal/publish/**", "!**/internal/cli/**", "!**/internal/testbed/**"]
+          deny:
+            - {pkg: github.com/caddyard/caddy-ard/internal/publish, desc: only ard and its commands use these packages}
+            - {pkg: github.com/caddyard/caddy-ard/internal/cli, desc: nothing uses the commands}
+            - {pkg: github.com/caddyard/caddy-ard/tenant, desc: only ard has tenants}
+        registry:
+          files: ["**/registry/*.go"]
+          list-mode: lax
+          allow: [github.com/caddyard/caddy-ard/internal/publish/published]
+          deny:
+            - {pkg: github.com/caddyard/caddy-ard/internal/publish, desc: the registry learns of local sites from package published alone}
+        ard:
+          files: [$all, "!**/registry/**", "!**/cmd/**", "!**/e2e/**", "!**/internal/testbed/**"]
+          deny:
+            - {pkg: github.com/caddyard/caddy-ard/registry, desc: a build with only ard must link none of the registry}
+        manifest:
+          files: ["**/manifest/**", "**/internal/hostname/**", "**/internal/jsondoc/**", "!$test"]
+          deny:
+            - {pkg: net/http, desc: package manifest does no I/O}
+            - {pkg: github.com/caddyard/caddy-ard/internal/web, desc: package manifest does no I/O}
+            - {pkg: github.com/caddyserver, desc: package manifest does not need Caddy}
     nolintlint:
       require-explanation: true
       require-specific: true

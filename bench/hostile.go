@@ -15,8 +15,8 @@ import (
 	"time"
 )
 
-// memoryCap is the most memory that the process may map. Caddy sets its own limit to 90% of a
-// container's, and so does GOMEMLIMIT here.
+// memoryCap is the most resident memory that the process may have, as in a container. Caddy sets
+// Go's limit to 90% of a container's, and so does GOMEMLIMIT here.
 const memoryCap = 1 << 30
 
 // hostile sends the costliest inputs that the limits allow to a registry whose process is capped,
@@ -49,7 +49,9 @@ func (b *bench) hostile(ctx context.Context) error {
 		{"Submissions of 8 MB, 8 at once, until one is refused", h.submitUntilRefused},
 	} {
 		if err := h.measure(ctx, row.name, row.send); err != nil {
-			return fmt.Errorf("%s: %w", row.name, err)
+			h.stop()
+			_, crash, _ := strings.Cut(h.log.String(), "fatal error")
+			return fmt.Errorf("%s: %w\n%.5000s", row.name, err, crash)
 		}
 	}
 
@@ -64,6 +66,9 @@ func (b *bench) hostile(ctx context.Context) error {
 	}
 	fmt.Printf("| A restart | all %s entries after %.1f s; %.0f MB resident at the peak, and %.0f MB before | | |\n",
 		thousands(float64(entries)), time.Since(began).Seconds(), h.peakMegabytes(), peak)
+	if max(peak, h.peakMegabytes()) > memoryCap/1e6 {
+		return errors.New("the process has passed its cap, for which a container would have killed it")
+	}
 	return nil
 }
 
@@ -77,8 +82,8 @@ type hostileRun struct {
 }
 
 func (h *hostileRun) startCapped(ctx context.Context) (err error) {
-	h.wrapper = []string{"env", fmt.Sprint("GOMEMLIMIT=", memoryCap/10*9), "prlimit", fmt.Sprint("--data=", memoryCap)}
-	defer func() { h.wrapper = nil }()
+	h.env = []string{fmt.Sprint("GOMEMLIMIT=", memoryCap/10*9)}
+	defer func() { h.env = nil }()
 	h.server, err = h.caddyWith(ctx, "servers {\ntrusted_proxies static 127.0.0.1/32\n}", func(port string) string {
 		return fmt.Sprintf("http://neighbour.example:%s {\nreverse_proxy %s\n}\nhttp://:%[1]s {\nard_registry {\nid hostile\ncrawl_file hostile.txt\nsubmit {\nallow 127.0.0.0/8\n}\n}\n}\n",
 			port, strings.TrimPrefix(h.web, "http://"))

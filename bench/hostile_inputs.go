@@ -36,6 +36,7 @@ func (h *hostileRun) submitOne(kind string) func(context.Context) (string, error
 		before, beforeErr := h.liveHeap(ctx)
 		err := h.submit(ctx, kind)
 		time.Sleep(2 * time.Second) // The server loads what it has announced once more.
+		_, _ = h.liveHeap(ctx)      // The second collection empties the pools, and reports any error.
 		after, afterErr := h.liveHeap(ctx)
 		return fmt.Sprintf("%.1f times its bytes in live heap", (after-before)/8e6), errors.Join(beforeErr, err, afterErr)
 	}

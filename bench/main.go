@@ -65,8 +65,8 @@ type bench struct {
 
 	dir      string
 	upstream string
-	// wrapper is a command that runs the next Caddy, if it is not empty.
-	wrapper []string
+	// env is added to the environment of the next Caddy.
+	env []string
 }
 
 func (b *bench) run(ctx context.Context, only string) error {

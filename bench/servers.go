@@ -24,6 +24,8 @@ type server struct {
 	addr, admin string
 	caddyfile   string
 	startedIn   time.Duration
+	// log may be read once the process has stopped.
+	log strings.Builder
 }
 
 func freeAddr() (string, error) {
@@ -47,9 +49,8 @@ func (b *bench) caddyWith(ctx context.Context, global string, sites func(port st
 	if err := errors.Join(addrErr, adminErr, b.write("Caddyfile", config)); err != nil {
 		return nil, err
 	}
-	command := append(slices.Clone(b.wrapper), "./caddy", "run", "--config", "Caddyfile")
-	s := &server{cmd: exec.CommandContext(ctx, command[0], command[1:]...), addr: addr, admin: admin, caddyfile: config}
-	s.cmd.Env = append(os.Environ(), "XDG_DATA_HOME="+filepath.Join(b.dir, "data-"+port))
+	s := &server{cmd: exec.CommandContext(ctx, "./caddy", "run", "--config", "Caddyfile"), addr: addr, admin: admin, caddyfile: config}
+	s.cmd.Env = append(slices.Concat(os.Environ(), b.env), "XDG_DATA_HOME="+filepath.Join(b.dir, "data-"+port))
 	return s, b.start(s)
 }
 
@@ -75,8 +76,7 @@ func (b *bench) nginx(ctx context.Context, locations string) (*server, error) {
 }
 
 func (b *bench) start(s *server) error {
-	var log strings.Builder
-	s.cmd.Dir, s.cmd.Stderr = b.dir, &log
+	s.cmd.Dir, s.cmd.Stderr = b.dir, &s.log
 	began := time.Now()
 	if err := s.cmd.Start(); err != nil {
 		return err
@@ -88,7 +88,7 @@ func (b *bench) start(s *server) error {
 		}
 	}
 	s.stop()
-	return fmt.Errorf("%s did not start: %s", s.cmd, log.String())
+	return fmt.Errorf("%s did not start: %s", s.cmd, s.log.String())
 }
 
 func (s *server) stop() {

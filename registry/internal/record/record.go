@@ -14,6 +14,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/caddyard/caddy-ard/internal/scripturl"
+	"github.com/caddyard/caddy-ard/internal/web"
 	"github.com/caddyard/caddy-ard/manifest"
 )
 
@@ -78,9 +79,9 @@ func (s Schedule) DueAt(key Key, recrawl time.Duration) time.Time {
 	wait := recrawl
 	switch {
 	case s.State == Failing:
-		wait = min(wait, time.Second<<(2*min(max(s.Failures-1, 0), 7))) // from 1 s to 4.5 h
+		wait = web.Backoff{First: time.Second, Max: min(recrawl, 270*time.Minute), Factor: 4}.After(s.Failures)
 	case !s.FailingSince.IsZero(): // It has answered, and had no entries.
-		wait = min(wait, 10*time.Second<<(2*min(max(s.Failures-1, 0), 10)))
+		wait = web.Backoff{First: 10 * time.Second, Max: recrawl, Factor: 4}.After(s.Failures)
 	}
 	hash := fnv.New32a()
 	_, _ = hash.Write([]byte(key.Name)) // a hash does not fail

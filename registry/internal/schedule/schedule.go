@@ -236,8 +236,8 @@ func (s *Scheduler) finish(j *Job, wasCancelled, hasFailed bool) {
 	case wasCancelled:
 		j.due = time.Now()
 	case hasFailed:
-		j.due = time.Now().Add(time.Second << min(j.failures, 5))
 		j.failures++
+		j.due = time.Now().Add(web.Backoff{First: time.Second, Max: 32 * time.Second}.After(j.failures))
 	default:
 		j.failures = 0
 	}
