@@ -1,13 +1,13 @@
 package caddyard
 
 import (
-	"os"
 	"sync"
 
 	"github.com/caddyserver/caddy/v2"
 
 	"github.com/caddyard/caddy-ard/internal/publish/published"
 	"github.com/caddyard/caddy-ard/internal/publish/site"
+	"github.com/caddyard/caddy-ard/internal/routes"
 )
 
 const appID = "ard"
@@ -60,9 +60,9 @@ func (*app) Stop() error { return nil }
 
 // isStarting reports whether the sites would be down if the configuration that is being
 // provisioned were refused. They are not if it is to replace one that has ard, or if it is only
-// checked. Caddy does not tell a module that it is only checked, so the command has to.
+// checked.
 func isStarting() bool {
-	if len(os.Args) > 1 && (os.Args[1] == "validate" || os.Args[1] == "adapt") {
+	if routes.IsOnlyChecking() {
 		return false
 	}
 	_, err := caddy.ActiveContext().AppIfConfigured(appID)

@@ -30,7 +30,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyht
 	switch {
 	case original.Path == manifest.Path, original.Path == manifest.LegacyPath && h.Legacy != legacyOff:
 		return h.serveManifest(w, r, next, origin, original.Path == manifest.LegacyPath)
-	case isUpgrade(r), isTemplateInclude(r), page.IsWrapped(w):
+	case isUpgrade(r), routes.IsTemplateInclude(r), page.IsWrapped(w):
 		return next.ServeHTTP(w, r)
 	}
 	return h.advertise(w, r, next, origin, original)
@@ -128,9 +128,4 @@ func isAuthenticated(r *http.Request) bool {
 func isUpgrade(r *http.Request) bool {
 	protocol := web.First(r.Header["Upgrade"])
 	return r.Method == http.MethodConnect || protocol != "" && protocol != "h2c"
-}
-
-// isTemplateInclude reports whether a template is fetching part of a page with httpInclude.
-func isTemplateInclude(r *http.Request) bool {
-	return r.RemoteAddr == "127.0.0.1:10000" && len(r.Header["Caddy-Templates-Include"]) > 0
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/caddyard/caddy-ard/internal/publish/site"
 	"github.com/caddyard/caddy-ard/internal/publish/source"
 	"github.com/caddyard/caddy-ard/internal/publish/tenantstore"
-	"github.com/caddyard/caddy-ard/internal/storageutil"
+	"github.com/caddyard/caddy-ard/internal/routes"
 	"github.com/caddyard/caddy-ard/manifest"
 	"github.com/caddyard/caddy-ard/tenant"
 )
@@ -32,7 +32,7 @@ func (h *Handler) loadTenant(ctx caddy.Context, persist bool) (*site.Tenant, err
 		return nil, fmt.Errorf("module %s is not a tenant.Source", caddy.GetModuleID(module))
 	}
 	if _, ok := loaded.(*tenant.Storage); ok {
-		config += storageutil.Identity(ctx.Storage())
+		config += routes.StorageIdentity(ctx.Storage())
 		tenantstore.NewTenants(ctx.Storage()).RememberMarkerIn(dataFolder("markers"), persist)
 	}
 	t := &site.Tenant{Source: tenantSource{loaded}, Name: caddy.GetModuleName(module), Config: config}

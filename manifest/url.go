@@ -10,7 +10,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/caddyard/caddy-ard/internal/hostname"
-	"github.com/caddyard/caddy-ard/internal/scripturl"
+	"github.com/caddyard/caddy-ard/internal/jsondoc"
 )
 
 // This is the grammar of RFC 3986. It is needed because net/url accepts many URLs that
@@ -96,7 +96,7 @@ func encodeURL(ref string, shouldEncode func(byte) bool) string {
 
 // checkScripts looks for a URL that can run code anywhere in a member's value.
 func (c *checker) checkScripts(member string, value gjson.Result) {
-	if ref := scripturl.Find(member, value); ref != "" {
+	if ref := jsondoc.FindScriptURL(member, value); ref != "" {
 		c.refuseScript(member, ref)
 	}
 }
@@ -109,7 +109,7 @@ func (c *checker) checkURL(member, ref string) {
 	if ref == "" {
 		return
 	}
-	if scripturl.RunsCode(member, ref) {
+	if jsondoc.IsScriptURL(member, ref) {
 		c.refuseScript(member, ref)
 		return
 	}

@@ -13,7 +13,6 @@ import (
 
 	"github.com/caddyard/caddy-ard/internal/publish/published"
 	"github.com/caddyard/caddy-ard/internal/routes"
-	"github.com/caddyard/caddy-ard/internal/storageutil"
 	"github.com/caddyard/caddy-ard/registry/internal/catalog"
 	"github.com/caddyard/caddy-ard/registry/internal/embeddings"
 	"github.com/caddyard/caddy-ard/registry/internal/index/opensearch"
@@ -78,7 +77,7 @@ func (a *app) Start() error {
 		h.config.Place = fmt.Sprintf("%s %d of %d", locations[i], count(locations[:i+1], locations[i]), count(locations, locations[i]))
 		h.config.MaxMemory = cmp.Or(h.config.MaxMemory, a.defaultMaxMemory(h))
 		// A registry keeps its index as long as it is served at the same place, and its storage and index stay the same.
-		key := fmt.Sprint(storageutil.Identity(h.config.Store.Storage), h.config.Store.ID, h.openSearch, locations[i], count(locations[:i], locations[i]))
+		key := fmt.Sprint(routes.StorageIdentity(h.config.Store.Storage), h.config.Store.ID, h.openSearch, locations[i], count(locations[:i], locations[i]))
 		pooled, _, err := catalogs.LoadOrNew(key, h.newCatalog)
 		if err != nil {
 			return err

@@ -16,6 +16,7 @@ import (
 	"github.com/caddyard/caddy-ard/internal/hostname"
 	"github.com/caddyard/caddy-ard/internal/publish/published"
 	"github.com/caddyard/caddy-ard/internal/publish/site"
+	"github.com/caddyard/caddy-ard/internal/routes"
 	"github.com/caddyard/caddy-ard/manifest"
 )
 
@@ -75,7 +76,7 @@ func (f *previewFlags) preview(cmd *cobra.Command, given []string) ([]site.Repor
 	if len(text) == 0 {
 		return nil, errors.New("there is no Caddyfile in this folder; name the configuration with --config")
 	}
-	loaded, err := provisionOffline(text)
+	loaded, err := routes.ProvisionOffline(text)
 	if err != nil {
 		return nil, err
 	}

@@ -1,5 +1,6 @@
 // Package jsondoc parses JSON documents that may have been written by hand. For an invalid
-// one, it gives the position of the error and the likely fix.
+// one, it gives the position of the error and the likely fix. It also finds the URLs in a
+// document that would run code in a browser.
 package jsondoc
 
 import (

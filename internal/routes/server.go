@@ -6,6 +6,9 @@
 // must behave like the original, and copies only the routes in which a handler is
 // replaced. Gate looks ahead in the routes for guards. The other functions find the hosts,
 // path prefixes and handlers in them.
+//
+// Whatever relies on a detail that Caddy does not promise belongs here, with a test that fails
+// if a new Caddy changes it.
 package routes
 
 import (

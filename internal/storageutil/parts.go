@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"github.com/caddyserver/certmagic"
+
+	"github.com/caddyard/caddy-ard/internal/routes"
 )
 
 const (
@@ -108,7 +110,7 @@ func (s inParts) Store(ctx context.Context, key string, value []byte) error {
 		}
 		// No module tells its limit, or has an error of its own for it.
 		err := s.checked.Store(ctx, key, value)
-		if _, isLocal := unwrap(s).(*certmagic.FileStorage); err == nil || isLocal || len(value) <= partSize {
+		if _, isLocal := routes.UnwrapStorage(s).(*certmagic.FileStorage); err == nil || isLocal || len(value) <= partSize {
 			return err
 		}
 		return s.storeParts(ctx, key, value)

@@ -4,9 +4,7 @@ package storageutil
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"io/fs"
 	"path"
 	"slices"
@@ -15,26 +13,8 @@ import (
 	"github.com/caddyserver/certmagic"
 
 	"github.com/caddyard/caddy-ard/internal/disk"
+	"github.com/caddyard/caddy-ard/internal/routes"
 )
-
-// unwrap returns the module under any wrappers.
-func unwrap(storage certmagic.Storage) certmagic.Storage {
-	if wrapper, ok := storage.(interface{ Unwrap() certmagic.Storage }); ok {
-		return unwrap(wrapper.Unwrap())
-	}
-	return storage
-}
-
-// Identity returns a string that differs between storages. It may contain the
-// storage's credentials, so it must not be logged.
-func Identity(storage certmagic.Storage) string {
-	storage = unwrap(storage)
-	if named, ok := storage.(fmt.Stringer); ok {
-		return fmt.Sprintf("%T %s", storage, named)
-	}
-	config, _ := json.Marshal(storage) // After an error, only the type is used.
-	return fmt.Sprintf("%T %s", storage, config)
-}
 
 // Names returns the sorted names of the JSON documents in a folder of a storage, without
 // their extension. A module for S3 returns none, and no error, when it fails.
@@ -51,7 +31,7 @@ func Names(ctx context.Context, storage certmagic.Storage, folder string) (names
 
 // filesIn returns the last elements of the keys that are directly in a folder, in no order.
 func filesIn(ctx context.Context, storage certmagic.Storage, folder string) (files []string, err error) {
-	if local, ok := unwrap(storage).(*certmagic.FileStorage); ok {
+	if local, ok := routes.UnwrapStorage(storage).(*certmagic.FileStorage); ok {
 		// The file system module's List calls stat on each file. That is slow, and fails if a
 		// file is removed meanwhile, as the temporary file of a Store is.
 		return disk.Names(local.Filename(folder))

@@ -13,6 +13,7 @@ import (
 
 	"github.com/caddyserver/certmagic"
 
+	"github.com/caddyard/caddy-ard/internal/routes"
 	"github.com/caddyard/caddy-ard/internal/storageutil/storagetest"
 )
 
@@ -107,8 +108,8 @@ func TestOnTheFileSystemAValueIsOneFile(t *testing.T) {
 	module := &certmagic.FileStorage{Path: t.TempDir()}
 	must(t, Wrap(module).Store(t.Context(), key, []byte(large("a"))))
 	wantOneOf(t, module, large("a"))
-	if files, err := os.ReadDir(module.Filename("ard")); len(files) != 1 || Identity(Wrap(module)) != Identity(module) {
-		t.Errorf("the files are %v (%v), and the identity is %s", files, err, Identity(Wrap(module)))
+	if files, err := os.ReadDir(module.Filename("ard")); len(files) != 1 || routes.StorageIdentity(Wrap(module)) != routes.StorageIdentity(module) {
+		t.Errorf("the files are %v (%v), and the identity is %s", files, err, routes.StorageIdentity(Wrap(module)))
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 
 	"github.com/caddyard/caddy-ard/internal/publish/inject"
 	"github.com/caddyard/caddy-ard/internal/publish/site"
+	"github.com/caddyard/caddy-ard/internal/routes"
 	"github.com/caddyard/caddy-ard/internal/web"
 	"github.com/caddyard/caddy-ard/manifest"
 )
@@ -39,7 +40,7 @@ type Markup struct {
 func (m Markup) Edit(w *Writer, r *http.Request, next caddyhttp.Handler) (inject.Outcome, error) {
 	var withoutRange *http.Request
 	if len(r.Header["Range"]) > 0 {
-		withoutRange = cloneOriginal(r)
+		withoutRange = routes.CloneOriginal(r)
 		withoutRange.Header.Del("Range")
 		withoutRange.Header.Del("If-Range")
 	}
@@ -48,7 +49,7 @@ func (m Markup) Edit(w *Writer, r *http.Request, next caddyhttp.Handler) (inject
 		return outcome, err
 	}
 	w.linkDecided = true // the repeated request adds its own Link header
-	redispatch(w.ResponseWriter, withoutRange)
+	routes.Redispatch(w.ResponseWriter, withoutRange)
 	return outcome, nil
 }
 

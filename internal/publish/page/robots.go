@@ -13,6 +13,7 @@ import (
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
 	"github.com/caddyard/caddy-ard/internal/publish/inject"
+	"github.com/caddyard/caddy-ard/internal/routes"
 	"github.com/caddyard/caddy-ard/internal/web"
 	"github.com/caddyard/caddy-ard/internal/web/robots"
 	"github.com/caddyard/caddy-ard/manifest"
@@ -69,7 +70,7 @@ func (w *robotsWriter) fetch(r *http.Request, next caddyhttp.Handler) error {
 	// The server still drops the body for HEAD, because it looks at its own copy of the request.
 	defer func(method string) { r.Method = method }(r.Method)
 	r.Method = http.MethodGet
-	clone := cloneOriginal(r)
+	clone := routes.CloneOriginal(r)
 
 	err := next.ServeHTTP(w, r)
 	if err == nil || w.passing {
@@ -79,11 +80,11 @@ func (w *robotsWriter) fetch(r *http.Request, next caddyhttp.Handler) error {
 	switch {
 	case w.status != 0 || !isMissing(failure.StatusCode):
 		_ = w.pass() // err is more useful than the error of a write
-	case !hasErrorRoutes(r):
+	case !routes.HasErrorRoutes(r):
 		return nil
 	case !inject.Buffered(w):
 		// handle_errors may serve the real file, and only the server can run those routes.
-		redispatch(w, clone)
+		routes.Redispatch(w, clone)
 		return nil
 	}
 	return err

@@ -10,6 +10,7 @@ import (
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
 	"github.com/caddyard/caddy-ard/internal/publish/inject"
+	"github.com/caddyard/caddy-ard/internal/routes"
 	"github.com/caddyard/caddy-ard/internal/web"
 	"github.com/caddyard/caddy-ard/manifest"
 )
@@ -75,7 +76,7 @@ func (w *Writer) Finish(r *http.Request, err error) {
 		_ = w.joiner.flush(w.ResponseWriter) // fails only if the client has gone
 		return
 	}
-	if w.isRoot || err != nil && hasErrorRoutes(r) && inject.MayBePage(r) {
+	if w.isRoot || err != nil && routes.HasErrorRoutes(r) && inject.MayBePage(r) {
 		addLink(w.Header())
 	}
 }

@@ -12,7 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/caddyard/caddy-ard/internal/storageutil"
+	"github.com/caddyard/caddy-ard/internal/routes"
 )
 
 // Some storage modules report an outage as "does not exist", which would switch
@@ -39,14 +39,14 @@ type marker struct {
 	write atomic.Bool
 }
 
-// markers maps the storageutil.Identity of each storage to its *marker.
+// markers maps the routes.StorageIdentity of each storage to its *marker.
 var markers sync.Map
 
 // RememberMarkerIn sets the local folder in which a file records that the marker has
 // been seen. Unless write is set, an existing file is used but none is created.
 func (t Tenants) RememberMarkerIn(folder string, write bool) {
 	t.marker.write.Store(write)
-	t.marker.file.Store(new(filepath.Join(folder, fmt.Sprintf("%.16x", sha256.Sum256([]byte(storageutil.Identity(t.storage)))))))
+	t.marker.file.Store(new(filepath.Join(folder, fmt.Sprintf("%.16x", sha256.Sum256([]byte(routes.StorageIdentity(t.storage)))))))
 }
 
 func (m *marker) wasSeen() bool {

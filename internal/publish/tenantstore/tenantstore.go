@@ -16,6 +16,7 @@ import (
 	"github.com/caddyserver/certmagic"
 
 	"github.com/caddyard/caddy-ard/internal/hostname"
+	"github.com/caddyard/caddy-ard/internal/routes"
 	"github.com/caddyard/caddy-ard/internal/storageutil"
 )
 
@@ -32,7 +33,7 @@ type Tenants struct {
 
 // NewTenants returns the documents in a storage. It does no I/O.
 func NewTenants(storage certmagic.Storage) Tenants {
-	m, _ := markers.LoadOrStore(storageutil.Identity(storage), new(marker))
+	m, _ := markers.LoadOrStore(routes.StorageIdentity(storage), new(marker))
 	return Tenants{storageutil.Wrap(storage), m.(*marker)}
 }
 

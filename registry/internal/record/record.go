@@ -13,7 +13,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/caddyard/caddy-ard/internal/scripturl"
+	"github.com/caddyard/caddy-ard/internal/jsondoc"
 	"github.com/caddyard/caddy-ard/internal/web"
 	"github.com/caddyard/caddy-ard/manifest"
 )
@@ -122,7 +122,7 @@ func (e Entry) runsCode() (found bool) {
 	entry := gjson.ParseBytes(e.JSON)
 	entry.ForEach(func(name, value gjson.Result) bool {
 		if name.Str != "data" || manifest.TypeFamily(entry.Get("type").Str) == manifest.TypeCatalog {
-			found = scripturl.Find(name.Str, value) != ""
+			found = jsondoc.FindScriptURL(name.Str, value) != ""
 		}
 		return !found
 	})

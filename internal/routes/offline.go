@@ -1,4 +1,4 @@
-package cli
+package routes
 
 import (
 	"bytes"
@@ -34,10 +34,10 @@ func marshalRaw[T jsonObject | []json.RawMessage](value T) json.RawMessage {
 	return encoded
 }
 
-// provisionOffline provisions a JSON configuration for caddy ard preview, so that its
+// ProvisionOffline provisions a JSON configuration for caddy ard preview, so that its
 // routes can serve requests in memory. It first removes everything with a side effect: no
 // port is bound, no certificate is requested, no log is opened and nothing is stored.
-func provisionOffline(config []byte) (caddy.Context, error) {
+func ProvisionOffline(config []byte) (caddy.Context, error) {
 	var root jsonObject
 	if err := json.Unmarshal(caddy.RemoveMetaFields(config), &root); err != nil {
 		return caddy.Context{}, fmt.Errorf("the configuration is not a JSON object: %w", err)

@@ -1,4 +1,4 @@
-package cli
+package routes
 
 import (
 	"context"
@@ -9,6 +9,26 @@ import (
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/certmagic"
 )
+
+// UnwrapStorage returns the module under any wrappers.
+func UnwrapStorage(storage certmagic.Storage) certmagic.Storage {
+	if wrapper, ok := storage.(interface{ Unwrap() certmagic.Storage }); ok {
+		return UnwrapStorage(wrapper.Unwrap())
+	}
+	return storage
+}
+
+// StorageIdentity returns a string that differs between storages. Caddy gives them no name, so
+// a module is known by its configuration. The string may contain credentials, and must not be
+// logged.
+func StorageIdentity(storage certmagic.Storage) string {
+	storage = UnwrapStorage(storage)
+	if named, ok := storage.(fmt.Stringer); ok {
+		return fmt.Sprintf("%T %s", storage, named)
+	}
+	config, _ := json.Marshal(storage) // After an error, only the type is used.
+	return fmt.Sprintf("%T %s", storage, config)
+}
 
 // registerReadOnlyStorage registers the module on first use, so that it does not appear in
 // caddy list-modules.
@@ -50,7 +70,7 @@ func (s *readOnlyStorage) Provision(ctx caddy.Context) error {
 
 func (s *readOnlyStorage) CertMagicStorage() (certmagic.Storage, error) { return s, nil }
 
-// Unwrap returns the real storage, which storageutil.Identity needs.
+// Unwrap returns the real storage, which StorageIdentity needs.
 func (s *readOnlyStorage) Unwrap() certmagic.Storage { return s.Storage }
 
 func (*readOnlyStorage) Store(context.Context, string, []byte) error { return nil }

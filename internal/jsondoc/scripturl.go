@@ -1,6 +1,4 @@
-// Package scripturl recognises the URLs that run code in a browser that opens them. A
-// consumer that shows such a URL as a link would run its publisher's code.
-package scripturl
+package jsondoc
 
 import (
 	"regexp"
@@ -13,8 +11,9 @@ import (
 // content a browser takes for HTML if it looks like that.
 var activeType = regexp.MustCompile(`(html|[/+]xml|xsl|(java|ecma|j|live|vb)script[\d.]*|/unknown|/\*)$|^multipart/`)
 
-// RunsCode reports whether ref, which is the value of the named member, can run code.
-func RunsCode(member, ref string) bool {
+// IsScriptURL reports whether ref, which is the value of the named member, can run code in a
+// browser. A consumer that shows such a URL as a link would run its publisher's code.
+func IsScriptURL(member, ref string) bool {
 	scheme, rest, found := strings.Cut(ref, ":")
 	if !found {
 		return false
@@ -46,22 +45,22 @@ func normalize(s string) string {
 	}, s))
 }
 
-// Find returns the first URL that can run code in a member's value, at any depth, or "". A
-// URL is the text of a member whose name ends in url or uri, in any case.
-func Find(member string, value gjson.Result) (ref string) {
+// FindScriptURL returns the first URL that can run code in a member's value, at any depth, or "".
+// A URL is the text of a member whose name ends in url or uri, in any case.
+func FindScriptURL(member string, value gjson.Result) (ref string) {
 	if value.Type == gjson.JSON {
 		value.ForEach(func(key, part gjson.Result) bool {
 			if key.Type == gjson.String {
-				ref = Find(key.Str, part)
+				ref = FindScriptURL(key.Str, part)
 			} else { // an item of a list
-				ref = Find(member, part)
+				ref = FindScriptURL(member, part)
 			}
 			return ref == ""
 		})
 		return ref
 	}
 	suffix := member[max(len(member)-len("url"), 0):]
-	if (strings.EqualFold(suffix, "url") || strings.EqualFold(suffix, "uri")) && RunsCode(member, value.Str) {
+	if (strings.EqualFold(suffix, "url") || strings.EqualFold(suffix, "uri")) && IsScriptURL(member, value.Str) {
 		return value.Str
 	}
 	return ""
