@@ -60,6 +60,29 @@ func TestEveryConfigurationInTheDocsLoads(t *testing.T) {
 	}
 }
 
+func TestEveryLinkInTheDocsLeadsSomewhere(t *testing.T) {
+	pages, err := filepath.Glob("../docs/*.md")
+	testbed.Must(t, err)
+	punctuation := regexp.MustCompile(`[^\w -]`)
+	for _, page := range append(pages, "../README.md", "../CHANGELOG.md", "../bench/README.md") {
+		for _, link := range submatches(`\]\(([^):]+)\)`, read(t, page)) {
+			file, anchor, _ := strings.Cut(link, "#")
+			target := page
+			if file != "" {
+				target = filepath.Join(filepath.Dir(page), file)
+			}
+			hasAnchor := func(heading string) bool {
+				return anchor == strings.ReplaceAll(punctuation.ReplaceAllString(strings.ToLower(heading), ""), " ", "-")
+			}
+			if _, err := os.Stat(target); err != nil {
+				t.Errorf("%s: %v", page, err)
+			} else if anchor != "" && !slices.ContainsFunc(submatches(`(?m)^#+ (.+)$`, read(t, target)), hasAnchor) {
+				t.Errorf("%s: no heading for %s", page, link)
+			}
+		}
+	}
+}
+
 // inSource returns the values of the constants of a type, in all of the module.
 func inSource(t *testing.T, under, typeName string) (values []string) {
 	testbed.Must(t, filepath.WalkDir(under, func(path string, _ fs.DirEntry, err error) error {

@@ -300,7 +300,7 @@ func TestTheFederationRecipe(t *testing.T) {
 	onLoopback := strings.NewReplacer(
 		"registry.example.com {", "http://:$PORT {", "https://index.example.org", index, "https://partner.example.net", partner,
 		"crawl example.com", "crawl http://"+testbed.App(t, files(map[string]string{ardPath: tickets("agent")})))
-	c := testbed.Start(t, testbed.Config{Sites: onLoopback.Replace(submatches("```caddyfile\n([^`]*\tupstream [^`]*)```", read(t, "../docs/registry.md"))[0]) + "\n" +
+	c := testbed.Start(t, testbed.Config{Sites: onLoopback.Replace(submatches("```caddyfile\n([^`]*\tupstream [^`]*)```", page)[0]) + "\n" +
 		index + " {\n" + registryOver(t, tickets("index"), "id index") + "}\n" +
 		partner + " {\n@key header Authorization \"Bearer x\"\nhandle @key {\n" + registryOver(t, tickets("partner"), "id partner", "base_path /ard") + "}\n}\n"})
 	for _, id := range []string{"default", "index", "partner"} {

@@ -24,12 +24,12 @@ func TestTheManualsRecipeOnTwoServers(t *testing.T) {
 		}
 		return refused
 	})
-	manual, err := os.ReadFile("../../docs/registry.md")
+	manual, err := os.ReadFile("../../docs/opensearch.md")
 	testbed.Must(t, err)
 	blocks := regexp.MustCompile(`(?s)\tard_registry \{.*?\n\t\}`).FindAllString(string(manual), -1)
 	at := slices.IndexFunc(blocks, func(block string) bool { return strings.Contains(block, "index opensearch") })
 	if at < 0 {
-		t.Fatal("docs/registry.md has no block with index opensearch")
+		t.Fatal("docs/opensearch.md has no block with index opensearch")
 	}
 	// The third node is down.
 	recipe := strings.NewReplacer(

@@ -20,7 +20,7 @@ func TestARealModelFindsEntriesByMeaning(t *testing.T) {
 	llama := start(t, exec.CommandContext(t.Context(), installed(t, "llama/bin/llama-server"),
 		"--embeddings", "--model", installed(t, "minilm/model.gguf"), "--host", "127.0.0.1", "--port", port), port)
 
-	manual, err := os.ReadFile("../../../docs/registry.md")
+	manual, err := os.ReadFile("../../../docs/embeddings.md")
 	testbed.Must(t, err)
 	recipe := regexp.MustCompile("```caddyfile\n([^`]*\tembeddings [^`]*)```").FindSubmatch(manual)
 	if recipe == nil {

@@ -9,7 +9,7 @@ import (
 	"github.com/caddyard/caddy-ard/registry/internal/vector"
 )
 
-// These values were chosen on half of the ToolE benchmark; see docs/performance.md.
+// These values were chosen on half of the ToolE benchmark; see bench/README.md.
 const (
 	// summaryWeight is the weight of an entry's summary in its vector. Each query has weight 1.
 	summaryWeight = 2
