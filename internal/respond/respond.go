@@ -7,7 +7,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/caddyard/caddy-ard/internal/publish/site"
 	"github.com/caddyard/caddy-ard/internal/web"
 	"github.com/caddyard/caddy-ard/manifest"
 )
@@ -19,6 +18,24 @@ const (
 	// redirectStatus is 301, because some crawlers do not follow a 308.
 	redirectStatus = http.StatusMovedPermanently
 )
+
+// Resolution is what the handler needs to know of a request's site. If none of
+// HasEntries, Alias and Unavailable is set, the handler leaves the request alone.
+type Resolution struct {
+	Origin     web.Origin
+	HasEntries bool
+	// Rendered is the manifest. For a page, it may be nil although HasEntries is set.
+	Rendered *Rendered
+	// Alias is the origin that serves this site's manifest, if that is another.
+	Alias *web.Origin
+	// Unavailable means that there is nothing to serve because a source has not answered.
+	Unavailable bool
+	// Partial means that the manifest may lack entries because a source has not answered.
+	Partial bool
+}
+
+// Advertised reports whether the manifest's path leads to a manifest.
+func (r Resolution) Advertised() bool { return r.HasEntries || r.Alias != nil }
 
 // Request is a request for one of the two paths.
 type Request struct {
@@ -35,7 +52,7 @@ type Request struct {
 
 // Answer writes the response, and returns its status. Either resolved.Advertised() or
 // resolved.Unavailable must be true.
-func Answer(w http.ResponseWriter, r Request, resolved site.Resolution) int {
+func Answer(w http.ResponseWriter, r Request, resolved Resolution) int {
 	h := header{Header: w.Header(), values: make([]string, 0, 10)}
 	if r.Private {
 		web.AllowPrivateOrigin(h.Header, r.Request)
@@ -88,20 +105,20 @@ func Answer(w http.ResponseWriter, r Request, resolved site.Resolution) int {
 // Fixed answers on either path with a manifest that is already encoded.
 func Fixed(w http.ResponseWriter, r *http.Request, body []byte, private bool) {
 	request := Request{Request: r, MediaType: manifest.MediaType, Redirect: r.URL.Path == manifest.LegacyPath, Private: private}
-	Answer(w, request, site.Resolution{HasEntries: true, Rendered: site.NewRendered(body)})
+	Answer(w, request, Resolution{HasEntries: true, Rendered: Render(body, false)})
 }
 
 // send writes the representation of the manifest that the client prefers, or a 304.
-func send(w http.ResponseWriter, h *header, r Request, rendered *site.Rendered) int {
+func send(w http.ResponseWriter, h *header, r Request, rendered *Rendered) int {
 	// Each representation has a strong ETag of its own (RFC 9110 section 8.8.3), with -t for
 	// the other media type and -z for gzip. Caddy's encode handler would strip "-gzip" from requests.
 	var gzipped []byte
-	length, mediaType, etag := rendered.Size(), plainJSON, rendered.ETag
+	length, mediaType, etag := rendered.size, plainJSON, rendered.ETag
 	if prefers(r.Header["Accept"], r.MediaType) {
 		mediaType, etag = r.MediaType, etag[:len(etag)-1]+`-t"`
 	}
-	if web.Quality(r.Header["Accept-Encoding"], "gzip", "*") > 0 && rendered.Gzip() != nil {
-		gzipped, etag = rendered.Gzip(), etag[:len(etag)-1]+`-z"`
+	if web.Quality(r.Header["Accept-Encoding"], "gzip", "*") > 0 && rendered.gzipped() != nil {
+		gzipped, etag = rendered.gzipped(), etag[:len(etag)-1]+`-z"`
 		length = len(gzipped)
 	}
 	h.set("Etag", etag)

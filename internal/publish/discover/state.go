@@ -7,6 +7,7 @@ import (
 
 	"github.com/caddyard/caddy-ard/internal/derive"
 	"github.com/caddyard/caddy-ard/internal/publish/source"
+	"github.com/caddyard/caddy-ard/internal/web"
 )
 
 // scanState is what a Scanner remembers between scans, apart from the documents. It is
@@ -36,7 +37,7 @@ type Summary struct {
 func (v scanState) encode() string {
 	// This cannot fail, because the values are strings and numbers.
 	encoded, _ := json.Marshal(v)
-	return string(source.Gzip(encoded))
+	return string(web.Gzip(encoded))
 }
 
 func decodeScanState(encoded string) (v scanState) {

@@ -12,7 +12,7 @@ import (
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
 	"github.com/caddyard/caddy-ard/internal/publish/inject"
-	"github.com/caddyard/caddy-ard/internal/publish/site"
+	"github.com/caddyard/caddy-ard/internal/respond"
 	"github.com/caddyard/caddy-ard/internal/routes"
 	"github.com/caddyard/caddy-ard/internal/web"
 	"github.com/caddyard/caddy-ard/manifest"
@@ -27,7 +27,7 @@ var relativeTag = []byte(tagOpen + tagClose)
 
 // Markup is what goes into the head of a page.
 type Markup struct {
-	Site site.Resolution
+	Site respond.Resolution
 	// Tag adds the <link rel="ard">.
 	Tag bool
 	// LinkedData adds the entries as JSON-LD. It needs Site.Rendered.

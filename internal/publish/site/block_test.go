@@ -15,6 +15,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/caddyard/caddy-ard/internal/publish/source"
+	"github.com/caddyard/caddy-ard/internal/respond"
 	"github.com/caddyard/caddy-ard/internal/web"
 	"github.com/caddyard/caddy-ard/manifest"
 )
@@ -53,7 +54,7 @@ func returning(document string) source.Func {
 	}
 }
 
-func bodyOf(res Resolution) string {
+func bodyOf(res respond.Resolution) string {
 	var body strings.Builder
 	if res.Rendered != nil {
 		_, _ = res.Rendered.WriteTo(&body)

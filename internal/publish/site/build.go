@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/caddyard/caddy-ard/internal/publish/source"
+	"github.com/caddyard/caddy-ard/internal/respond"
 	"github.com/caddyard/caddy-ard/internal/web"
 	"github.com/caddyard/caddy-ard/manifest"
 )
@@ -101,9 +102,9 @@ func (b *Block) render(a assembly, in *inputs) cachedManifest {
 	if len(a.entries) == 0 {
 		return m
 	}
-	rendered := newRendered(a.body, b.tenants != nil)
+	rendered := respond.Render(a.body, b.tenants != nil)
 	rendered.LinkedData = bytes.Clone(a.linkedData)
-	m.packed = rendered.pack()
+	m.packed = rendered.Pack()
 	if m.packed == "" {
 		m.rendered = rendered
 	}

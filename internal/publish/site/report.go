@@ -7,6 +7,7 @@ import (
 
 	"github.com/caddyard/caddy-ard/internal/publish/discover"
 	"github.com/caddyard/caddy-ard/internal/publish/source"
+	"github.com/caddyard/caddy-ard/internal/respond"
 	"github.com/caddyard/caddy-ard/internal/web"
 	"github.com/caddyard/caddy-ard/manifest"
 )
@@ -26,7 +27,7 @@ const (
 // States holds every State, in the order in which they are shown.
 var States = []State{Serving, Alias, Off, Unavailable, Unread}
 
-func (r Resolution) state() State {
+func stateOf(r respond.Resolution) State {
 	switch {
 	case r.HasEntries:
 		return Serving
@@ -94,11 +95,11 @@ func (b *Block) Report(r *http.Request, requested web.Origin) Report {
 	res := l.resolve(true)
 	identity := b.Site(requested)
 	report := Report{
-		Host: requested.Host, Origin: identity.Origin, Publisher: identity.Publisher, State: res.state(),
+		Host: requested.Host, Origin: identity.Origin, Publisher: identity.Publisher, State: stateOf(res),
 		Sources: l.sources(), Findings: append(manifest.Findings{}, l.sourceFindings()...),
 	}
 	if res.Rendered != nil {
-		report.ETag, report.Manifest = res.Rendered.ETag, res.Rendered.bytes()
+		report.ETag, report.Manifest = res.Rendered.ETag, res.Rendered.Bytes()
 	}
 	if res.Alias != nil {
 		report.AliasOf = res.Alias.Host

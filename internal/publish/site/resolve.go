@@ -4,29 +4,12 @@ import (
 	"net/http"
 
 	"github.com/caddyard/caddy-ard/internal/publish/source"
+	"github.com/caddyard/caddy-ard/internal/respond"
 	"github.com/caddyard/caddy-ard/internal/web"
 )
 
-// Resolution is what the handler needs to know of a request's site. If none of
-// HasEntries, Alias and Unavailable is set, the handler leaves the request alone.
-type Resolution struct {
-	Origin     web.Origin
-	HasEntries bool
-	// Rendered is the manifest. For a page, it may be nil although HasEntries is set.
-	Rendered *Rendered
-	// Alias is the origin that serves this site's manifest, if that is another.
-	Alias *web.Origin
-	// Unavailable means that there is nothing to serve because a source has not answered.
-	Unavailable bool
-	// Partial means that the manifest may lack entries because a source has not answered.
-	Partial bool
-}
-
-// Advertised reports whether the manifest's path leads to a manifest.
-func (r Resolution) Advertised() bool { return r.HasEntries || r.Alias != nil }
-
 // Manifest resolves a request for the manifest. It waits for sources if it must.
-func (b *Block) Manifest(r *http.Request, requested web.Origin) Resolution {
+func (b *Block) Manifest(r *http.Request, requested web.Origin) respond.Resolution {
 	var l lookup
 	l.init(b, requested, source.NewCaller(r.Context(), true))
 	l.readSources(r)
@@ -36,7 +19,7 @@ func (b *Block) Manifest(r *http.Request, requested web.Origin) Resolution {
 // Page resolves any other request. It waits for no network source. The manifest is
 // built only if the page needs the linked data, or if there is no other way to tell
 // whether the site has entries.
-func (b *Block) Page(r *http.Request, requested web.Origin, needsLinkedData bool) Resolution {
+func (b *Block) Page(r *http.Request, requested web.Origin, needsLinkedData bool) respond.Resolution {
 	var l lookup
 	l.init(b, requested, source.NewCaller(r.Context(), false))
 	l.readSources(r)
@@ -103,8 +86,8 @@ func (l *lookup) readsApp() bool {
 }
 
 // resolve makes the resolution from the copies that the lookup has taken.
-func (l *lookup) resolve(needsRendered bool) Resolution {
-	b, res := l.block, Resolution{Origin: l.origin}
+func (l *lookup) resolve(needsRendered bool) respond.Resolution {
+	b, res := l.block, respond.Resolution{Origin: l.origin}
 	if !l.enabled() {
 		if l.tenant.HasCopy() {
 			target := l.requested

@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/caddyard/caddy-ard/internal/publish/source"
+	"github.com/caddyard/caddy-ard/internal/respond"
 	"github.com/caddyard/caddy-ard/internal/web"
 )
 
@@ -41,8 +42,8 @@ type site struct {
 
 // cachedManifest is a manifest as a site keeps it.
 type cachedManifest struct {
-	// One of these is set, unless there are no entries. packed is the result of Rendered.pack.
-	rendered *Rendered
+	// One of these is set, unless there are no entries. packed is the result of Rendered.Pack.
+	rendered *respond.Rendered
 	packed   string
 
 	// sum is the inputs.sum of the copies that the manifest is built from.
@@ -61,16 +62,16 @@ func (m *cachedManifest) matches(sum uint64, origin *web.Origin) bool {
 }
 
 // response returns the manifest to send, which must have entries.
-func (m *cachedManifest) response() *Rendered {
+func (m *cachedManifest) response() *respond.Rendered {
 	if m.rendered != nil {
 		return m.rendered
 	}
-	return unpack(m.packed)
+	return respond.Unpack(m.packed)
 }
 
 func (m *cachedManifest) memorySize() int {
 	if m.rendered != nil {
-		return renderedOverhead + m.rendered.memorySize()
+		return renderedOverhead + m.rendered.MemorySize()
 	}
 	return len(m.packed)
 }

@@ -5,9 +5,10 @@ import (
 	"hash/maphash"
 	"io"
 	"strings"
-	"sync"
 
 	"github.com/klauspost/compress/gzip"
+
+	"github.com/caddyard/caddy-ard/internal/web"
 )
 
 // Data is the immutable content of a document. It is kept in gzip, because a copy
@@ -18,16 +19,12 @@ type Data struct {
 	size int
 }
 
-var (
-	seed        = maphash.MakeSeed()
-	gzipWriters = sync.Pool{New: func() any { return gzip.NewWriter(nil) }}
-	gzipReaders = sync.Pool{New: func() any { return new(gzip.Reader) }}
-)
+var seed = maphash.MakeSeed()
 
 func sumOf(plain []byte) uint64 { return maphash.Bytes(seed, plain) }
 
 func newData(plain []byte) Data {
-	return Data{gzip: string(Gzip(plain)), sum: sumOf(plain), size: len(plain)}
+	return Data{gzip: string(web.Gzip(plain)), sum: sumOf(plain), size: len(plain)}
 }
 
 // FromGzip returns compressed as Data. It fails if the gzip stream is damaged, or
@@ -62,29 +59,6 @@ func (d Data) Bytes() []byte {
 		return nil
 	}
 	plain := bytes.NewBuffer(make([]byte, 0, d.size))
-	_, _ = Gunzip(plain, strings.NewReader(d.gzip)) // newData or FromGzip has ensured that it is valid
+	_, _ = web.Gunzip(plain, strings.NewReader(d.gzip)) // newData or FromGzip has ensured that it is valid
 	return plain.Bytes()
-}
-
-// Gzip compresses plain with a pooled writer. The result has no spare capacity.
-func Gzip(plain []byte) []byte {
-	w := gzipWriters.Get().(*gzip.Writer)
-	defer gzipWriters.Put(w)
-	var compressed bytes.Buffer
-	w.Reset(&compressed)
-	// Writing to a buffer does not fail.
-	_, _ = w.Write(plain)
-	_ = w.Close()
-	w.Reset(nil) // so that the pool does not keep the buffer
-	return bytes.Clone(compressed.Bytes())
-}
-
-// Gunzip decompresses a gzip stream into w with a pooled reader.
-func Gunzip(w io.Writer, compressed io.Reader) (int64, error) {
-	r := gzipReaders.Get().(*gzip.Reader)
-	defer gzipReaders.Put(r)
-	if err := r.Reset(compressed); err != nil {
-		return 0, err
-	}
-	return r.WriteTo(w)
 }

@@ -1,4 +1,4 @@
-package site
+package respond
 
 import (
 	"bytes"
@@ -11,7 +11,7 @@ import (
 
 	"github.com/klauspost/compress/s2"
 
-	"github.com/caddyard/caddy-ard/internal/publish/source"
+	"github.com/caddyard/caddy-ard/internal/web"
 	"github.com/caddyard/caddy-ard/manifest"
 )
 
@@ -62,15 +62,14 @@ type Rendered struct {
 	gzip atomic.Pointer[[]byte]
 }
 
-// NewRendered prepares an encoded manifest for sending.
-func NewRendered(body []byte) *Rendered { return newRendered(body, false) }
-
-func newRendered(body []byte, useS2 bool) *Rendered {
+// Render prepares an encoded manifest for sending. With useS2, a short one takes less
+// memory, and more time to send.
+func Render(body []byte, useS2 bool) *Rendered {
 	sum := sha256.Sum256(body)
 	r := &Rendered{ETag: `"` + base64.RawURLEncoding.EncodeToString(sum[:etagHashBytes]) + `"`, size: len(body)}
 	switch {
 	case len(body) >= maxPlain:
-		r.gzip.Store(new(source.Gzip(body)))
+		r.gzip.Store(new(web.Gzip(body)))
 	case useS2:
 		r.s2 = string(s2Dictionary.Encode(nil, body))
 	default:
@@ -79,44 +78,41 @@ func newRendered(body []byte, useS2 bool) *Rendered {
 	return r
 }
 
-// pack returns the ETag and the manifest as one string, which takes less memory than
+// Pack returns the ETag and the manifest as one string, which takes less memory than
 // the Rendered. It returns "" if there is more to keep than those two.
-func (r *Rendered) pack() string {
+func (r *Rendered) Pack() string {
 	if r.s2 == "" || r.size >= minGzip || len(r.LinkedData) > 0 {
 		return ""
 	}
 	return r.ETag + r.s2
 }
 
-// unpack is the reverse of pack.
-func unpack(packed string) *Rendered {
+// Unpack is the reverse of Pack.
+func Unpack(packed string) *Rendered {
 	r := &Rendered{ETag: packed[:etagLength], s2: packed[etagLength:]}
 	var start [binary.MaxVarintLen32]byte // an S2 block starts with its decoded length
 	r.size, _ = s2.DecodedLen(start[:copy(start[:], r.s2)])
 	return r
 }
 
-// memorySize estimates the bytes that r keeps in memory, apart from the struct itself.
-func (r *Rendered) memorySize() int {
+// MemorySize estimates the bytes that r keeps in memory, apart from the struct itself.
+func (r *Rendered) MemorySize() int {
 	size := len(r.plain) + len(r.s2) + len(r.LinkedData)
 	switch {
 	case r.size >= maxPlain:
-		size += len(r.Gzip())
+		size += len(r.gzipped())
 	case r.size >= minGzip:
 		size += r.size / 2 // for the gzip that a client may yet ask for
 	}
 	return size
 }
 
-// Size returns the length of the manifest.
-func (r *Rendered) Size() int { return r.size }
-
 // WriteTo writes the manifest, uncompressed.
 func (r *Rendered) WriteTo(w io.Writer) (int64, error) {
 	body := r.plain
 	switch {
 	case r.size >= maxPlain:
-		return source.Gunzip(w, bytes.NewReader(r.Gzip()))
+		return web.Gunzip(w, bytes.NewReader(r.gzipped()))
 	case r.s2 != "":
 		buffer := s2Buffers.Get().(*s2Buffer)
 		defer s2Buffers.Put(buffer)
@@ -129,20 +125,20 @@ func (r *Rendered) WriteTo(w io.Writer) (int64, error) {
 	return int64(n), err
 }
 
-// bytes returns the manifest, uncompressed.
-func (r *Rendered) bytes() []byte {
+// Bytes returns the manifest, uncompressed.
+func (r *Rendered) Bytes() []byte {
 	out := bytes.NewBuffer(make([]byte, 0, r.size))
 	_, _ = r.WriteTo(out) // a buffer does not fail
 	return out.Bytes()
 }
 
-// Gzip returns the manifest in gzip, or nil if it is too short to be worth that.
-func (r *Rendered) Gzip() []byte {
+// gzipped returns the manifest in gzip, or nil if it is too short to be worth that.
+func (r *Rendered) gzipped() []byte {
 	if r.size < minGzip {
 		return nil
 	}
 	if r.gzip.Load() == nil {
-		r.gzip.CompareAndSwap(nil, new(source.Gzip(r.bytes())))
+		r.gzip.CompareAndSwap(nil, new(web.Gzip(r.Bytes())))
 	}
 	return *r.gzip.Load()
 }
