@@ -86,10 +86,8 @@ func (s inParts) Load(ctx context.Context, key string) ([]byte, error) {
 func (s inParts) loadParts(ctx context.Context, key string, h head) (value []byte, _ error) {
 	for i := range h.Count {
 		name := partsFolder(key) + "/" + h.part(i)
-		part, err := s.checked.Load(ctx, name)
+		part, err := Load(ctx, s.checked, name)
 		switch {
-		case errors.Is(err, fs.ErrNotExist) && s.Exists(ctx, name):
-			return nil, fmt.Errorf("%s exists, but the storage has not returned it", name)
 		case errors.Is(err, fs.ErrNotExist):
 			return nil, fmt.Errorf("%w: %s is missing", ErrDamaged, name)
 		case err != nil:

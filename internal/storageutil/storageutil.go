@@ -5,6 +5,7 @@ package storageutil
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"path"
 	"slices"
@@ -15,6 +16,16 @@ import (
 	"github.com/caddyard/caddy-ard/internal/disk"
 	"github.com/caddyard/caddy-ard/internal/routes"
 )
+
+// Load returns a stored value. A module for S3 reports any failure as fs.ErrNotExist, so that
+// is checked.
+func Load(ctx context.Context, storage certmagic.Storage, key string) ([]byte, error) {
+	value, err := storage.Load(ctx, key)
+	if errors.Is(err, fs.ErrNotExist) && storage.Exists(ctx, key) {
+		return nil, fmt.Errorf("%s exists, but the storage has not returned it", key)
+	}
+	return value, err
+}
 
 // Names returns the sorted names of the JSON documents in a folder of a storage, without
 // their extension. A module for S3 returns none, and no error, when it fails.

@@ -24,7 +24,7 @@ type Folder struct {
 	// path is the part of the files' path before the first element that has {host}, and name
 	// is the remainder.
 	path, name string
-	mount      mount
+	seen       note
 	// witness is the name of a file that has been seen. As long as it exists, the folder is
 	// known to have documents without being listed.
 	witness atomic.Pointer[string]
@@ -64,7 +64,7 @@ func (f *Folder) Read(ctx context.Context, host string) (body []byte, version st
 	switch {
 	case err == nil:
 		f.witness.Store(&name)
-		f.mount.hasDocuments(root)
+		f.noteDocuments(root)
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ENOTDIR), errors.Is(err, syscall.ENAMETOOLONG):
 		if err = f.confirmAbsence(root); err == nil {
 			err = fs.ErrNotExist
@@ -75,12 +75,12 @@ func (f *Folder) Read(ctx context.Context, host string) (body []byte, version st
 
 // confirmAbsence returns an error if a file may be missing because the folder is unmounted.
 func (f *Folder) confirmAbsence(root *os.Root) error {
-	if !f.mount.hadDocuments() {
+	if !f.hadDocuments() {
 		return nil
 	}
 	if witness := f.witness.Load(); witness != nil {
 		if _, err := root.Lstat(*witness); err == nil {
-			f.mount.hasDocuments(root)
+			f.noteDocuments(root)
 			return nil
 		}
 	}
@@ -110,7 +110,7 @@ func (f *Folder) Hosts() (hosts []string, err error) {
 // The error is fs.ErrNotExist only if no documents have gone with the folder.
 func (f *Folder) open() (*os.Root, error) {
 	root, err := os.OpenRoot(f.path)
-	if errors.Is(err, fs.ErrNotExist) && f.mount.hadDocuments() {
+	if errors.Is(err, fs.ErrNotExist) && f.hadDocuments() {
 		return nil, unmountedError(f.path, "is missing")
 	}
 	return root, err
@@ -133,7 +133,7 @@ func (f *Folder) list(root *os.Root, yield func(host string) bool) error {
 			}
 			if !found {
 				found = true
-				f.mount.hasDocuments(root)
+				f.noteDocuments(root)
 			}
 			if !yield(host) {
 				return nil
@@ -143,7 +143,7 @@ func (f *Folder) list(root *os.Root, yield func(host string) bool) error {
 		case errors.Is(err, io.EOF) && found:
 			return nil
 		case errors.Is(err, io.EOF):
-			return f.mount.hasNoDocuments(root)
+			return f.noteEmpty(root)
 		case err != nil:
 			return err
 		}

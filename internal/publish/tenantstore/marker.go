@@ -2,12 +2,9 @@ package tenantstore
 
 import (
 	"context"
-	"crypto/sha256"
 	"errors"
-	"fmt"
 	"io/fs"
-	"os"
-	"path/filepath"
+	"math"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -27,16 +24,10 @@ var errOutage = errors.New("the storage says that " + markerKey + " does not exi
 
 // marker is what this process knows of one storage's marker.
 type marker struct {
-	// seen is set once the marker has been loaded.
-	seen atomic.Bool
-	// triedAt is the Unix time at which ensureMarker last went to the storage.
-	triedAt atomic.Int64
-	// missed is set when the marker is found missing, and makes ensureMarker run again.
-	missed atomic.Bool
-	// file is the path of a local file whose existence shows, after a restart, that the
-	// marker has been seen. It is created only if write is set.
-	file  atomic.Pointer[string]
-	write atomic.Bool
+	// seen holds markerContent once the marker has been loaded.
+	seen note
+	// checkAt is the Unix time from which ensureMarker goes to the storage again.
+	checkAt atomic.Int64
 }
 
 // markers maps the routes.StorageIdentity of each storage to its *marker.
@@ -45,25 +36,12 @@ var markers sync.Map
 // RememberMarkerIn sets the local folder in which a file records that the marker has
 // been seen. Unless write is set, an existing file is used but none is created.
 func (t Tenants) RememberMarkerIn(folder string, write bool) {
-	t.marker.write.Store(write)
-	t.marker.file.Store(new(filepath.Join(folder, fmt.Sprintf("%.16x", sha256.Sum256([]byte(routes.StorageIdentity(t.storage)))))))
-}
-
-func (m *marker) wasSeen() bool {
-	if file := m.file.Load(); !m.seen.Load() && file != nil {
-		_, err := os.Stat(*file)
-		return err == nil
-	}
-	return m.seen.Load()
+	t.marker.seen.keepIn(folder, routes.StorageIdentity(t.storage), markerContent, write)
 }
 
 func (m *marker) setSeen() {
-	alreadySeen := m.seen.Swap(true)
-	if file := m.file.Load(); !alreadySeen && file != nil && m.write.Load() {
-		// Errors are ignored, since the file matters only for a restart during an outage.
-		_ = os.MkdirAll(filepath.Dir(*file), 0o700)
-		_ = os.WriteFile(*file, []byte(markerContent), 0o600)
-	}
+	m.seen.set(markerContent)
+	m.checkAt.Store(math.MaxInt64)
 }
 
 // confirmAbsence returns an error if the storage's "does not exist" may be due to an outage.
@@ -72,10 +50,10 @@ func (t Tenants) confirmAbsence(ctx context.Context) error {
 	switch {
 	case err == nil:
 		t.marker.setSeen()
-	case !t.marker.wasSeen():
+	case t.marker.seen.get() == "":
 		return nil
 	case errors.Is(err, fs.ErrNotExist):
-		t.marker.missed.Store(true)
+		t.marker.checkAt.Store(0)
 		return errOutage
 	}
 	return err
@@ -85,10 +63,10 @@ func (t Tenants) confirmAbsence(ctx context.Context) error {
 // has been seen to work. A read-only storage simply gets no marker.
 func (t Tenants) ensureMarker(ctx context.Context) {
 	m, now := t.marker, time.Now().Unix()
-	if !m.missed.Swap(false) && (m.seen.Load() || now-m.triedAt.Load() < 60) {
+	if now < m.checkAt.Load() {
 		return
 	}
-	m.triedAt.Store(now)
+	m.checkAt.Store(now + 60)
 	if _, err := t.storage.Load(ctx, markerKey); err == nil || t.storage.Exists(ctx, markerKey) {
 		m.setSeen()
 	} else if errors.Is(err, fs.ErrNotExist) && t.storage.Store(ctx, markerKey, []byte(markerContent)) == nil {

@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"io/fs"
+
+	"github.com/caddyard/caddy-ard/internal/storageutil"
 )
 
 // latestKey is the stored document that names the latest record of a lineage. A lineage is the
@@ -19,7 +21,7 @@ func (s Store) lineagePath(lineage string) string {
 }
 
 func (s Store) loadLatestKey(ctx context.Context, lineage string) (Key, error) {
-	encoded, err := s.read(ctx, s.lineagePath(lineage))
+	encoded, err := storageutil.Load(ctx, s.Storage, s.lineagePath(lineage))
 	if err != nil {
 		return Key{}, err
 	}

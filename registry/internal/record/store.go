@@ -57,18 +57,9 @@ func (s Store) Path(name string) string { return "ard/registry/" + s.ID + "/" + 
 
 func (s Store) file(key Key) string { return s.Path(key.String() + ".json") }
 
-// read returns a stored value. A module for S3 reports any failure as fs.ErrNotExist, so that is checked.
-func (s Store) read(ctx context.Context, path string) ([]byte, error) {
-	value, err := s.Storage.Load(ctx, path)
-	if errors.Is(err, fs.ErrNotExist) && s.Storage.Exists(ctx, path) {
-		return nil, fmt.Errorf("%s exists, but the storage has not returned it", path)
-	}
-	return value, err
-}
-
 // Load returns a record, or fs.ErrNotExist.
 func (s Store) Load(ctx context.Context, key Key) (*Record, error) {
-	encoded, err := s.read(ctx, s.file(key))
+	encoded, err := storageutil.Load(ctx, s.Storage, s.file(key))
 	if errors.Is(err, storageutil.ErrDamaged) {
 		return nil, fmt.Errorf("%w: %w", ErrUnreadable, err)
 	} else if err != nil {
