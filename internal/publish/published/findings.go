@@ -22,18 +22,17 @@ const (
 	codeGuarded     manifest.Code = "guarded"
 )
 
-// placementFindings warns about the ard blocks of a site that cannot take effect. reached
-// holds the block that serves the site, followed by those that it hides. unreachable holds
-// the blocks that a request for the manifest never reaches.
-func placementFindings(name string, reached, unreachable []*site.Block) (findings manifest.Findings) {
-	if len(reached) > 1 {
+// placementFindings warns about the ard blocks of a site that cannot take effect. shadows
+// says whether the block that serves the site hides another.
+func placementFindings(name string, shadows bool, matches ...Match) (findings manifest.Findings) {
+	if shadows {
 		findings = append(findings, manifest.Finding{
 			Code: "shadowed", Severity: manifest.Warning,
 			Message: "two ard directives apply to " + name + ", and while the first has entries, those of the second are not served",
 			Fix:     "put their options in one block; a snippet can take more of them through {block}",
 		})
 	}
-	if len(unreachable) > 0 {
+	if slices.ContainsFunc(matches, func(m Match) bool { return len(m.unreachable) > 0 }) {
 		findings = append(findings, manifest.Finding{
 			Code: codeUnreachable, Severity: manifest.Warning,
 			Message: "a request for " + manifest.Path + " on " + name + " never reaches an ard directive there, so its entries are not served",
@@ -79,7 +78,7 @@ func (f BlockFinding) Log() {
 // Misplaced yields the warnings for site blocks whose ard directives cannot all take effect.
 func (c Config) Misplaced() iter.Seq[BlockFinding] {
 	return c.checkBlocks(func(pattern string, m Match) manifest.Findings {
-		return placementFindings(pattern, m.Blocks, m.unreachable)
+		return placementFindings(pattern, len(m.Blocks) > 1, m)
 	})
 }
 

@@ -11,7 +11,6 @@ import (
 	"github.com/caddyard/caddy-ard/internal/hostname"
 	"github.com/caddyard/caddy-ard/internal/publish/site"
 	"github.com/caddyard/caddy-ard/internal/routes"
-	"github.com/caddyard/caddy-ard/internal/web"
 )
 
 // Host is a name that an ard block may apply to.
@@ -177,13 +176,17 @@ func (c Config) summarize(ctx context.Context, host string) (site.Summary, bool)
 	if len(matches) == 0 {
 		return site.Summary{}, false
 	}
-	summary, routeFindings, asked := askServingBlock(matches, host, func(block *site.Block, _ Match, origin web.Origin) (site.Summary, site.State) {
-		summary := block.Summarize(ctx, origin)
-		return summary, summary.State
-	})
-	if !asked {
-		summary = site.Summary{Host: host, State: site.Off}
+	summary, shadows := site.Summary{Host: host, State: site.Off}, false
+	for i, candidate := range candidates(matches, host) {
+		own := candidate.block.Summarize(ctx, candidate.origin)
+		if own.State != site.Off {
+			summary, shadows = own, candidate.shadows
+			break
+		}
+		if i == 0 { // as in report
+			summary = own
+		}
 	}
-	summary.Count(routeFindings)
+	summary.Count(placementFindings(host, shadows, matches...))
 	return summary, true
 }

@@ -138,27 +138,40 @@ func (m Match) origin(block *site.Block, host string) (origin web.Origin, inUse 
 	return origin, inUse
 }
 
-// askServingBlock calls ask for each block in the order in which a request reaches them,
-// and returns the first result whose state is not Off. If all are Off, it returns the
-// first result. asked is false if there is no block to ask.
-func askServingBlock[T any](matches []Match, host string, ask func(*site.Block, Match, web.Origin) (T, site.State)) (first T, routeFindings manifest.Findings, asked bool) {
-	var unreachable []*site.Block
-	for _, m := range matches {
-		unreachable = append(unreachable, m.unreachable...)
-	}
+// candidate is a block that serves a host's manifest, unless its state is Off or an earlier
+// candidate does.
+type candidate struct {
+	block  *site.Block
+	match  Match
+	origin web.Origin
+	// shadows is set if the request would go on to another block.
+	shadows bool
+}
+
+// candidates returns the blocks of matches, in the order in which a request reaches them.
+func candidates(matches []Match, host string) (all []candidate) {
 	for _, m := range matches {
 		for i, block := range m.Blocks {
 			origin, _ := m.origin(block, host)
-			answer, state := ask(block, m, origin)
-			if state != site.Off {
-				return answer, placementFindings(host, m.Blocks[i:], unreachable), true
-			}
-			if !asked {
-				first, asked = answer, true
-			}
+			all = append(all, candidate{block: block, match: m, origin: origin, shadows: i < len(m.Blocks)-1})
 		}
 	}
-	return first, placementFindings(host, nil, unreachable), asked
+	return all
+}
+
+func (c candidate) report(waitForAll bool) site.Report {
+	request := c.match.Request
+	if waitForAll {
+		c.block.ReadAll(request, c.origin)
+	}
+	report := c.block.Report(request, c.origin)
+	if report.State != site.Off {
+		report.Findings = append(GuardedFindings(c.match.Outsider()), report.Findings...)
+	}
+	if waitForAll {
+		report.Findings = append(report.Findings, c.block.HiddenEntries(request, report)...)
+	}
+	return report
 }
 
 // Report describes what a host serves. It reads the host's sources as a manifest request
@@ -178,25 +191,21 @@ func (c Config) report(ctx context.Context, host string, port uint16, waitForAll
 	if len(matches) == 0 {
 		return site.Report{}, false
 	}
-	report, routeFindings, asked := askServingBlock(matches, host, func(block *site.Block, m Match, origin web.Origin) (site.Report, site.State) {
-		if waitForAll {
-			block.ReadAll(m.Request, origin)
+	origin, _ := web.NewOrigin(matches[0].TLS, matches[0].Request.Host)
+	report := site.Report{Host: host, Origin: origin.String(), Publisher: manifest.PublisherFor(host), State: site.Off, Sources: []site.SourceReport{}}
+	shadows := false
+	for i, candidate := range candidates(matches, host) {
+		own := candidate.report(waitForAll)
+		if own.State != site.Off {
+			report, shadows = own, candidate.shadows
+			break
 		}
-		report := block.Report(m.Request, origin)
-		if report.State != site.Off {
-			report.Findings = append(GuardedFindings(m.Outsider()), report.Findings...)
+		if i == 0 { // If all are off, the first says why.
+			report = own
 		}
-		if waitForAll {
-			report.Findings = append(report.Findings, block.HiddenEntries(m.Request, report)...)
-		}
-		return report, report.State
-	})
-	if !asked {
-		origin, _ := web.NewOrigin(matches[0].TLS, matches[0].Request.Host)
-		report = site.Report{Host: host, Origin: origin.String(), Publisher: manifest.PublisherFor(host), State: site.Off, Sources: []site.SourceReport{}}
 	}
 	// Start from an empty slice, so that the JSON is [] and not null.
-	report.Findings = append(append(manifest.Findings{}, routeFindings...), report.Findings...)
+	report.Findings = append(append(manifest.Findings{}, placementFindings(host, shadows, matches...)...), report.Findings...)
 	return report, true
 }
 
