@@ -121,51 +121,62 @@ func classifyOperation(op operation) (*housekeepingKind, bool) {
 	return kind, false
 }
 
-// findHousekeeping reports, for each operation of a service, whether it is housekeeping.
-// An operation that looks like housekeeping does not count if that is the service's
-// purpose, as with the tokens of a token service. The purpose shows in the service's
-// title, or in at least half of its operations.
+// findHousekeeping reports, for each operation of a service, whether it is housekeeping: it
+// looks like that, and is not the service's purpose, as the tokens of a token service are.
 func findHousekeeping(operations []operation, title string) []bool {
+	s := service{title: terms(title), certain: map[*housekeepingKind]int{}, mentions: map[*housekeepingKind]int{}}
 	kinds, certain := make([]*housekeepingKind, len(operations)), make([]bool, len(operations))
-	// uncertain counts the operations that are not certainly housekeeping, and mentions
-	// counts how many of their paths have a word of each kind.
-	mentions, uncertain, signIns := map[*housekeepingKind]int{}, 0, 0
 	for i, op := range operations {
 		kinds[i], certain[i] = classifyOperation(op)
-		if certain[i] {
-			if kinds[i] == signIn {
-				signIns++
-			}
-			continue
-		}
-		uncertain++
-		// Several probes, such as /live and /ready, do not make a service about health.
-		if kinds[i] == healthChecks && op.method != "post" && !strings.Contains(op.path, "{") {
-			continue
-		}
-		path := words(prefixBytes(op.path, maxQuery))
-		for _, kind := range housekeepingKinds {
-			if kind.ambiguousWords.hasAny(path) {
-				mentions[kind]++
-			}
-		}
+		s.count(op, kinds[i], certain[i])
 	}
-	titleWords := terms(title)
 	result := make([]bool, len(operations))
 	for i, kind := range kinds {
-		switch {
-		case kind == nil:
-		case certain[i] && kind == healthChecks:
-			result[i] = true
-		// Sign-in is only the purpose if the title says so and it makes up most operations. A
-		// market for tokens has a login too, but mostly does other things.
-		case certain[i] && kind == signIn:
-			result[i] = signIns < uncertain || !kind.ambiguousWords.hasAny(titleWords) && !kind.certainWords.hasAny(titleWords)
-		case certain[i]:
-			result[i] = !kind.ambiguousWords.hasAny(titleWords)
-		default:
-			result[i] = !kind.ambiguousWords.hasAny(titleWords) && (mentions[kind] < 2 || 2*mentions[kind] < uncertain)
-		}
+		result[i] = kind != nil && !s.isAbout(kind, certain[i])
 	}
 	return result
+}
+
+// service holds what shows a service's purpose.
+type service struct {
+	title []string
+	// certain counts the operations that are certainly of each kind, and others all the rest.
+	certain map[*housekeepingKind]int
+	others  int
+	// mentions counts the others whose path has an ambiguous word of each kind.
+	mentions map[*housekeepingKind]int
+}
+
+// count adds an operation, with the result of classifyOperation.
+func (s *service) count(op operation, kind *housekeepingKind, certain bool) {
+	if certain {
+		s.certain[kind]++
+		return
+	}
+	s.others++
+	// Several probes, such as /live and /ready, do not make a service about health.
+	if kind == healthChecks && op.method != "post" && !strings.Contains(op.path, "{") {
+		return
+	}
+	path := words(prefixBytes(op.path, maxQuery))
+	for _, mentioned := range housekeepingKinds {
+		if mentioned.ambiguousWords.hasAny(path) {
+			s.mentions[mentioned]++
+		}
+	}
+}
+
+// isAbout reports whether an operation that looks like housekeeping is the service's purpose.
+func (s *service) isAbout(kind *housekeepingKind, certain bool) bool {
+	inTitle := kind.ambiguousWords.hasAny(s.title)
+	switch {
+	case !certain:
+		inHalfOfPaths := s.mentions[kind] >= 2 && 2*s.mentions[kind] >= s.others
+		return inTitle || inHalfOfPaths
+	case kind == healthChecks: // A service about health has a /healthz like any other.
+		return false
+	case kind == signIn: // A market for tokens has a login too, but mostly does other things.
+		return (inTitle || kind.certainWords.hasAny(s.title)) && s.certain[signIn] >= s.others
+	}
+	return inTitle
 }

@@ -63,12 +63,9 @@ func (g *Gate) findLayout() (l layout) {
 	if g.server == nil { // a program provisions the handler on its own
 		return l
 	}
-	isGuarded := func(routes ...caddyhttp.Route) bool {
-		return rolesIn(g.server, 0, routes...)&anyGuard != 0
-	}
 	path := pathTo(g.handler, g.server.Routes)
 	if path == nil {
-		guarded := isGuarded(g.server.Routes...)
+		guarded := g.roles(g.server.Routes...)&anyGuard != 0
 		return layout{guardedBefore: guarded, guardedAfter: guarded && !g.public}
 	}
 	list := g.server.Routes
@@ -76,9 +73,9 @@ func (g *Gate) findLayout() (l layout) {
 		route := s.routes[0]
 		guardedEarlier := slices.ContainsFunc(list[:len(list)-len(s.routes)], func(other caddyhttp.Route) bool {
 			// A request that reaches the handler has not taken another site's block.
-			return (!other.Terminal || dependsOnClient(other.MatcherSets...)) && isGuarded(other)
+			return (!other.Terminal || dependsOnClient(other.MatcherSets...)) && g.roles(other)&anyGuard != 0
 		})
-		if guardedEarlier || dependsOnClient(route.MatcherSets...) || isGuarded(caddyhttp.Route{Handlers: route.Handlers[:s.handler]}) {
+		if guardedEarlier || dependsOnClient(route.MatcherSets...) || g.rolesOf(route.Handlers[:s.handler])&anyGuard != 0 {
 			l.guardedBefore = true
 		}
 		l.hasOwnHost = l.hasOwnHost || !route.Terminal && slices.ContainsFunc(slices.Concat(route.MatcherSets...), isOnHost)
@@ -89,10 +86,27 @@ func (g *Gate) findLayout() (l layout) {
 		}
 		list, _ = nested(g.server, route.Handlers[s.handler])
 	}
-	for at := l.after; at != nil && !g.public; at = at.outer {
-		l.guardedAfter = l.guardedAfter || isGuarded(at.routes...) || isGuarded(caddyhttp.Route{Handlers: at.handlers})
-	}
+	l.guardedAfter = !g.public && g.rolesFrom(l.after, nil)&anyGuard != 0
 	return l
+}
+
+func (g *Gate) roles(routes ...caddyhttp.Route) role { return rolesIn(g.server, 0, routes...) }
+
+func (g *Gate) rolesOf(handlers []caddyhttp.MiddlewareHandler) role {
+	return g.roles(caddyhttp.Route{Handlers: handlers})
+}
+
+// rolesFrom returns the roles of all that a request has yet to meet, if it has taken some groups.
+func (g *Gate) rolesFrom(at *position, groups map[string]struct{}) (roles role) {
+	for ; at != nil; at = at.outer {
+		roles |= g.rolesOf(at.handlers)
+		for _, route := range at.routes {
+			if _, taken := groups[route.Group]; !taken {
+				roles |= g.roles(route)
+			}
+		}
+	}
+	return roles
 }
 
 // HasGuards reports whether anything around the handler could turn a client away.

@@ -28,7 +28,7 @@ func (s *Server) findHosts() map[string]bool {
 
 // HostPatterns returns the patterns of the host matchers in routes and their subroutes.
 func HostPatterns(routes caddyhttp.RouteList) (patterns []string) {
-	for route := range allRoutes(routes) {
+	for _, route := range allRoutes(routes) {
 		patterns = append(patterns, hostPatternsOf(route)...)
 	}
 	return patterns
@@ -79,35 +79,27 @@ func ExampleHost(pattern string) string {
 	return host
 }
 
-// AllHandlers yields the handlers in a server's routes and named routes.
-func AllHandlers(server *caddyhttp.Server) iter.Seq[caddyhttp.MiddlewareHandler] {
+// AllHandlers returns the handlers in a server's routes and named routes.
+func AllHandlers(server *caddyhttp.Server) (handlers []caddyhttp.MiddlewareHandler) {
 	routes := slices.Clone(server.Routes)
 	for _, named := range server.NamedRoutes {
 		routes = append(routes, *named)
 	}
-	return func(yield func(caddyhttp.MiddlewareHandler) bool) {
-		for route := range allRoutes(routes) {
-			for _, handler := range route.Handlers {
-				if !yield(handler) {
-					return
-				}
-			}
-		}
+	for _, route := range allRoutes(routes) {
+		handlers = append(handlers, route.Handlers...)
 	}
+	return handlers
 }
 
-// allRoutes yields routes, and the routes of their subroutes.
-func allRoutes(routes caddyhttp.RouteList) iter.Seq[caddyhttp.Route] {
-	return func(yield func(caddyhttp.Route) bool) {
-		for queue := slices.Clone(routes); len(queue) > 0; queue = queue[1:] {
-			if !yield(queue[0]) {
-				return
-			}
-			for _, handler := range queue[0].Handlers {
-				if nested, ok := handler.(*caddyhttp.Subroute); ok {
-					queue = append(queue, nested.Routes...)
-				}
+// allRoutes returns routes, followed by the routes of their subroutes.
+func allRoutes(routes caddyhttp.RouteList) caddyhttp.RouteList {
+	routes = slices.Clone(routes)
+	for i := 0; i < len(routes); i++ {
+		for _, handler := range routes[i].Handlers {
+			if subroute, ok := handler.(*caddyhttp.Subroute); ok {
+				routes = append(routes, subroute.Routes...)
 			}
 		}
 	}
+	return routes
 }

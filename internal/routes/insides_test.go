@@ -37,7 +37,7 @@ func quoted(text string) string {
 }
 
 func TestCaddyMarksTheRequestOfHTTPInclude(t *testing.T) {
-	ctx, server := provision(t, quoted(t.TempDir()), `[{"handle": [{"handler": "subroute", "routes": [{"handle": [{"handler": "templates"}]}, {}]}]}]`)
+	_, server := provision(t, quoted(t.TempDir()), `[{"handle": [{"handler": "subroute", "routes": [{"handle": [{"handler": "templates"}]}, {}]}]}]`)
 	site := lastHandler{caddyhttp.HandlerFunc(func(w http.ResponseWriter, r *http.Request) error {
 		body := `page with {{httpInclude "/part"}}`
 		if IsTemplateInclude(r) {
@@ -48,7 +48,7 @@ func TestCaddyMarksTheRequestOfHTTPInclude(t *testing.T) {
 		return err
 	})}
 	// The server has compiled its list of routes, but a subroute compiles its own for each request.
-	server.Routes[0].Handlers[0].(*caddyhttp.Subroute).Routes[1] = withHandlers(ctx, caddyhttp.Route{}, []caddyhttp.MiddlewareHandler{site}, nil)
+	server.Routes[0].Handlers[0].(*caddyhttp.Subroute).Routes[1] = routesOf(site)[0]
 	w := httptest.NewRecorder()
 	server.ServeHTTP(w, httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/", nil))
 	if w.Body.String() != "page with part" {

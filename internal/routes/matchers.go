@@ -77,12 +77,12 @@ func dependsOnClient(sets ...caddyhttp.MatcherSet) bool {
 	return slices.ContainsFunc(sets, func(set caddyhttp.MatcherSet) bool { return slices.ContainsFunc(set, isOnClient) })
 }
 
-// withoutClient returns the sets without their matchers on the client. They match every request
-// that some client could make match.
-func withoutClient(sets caddyhttp.MatcherSets) caddyhttp.MatcherSets {
+// widen returns the sets without the matchers that vary in a scope. They match a request if some
+// other one within its scope could match.
+func widen(sets caddyhttp.MatcherSets, scope Scope) caddyhttp.MatcherSets {
 	sets = slices.Clone(sets)
 	for i, set := range sets {
-		sets[i] = slices.DeleteFunc(slices.Clone(set), isOnClient)
+		sets[i] = slices.DeleteFunc(slices.Clone(set), func(matcher any) bool { return scopeOf(matcher) <= scope })
 	}
 	return sets
 }

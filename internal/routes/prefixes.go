@@ -1,7 +1,7 @@
 package routes
 
 import (
-	"cmp"
+	"maps"
 	"net/http"
 	"path"
 	"slices"
@@ -32,22 +32,17 @@ func (s *Server) Prefixes(host string) []Prefix {
 		found: map[string]Prefix{}, proxied: map[string]bool{}, stripped: map[string]bool{},
 	}
 	f.walk(s.server.Routes, nil, "", 0)
-	var prefixes []Prefix
-	for path, prefix := range f.found {
-		// Only a proxied app is known to live under its prefix. A static file may describe any API.
-		prefix.Stripped = f.stripped[path] && f.proxied[path]
-		prefixes = append(prefixes, prefix)
-	}
-	rank := func(p Prefix) int {
-		if f.proxied[p.Path] {
-			return 0
+	var proxied, others []Prefix
+	for _, path := range slices.Sorted(maps.Keys(f.found)) {
+		if prefix := f.found[path]; f.proxied[path] {
+			// Only a proxied app is known to live under its prefix. A static file may describe any API.
+			prefix.Stripped = f.stripped[path]
+			proxied = append(proxied, prefix)
+		} else {
+			others = append(others, prefix)
 		}
-		return 1
 	}
-	slices.SortFunc(prefixes, func(a, b Prefix) int {
-		return cmp.Or(rank(a)-rank(b), strings.Compare(a.Path, b.Path))
-	})
-	return prefixes
+	return append(proxied, others...)
 }
 
 // prefixFinder collects the prefixes in the routes for one host. Its maps are keyed by prefix.
@@ -69,17 +64,14 @@ func (f *prefixFinder) walk(routes caddyhttp.RouteList, outer []Prefix, stripped
 		}
 		inner := stripped
 		for _, handler := range route.Handlers {
+			if routes, ok := nested(f.server, handler); ok {
+				f.walk(routes, within, inner, depth+1)
+			}
 			switch h := handler.(type) {
 			case *rewrite.Rewrite:
 				if prefix := strings.Trim(h.StripPathPrefix, "/*"); prefix != "" {
 					inner = path.Join("/", inner, prefix)
 					f.stripped[inner] = true
-				}
-			case *caddyhttp.Subroute:
-				f.walk(h.Routes, within, inner, depth+1)
-			case *caddyhttp.Invoke:
-				if named := f.server.NamedRoutes[h.Name]; named != nil {
-					f.walk(caddyhttp.RouteList{*named}, within, inner, depth+1)
 				}
 			case *reverseproxy.Handler:
 				if roleOf(h) == app {

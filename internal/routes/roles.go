@@ -110,13 +110,9 @@ func continuesAfterSuccess(proxy *reverseproxy.Handler, rh caddyhttp.ResponseHan
 // passesOn reports whether a handle_response block leaves the answer to the next handler.
 func passesOn(rh caddyhttp.ResponseHandler) bool { return rolesInBlock(rh)&(content|refusal) == 0 }
 
-func rolesInBlock(rh caddyhttp.ResponseHandler) (roles role) {
-	for route := range allRoutes(rh.Routes) {
-		for _, handler := range route.Handlers {
-			roles |= roleOf(handler)
-		}
-	}
-	return roles
+// rolesInBlock returns the roles in a handle_response block, without those of named routes.
+func rolesInBlock(rh caddyhttp.ResponseHandler) role {
+	return rolesIn(new(caddyhttp.Server), 0, rh.Routes...)
 }
 
 // nested returns the routes that a handler runs, if it is a subroute or invokes a named route.

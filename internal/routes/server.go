@@ -127,8 +127,7 @@ func (s *Server) copyResponseHandlers(original []caddyhttp.ResponseHandler) []ca
 		if original[i].Routes == nil {
 			continue
 		}
-		copied := undoPublic{s.copyLazily(func() caddyhttp.RouteList { return original[i].Routes })}
-		handlers[i].Routes = s.copyRoutes(caddyhttp.RouteList{{Handlers: []caddyhttp.MiddlewareHandler{copied}}})
+		handlers[i].Routes = routesOf(undoPublic{s.copyLazily(func() caddyhttp.RouteList { return original[i].Routes })})
 	}
 	return handlers
 }

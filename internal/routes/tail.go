@@ -192,6 +192,11 @@ func withHandlers(ctx caddy.Context, route caddyhttp.Route, handlers []caddyhttp
 	return route
 }
 
+// routesOf returns a list of routes that runs one handler.
+func routesOf(handler caddyhttp.MiddlewareHandler) caddyhttp.RouteList {
+	return caddyhttp.RouteList{withHandlers(caddy.Context{}, caddyhttp.Route{}, []caddyhttp.MiddlewareHandler{handler}, nil)}
+}
+
 // endOfRoutes does what Caddy does with a request that no route has answered.
 //
 // Caddy does not export that handler, but an empty terminal route calls it. The route

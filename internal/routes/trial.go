@@ -149,14 +149,14 @@ func (t *trial) keepsFromApp(route *caddyhttp.Route, r *http.Request) bool {
 	if !dependsOnClient(route.MatcherSets...) || !t.hasApp(route) {
 		return false
 	}
-	if selectsFormat(route.MatcherSets) && rolesIn(t.gate.server, 0, caddyhttp.Route{Handlers: route.Handlers})&anyGuard == 0 {
+	if selectsFormat(route.MatcherSets) && t.gate.rolesOf(route.Handlers)&anyGuard == 0 {
 		return false
 	}
-	if matchesOthers, _ := withoutClient(route.MatcherSets).AnyMatchWithError(r); !matchesOthers {
+	if matchesOthers, _ := widen(route.MatcherSets, AnyClient).AnyMatchWithError(r); !matchesOthers {
 		return false
 	}
 	// A route that outsiders take, and that turns some requests away, is not one to be kept from.
-	return !t.admitsOutsider(route) || rolesIn(t.gate.server, 0, *route)&(page|refusal) == 0
+	return !t.admitsOutsider(route) || t.gate.roles(*route)&(page|refusal) == 0
 }
 
 // isGuardedSite reports whether a route leads to a guarded app on another host or scheme.
@@ -165,7 +165,7 @@ func (t *trial) isGuardedSite(route *caddyhttp.Route, r *http.Request) bool {
 		matched, _ := onSite(set).MatchWithError(r)
 		return matched
 	})
-	roles := rolesIn(t.gate.server, 0, *route)
+	roles := t.gate.roles(*route)
 	return !isThisSite && roles&content != 0 && roles&anyGuard != 0
 }
 
@@ -173,7 +173,7 @@ func (t *trial) isGuardedSite(route *caddyhttp.Route, r *http.Request) bool {
 // inside a block, since "respond @outside" is a refusal whatever its status.
 func (t *trial) hasApp(route *caddyhttp.Route) bool {
 	isPage := func(handler caddyhttp.MiddlewareHandler) bool { return roleOf(handler) == page }
-	return rolesIn(t.gate.server, 0, *route)&content != 0 && !slices.ContainsFunc(route.Handlers, isPage)
+	return t.gate.roles(*route)&content != 0 && !slices.ContainsFunc(route.Handlers, isPage)
 }
 
 // admitsOutsider reports whether an anonymous outsider passes a route's matchers on the client.
@@ -260,16 +260,7 @@ func (t *trial) isApp(handler caddyhttp.MiddlewareHandler, after position) bool 
 	if guardName.MatchString(caddy.GetModuleName(handler)) {
 		return false
 	}
-	var behind role
-	for at := &after; at != nil; at = at.outer {
-		behind |= rolesIn(t.gate.server, 0, caddyhttp.Route{Handlers: at.handlers})
-		for _, route := range at.routes {
-			if _, taken := t.groups[route.Group]; !taken {
-				behind |= rolesIn(t.gate.server, 0, route)
-			}
-		}
-	}
-	return selectsScripts(after.innermost) || behind&content == 0
+	return selectsScripts(after.innermost) || t.gate.rolesFrom(&after, t.groups)&content == 0
 }
 
 // run calls a handler with a response that is discarded. The request is let in only if the
@@ -311,8 +302,7 @@ func withSuccessRoutes(forwardAuth *reverseproxy.Handler, replace func(caddyhttp
 		if continuesAfterSuccess(forwardAuth, rh) || rh.Routes != nil && passesOn(rh) {
 			instead = replace(rh.Routes)
 		}
-		route := withHandlers(caddy.Context{}, caddyhttp.Route{}, []caddyhttp.MiddlewareHandler{lastHandler{instead}}, nil)
-		copied.HandleResponse[i].Routes = caddyhttp.RouteList{route}
+		copied.HandleResponse[i].Routes = routesOf(lastHandler{instead})
 	}
 	return copied
 }

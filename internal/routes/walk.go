@@ -50,11 +50,12 @@ func (w *walker) walkRoutes(routes caddyhttp.RouteList, depth int, conditional b
 		if w.answered || depth > maxDepth {
 			return
 		}
-		matched, assumed := w.match(route.MatcherSets)
-		if !matched || w.groups[route.Group] {
+		sets := widen(route.MatcherSets, w.scope)
+		if matched, _ := sets.AnyMatchWithError(w.request); !matched || w.groups[route.Group] {
 			continue
 		}
-		assumed = assumed || conditional
+		// A matcher whose result varies within the scope is assumed to match.
+		assumed := conditional || len(slices.Concat(sets...)) < len(slices.Concat(route.MatcherSets...))
 		if route.Group != "" && !assumed {
 			w.groups[route.Group] = true
 		}
@@ -81,18 +82,4 @@ func (w *walker) visit(handler caddyhttp.MiddlewareHandler, depth int, condition
 	if answers && !conditional && w.scope != AnyRequest {
 		w.answered = true
 	}
-}
-
-// match reports whether a route matches. A matcher whose result varies within the
-// scope is assumed to match, and assumed reports whether there was one.
-func (w *walker) match(sets caddyhttp.MatcherSets) (matched, assumed bool) {
-	if w.scope != ThisRequest {
-		sets = slices.Clone(sets)
-		for i, set := range sets {
-			sets[i] = slices.DeleteFunc(slices.Clone(set), func(matcher any) bool { return w.scope >= scopeOf(matcher) })
-			assumed = assumed || len(sets[i]) < len(set)
-		}
-	}
-	matched, _ = sets.AnyMatchWithError(w.request)
-	return matched, assumed
 }

@@ -4,35 +4,12 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
-	"net/http"
 	"net/url"
+	"strconv"
 	"strings"
-
-	"golang.org/x/net/http/httpguts"
 
 	"github.com/caddyard/caddy-ard/internal/hostname"
 )
-
-// HeaderTransport is an http.RoundTripper that sets this module's User-Agent on every
-// request, and adds Header only to requests for Origin. An API key in Header is therefore
-// never sent to another server, even if a redirect or a document leads there.
-type HeaderTransport struct {
-	Transport http.RoundTripper
-	Origin    *url.URL
-	Header    http.Header
-}
-
-// RoundTrip implements http.RoundTripper.
-func (s HeaderTransport) RoundTrip(req *http.Request) (*http.Response, error) {
-	req = req.Clone(req.Context())
-	req.Header.Set("User-Agent", UserAgent)
-	if len(s.Header) > 0 && SameOrigin(req.URL, s.Origin) {
-		maps.Copy(req.Header, s.Header)
-		req.Host = cmp.Or(s.Header.Get("Host"), req.Host)
-	}
-	return s.Transport.RoundTrip(req)
-}
 
 // SameOrigin reports whether two URLs have the same scheme, host and port.
 func SameOrigin(a, b *url.URL) bool {
@@ -40,15 +17,6 @@ func SameOrigin(a, b *url.URL) bool {
 		return cmp.Or(u.Port(), map[string]string{"http": "80", "https": "443"}[u.Scheme])
 	}
 	return a.Scheme == b.Scheme && strings.EqualFold(a.Hostname(), b.Hostname()) && port(a) == port(b)
-}
-
-// CheckHeader returns an error if HTTP does not allow a header's name or value. The error
-// does not include the value, which may be a secret.
-func CheckHeader(name, value string) error {
-	if !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value) {
-		return fmt.Errorf("header %q has a character that HTTP does not allow; remove any colon from the name and any line break from the value", name)
-	}
-	return nil
 }
 
 // ParseURL parses an http or https URL, and normalises its host.
@@ -67,3 +35,32 @@ func ParseURL(text string) (*url.URL, error) {
 
 // DisplayURL formats a URL for a message: without its password, and cut to 300 characters.
 func DisplayURL(u *url.URL) string { return fmt.Sprintf("%.300s", u.Redacted()) }
+
+// Origin is a scheme, a normalised host name and a port. The port is zero if it is the
+// scheme's default.
+type Origin struct {
+	Host  string
+	Port  uint16
+	HTTPS bool
+}
+
+// NewOrigin normalises a Host header. It reports false if that is neither a DNS
+// name nor an IP address.
+func NewOrigin(https bool, hostport string) (Origin, bool) {
+	host, port, ok := hostname.Split(hostport)
+	if https && port == 443 || !https && port == 80 {
+		port = 0
+	}
+	return Origin{Host: host, Port: port, HTTPS: https}, ok
+}
+
+func (o Origin) String() string {
+	scheme, port := "http://", ""
+	if o.HTTPS {
+		scheme = "https://"
+	}
+	if o.Port != 0 {
+		port = ":" + strconv.Itoa(int(o.Port))
+	}
+	return scheme + o.Host + port
+}

@@ -51,7 +51,7 @@ func (c Config) Hosts(ctx context.Context, requested bool) ([]Host, error) {
 		for _, pattern := range routes.HostPatterns(l.Server.Routes) {
 			add(pattern, nil, nil)
 		}
-		all = append(all, blocksOf(slices.Collect(routes.AllHandlers(l.Server)))...)
+		all = append(all, blocksOf(routes.AllHandlers(l.Server))...)
 	}
 	// Blocks can share a cache or a tenant source. Each of those is listed only once.
 	listed, cached := map[string][]string{}, map[*site.Cache]bool{}
