@@ -7,6 +7,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/caddyard/caddy-ard/internal/hostname"
+	"github.com/caddyard/caddy-ard/internal/jsondoc"
 )
 
 func (c *checker) checkTrustManifest(value gjson.Result, publisher string) {
@@ -23,7 +24,7 @@ func (c *checker) checkTrustManifest(value gjson.Result, publisher string) {
 // checkIdentities checks every member that is named identity in any case, because JSON
 // decoders differ in which of them they use.
 func (c *checker) checkIdentities(member string, trust gjson.Result, publisher string) {
-	for key, identity := range members(trust) {
+	for key, identity := range jsondoc.Members(trust) {
 		if !strings.EqualFold(key, "identity") {
 			continue
 		}
@@ -106,7 +107,7 @@ func domainOf(identity string) (domain string, hasDomain bool) {
 // checkNestedDomains applies the rules on domains to an inline catalog, or to an entry or
 // host inside one. Consumers index nested entries as if they were in the manifest itself.
 func (c *checker) checkNestedDomains(object gjson.Result, isHost bool) {
-	for key, value := range members(object) {
+	for key, value := range jsondoc.Members(object) {
 		key = strings.ToLower(key)
 		switch key {
 		case memberIdentifier, "id", memberID:

@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/caddyard/caddy-ard/internal/jsondoc"
 )
 
 // checkExtra checks the members that are kept as JSON. If publisher is not empty, the
@@ -40,7 +42,7 @@ func (c *checker) checkMetadata(value gjson.Result) {
 	if !value.IsObject() {
 		c.add(Error, codeWrongType, memberMetadata, "metadata is "+kindOf(value)+", not an object", `write {"key": "value"}`)
 	}
-	for key, item := range members(value) {
+	for key, item := range jsondoc.Members(value) {
 		if item.Type == gjson.JSON {
 			c.add(Error, codeInvalidMetadata, memberMetadata, "metadata "+quote(key)+" is "+kindOf(item),
 				"use a string, a number or a boolean, or move it to a member of its own")

@@ -63,7 +63,7 @@ func (o *objectParser) reportRepair(strictSeverity Severity, code Code, member, 
 // readMembers fills the fields from value and returns all other members.
 func (o *objectParser) readMembers(value gjson.Result) (others []Member) {
 	seen := map[string]bool{}
-	for name, member := range members(value) {
+	for name, member := range jsondoc.Members(value) {
 		if seen[name] {
 			o.recordLine(name, member)
 			o.fail(codeRepeatedMember, name, quote(name)+" is written twice", "keep one")

@@ -87,7 +87,7 @@ func (p *parser) parseDocument(data []byte) *Manifest {
 func (p *parser) parseEnvelope(root gjson.Result) *Manifest {
 	var host, entries gjson.Result
 	var names []string
-	for key, value := range members(root) {
+	for key, value := range jsondoc.Members(root) {
 		switch {
 		case key == "entries" && entries.Exists(), key == "host" && host.Exists():
 			p.fail(codeRepeatedMember, Place{Line: p.lineOf(value), Member: key}, key+" is written twice", "keep one")
@@ -178,15 +178,6 @@ func (p *parser) parseEntry(i int, value gjson.Result) Entry {
 	e.label = e.defaultLabel(i)
 	o.finish(e.label)
 	return e
-}
-
-// members yields the members of an object in order, repeated names included.
-func members(object gjson.Result) func(func(string, gjson.Result) bool) {
-	return func(yield func(string, gjson.Result) bool) {
-		if object.IsObject() {
-			object.ForEach(func(key, value gjson.Result) bool { return yield(key.Str, value) })
-		}
-	}
 }
 
 // kindOf names the JSON type of a value, for use in a message.

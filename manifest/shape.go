@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/caddyard/caddy-ard/internal/jsondoc"
 )
 
 // shape is the JSON type that clients of the AI Catalog format expect a value to have. ARD
@@ -111,7 +113,7 @@ func (c *checker) checkMemberShapes(extra []Member) []Member {
 			// Only the parts that do not match are removed, so that the identity is still served.
 			trust := []byte{'{'}
 			removedAny := false
-			for name, part := range members(value) {
+			for name, part := range jsondoc.Members(value) {
 				if check(m.Name, m.Name+"."+name, s.member(name), part) {
 					trust = append(appendName(trust, name), part.Raw...)
 				} else {

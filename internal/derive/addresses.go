@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/caddyard/caddy-ard/internal/jsondoc"
 )
 
 const (
@@ -105,7 +107,7 @@ func urls(list gjson.Result) []string {
 			continue
 		}
 		defaults := map[string]string{}
-		for name, definition := range members(server["variables"]) {
+		for name, definition := range jsondoc.Members(server["variables"]) {
 			if value := definition.Get("default"); value.Exists() {
 				defaults["{"+name+"}"] = shortText(value)
 			}

@@ -97,7 +97,7 @@ func flattenMetadata(extra []manifest.Member) (changed bool) {
 		return false
 	}
 	var flat []string
-	for name, value := range members(gjson.ParseBytes(extra[i].Value)) {
+	for name, value := range jsondoc.Members(gjson.ParseBytes(extra[i].Value)) {
 		text := value.Raw
 		if value.Type == gjson.JSON {
 			text, changed = jsondoc.Quote(text), true

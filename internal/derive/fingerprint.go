@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/caddyard/caddy-ard/internal/jsondoc"
 )
 
 // fingerprint is a hash of a set of items. The order in which they are added does not
@@ -73,7 +75,7 @@ func openAPIFingerprint(doc object, operations []operation) string {
 		f.add("server", server)
 	}
 	for _, named := range []gjson.Result{doc["paths"], doc["webhooks"], doc["definitions"], doc["components"].Get("schemas")} {
-		for name := range members(named) {
+		for name := range jsondoc.Members(named) {
 			f.add("name", name)
 		}
 	}

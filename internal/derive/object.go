@@ -1,8 +1,6 @@
 package derive
 
 import (
-	"iter"
-
 	"github.com/tidwall/gjson"
 )
 
@@ -15,16 +13,6 @@ func membersOf(value gjson.Result) object {
 		return nil
 	}
 	return value.Map()
-}
-
-// members yields the members of a JSON object in order. For any other value it yields
-// nothing.
-func members(value gjson.Result) iter.Seq2[string, gjson.Result] {
-	return func(yield func(string, gjson.Result) bool) {
-		if value.IsObject() {
-			value.ForEach(func(key, member gjson.Result) bool { return yield(key.Str, member) })
-		}
-	}
 }
 
 // has reports whether at least one of the named members is present and not null.

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/caddyard/caddy-ard/internal/jsondoc"
 )
 
 var methods = []string{"get", "put", "post", "delete", "options", "head", "patch", "trace", "query"}
@@ -32,7 +34,7 @@ func readOperations(doc object) []operation {
 	reader := pathReader{objects: map[string]object{"": doc}, items: map[string][]operation{}}
 	var all []operation
 	for _, section := range []string{"paths", "webhooks"} {
-		for path, item := range members(doc[section]) {
+		for path, item := range jsondoc.Members(doc[section]) {
 			if section == "paths" && strings.HasPrefix(path, "x-") {
 				continue
 			}

@@ -134,7 +134,8 @@ func estimateNodes(text []byte) (n int) {
 	return n
 }
 
-// converter writes YAML as JSON. Every scalar becomes a string, exactly as it was written.
+// converter writes YAML as JSON. Every scalar becomes a string, exactly as it was written. A
+// library's conversion would turn version 1.10 into 1.1, and refuse a repeated key.
 type converter struct {
 	out bytes.Buffer
 	// steps counts the merges with <<, which take time even if they write nothing.

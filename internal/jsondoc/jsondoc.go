@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"iter"
 	"strings"
 	"unicode/utf8"
 
@@ -52,6 +53,16 @@ func Parse(text []byte, maxDepth int) (gjson.Result, *Error) {
 		return gjson.Result{}, errorAt(text, firstInvalid(text), "the text is not UTF-8", "save the file as UTF-8")
 	}
 	return gjson.ParseBytes(text), nil
+}
+
+// Members yields the members of an object in order, repeated names included. For any other value
+// it yields nothing.
+func Members(value gjson.Result) iter.Seq2[string, gjson.Result] {
+	return func(yield func(string, gjson.Result) bool) {
+		if value.IsObject() {
+			value.ForEach(func(key, member gjson.Result) bool { return yield(key.Str, member) })
+		}
+	}
 }
 
 // Compact returns valid JSON text without the white space between its tokens.

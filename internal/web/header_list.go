@@ -97,9 +97,3 @@ func Links(values []string, rel string) (targets []string) {
 	}
 	return targets
 }
-
-// Link returns the target of the first link with the relation rel.
-func Link(values []string, rel string) (target string, ok bool) {
-	targets := Links(values, rel)
-	return First(targets), len(targets) > 0
-}

@@ -10,8 +10,8 @@ func TestLink(t *testing.T) {
 		`</a>; title="\"; rel=ard"`:                      "",
 		`</a?rel=ard>; rel="standard", </b>; rel="card"`: "",
 	} {
-		if got, ok := Link([]string{header}, "ard"); got != want || ok != (want != "") {
-			t.Errorf("%s: got %q, %t", header, got, ok)
+		if got := Links([]string{header}, "ard"); First(got) != want || (len(got) > 0) != (want != "") {
+			t.Errorf("%s: got %q", header, got)
 		}
 	}
 }

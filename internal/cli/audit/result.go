@@ -49,7 +49,7 @@ func (r fetchResult) failure() string {
 }
 
 var (
-	// http.DetectContentType would take any text after a comment for HTML, and XHTML for XML.
+	// http.DetectContentType would take Markdown that starts with a comment for HTML, and XHTML for XML.
 	htmlStart = regexp.MustCompile(`(?is)\A\s*(?:<!--.*?-->\s*|<\?xml.*?>\s*)*<(?:!doctype\s+html|html|head|body)\b`)
 	// The short words count only in the host or the first path segment. Deeper in a path, as
 	// in /products/sso, they may name a product.

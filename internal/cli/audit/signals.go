@@ -50,8 +50,8 @@ func (c *siteCheck) checkSignals(ctx context.Context) (signalled []fetchResult) 
 
 func (c *siteCheck) linkHeaderTarget() *signalTarget {
 	for _, h := range c.home.responses() {
-		if target, ok := web.Link(h.header["Link"], manifest.Rel); ok {
-			return &signalTarget{h.url, target}
+		if targets := web.Links(h.header["Link"], manifest.Rel); len(targets) > 0 {
+			return &signalTarget{h.url, targets[0]}
 		}
 	}
 	return nil

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/andybalholm/brotli"
+	"github.com/klauspost/compress/zlib"
 	"github.com/klauspost/compress/zstd"
 )
 
@@ -52,8 +54,19 @@ var (
 			zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithLowerEncoderMem(true))
 		return w
 	}}}
+	// deflateCoding is the zlib format (RFC 9110 section 8.4.1.2). Some servers, such as aiohttp,
+	// prefer it to gzip.
+	deflateCoding = &coding{decodeDeflate, &sync.Pool{New: func() any {
+		w, _ := zlib.NewWriterLevel(nil, zlib.BestSpeed)
+		return w
+	}}}
+	// The low quality and the window of 128 KiB keep the second compression cheap.
+	brotliCoding = &coding{decodeBrotli, &sync.Pool{New: func() any {
+		return brotli.NewWriterOptions(nil, brotli.WriterOptions{Quality: 2, LGWin: 17})
+	}}}
 
-	zstdDecoders = sync.Pool{New: func() any {
+	brotliDecoders = sync.Pool{New: func() any { return brotli.NewReader(nil) }}
+	zstdDecoders   = sync.Pool{New: func() any {
 		// With a concurrency of one, the decoder starts no goroutine.
 		r, _ := zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxZstdWindow), zstd.WithDecoderMaxMemory(maxZstdWindow))
 		return r
@@ -68,4 +81,26 @@ func decodeZstd(src io.Reader, use func(io.Reader) error) error {
 	}
 	defer d.Reset(nil) //nolint:errcheck // only drops the reference to src
 	return use(d)
+}
+
+func decodeDeflate(src io.Reader, use func(io.Reader) error) error {
+	d, err := zlib.NewReader(src)
+	if err != nil {
+		return err
+	}
+	return use(d)
+}
+
+func decodeBrotli(src io.Reader, use func(io.Reader) error) error {
+	d := brotliDecoders.Get().(*brotli.Reader)
+	defer brotliDecoders.Put(d)
+	if err := d.Reset(src); err != nil {
+		return err
+	}
+	defer d.Reset(nil) //nolint:errcheck // only drops the reference to src
+	// Stray bytes after a whole page must not cut it short. The library does not export this error.
+	if err := use(d); err != nil && err.Error() != "brotli: excessive input" {
+		return err
+	}
+	return nil
 }

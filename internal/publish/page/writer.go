@@ -61,7 +61,7 @@ func (w *Writer) decideLink() bool {
 
 // addLink adds the Link header unless the app has, and reports whether it did.
 func addLink(h http.Header) bool {
-	_, present := web.Link(h["Link"], manifest.Rel)
+	present := len(web.Links(h["Link"], manifest.Rel)) > 0
 	if !present {
 		h["Link"] = append(slices.Clip(h["Link"]), link)
 	}
