@@ -23,10 +23,11 @@ func (r *Run) flush(ctx context.Context, key record.Key) error {
 	return r.Shared.Flush(ctx, storedEntries{r}, key.String())
 }
 
-// storedEntries implements index.Record. It gives a shared index the stored entries, filtered by
-// one run's configuration.
+// storedEntries implements index.Store with the records in the storage and one run's configuration.
 type storedEntries struct{ *Run }
 
+// Owner stores an owner if there is none, unless this run has seen one. The storage is then down
+// or lost, and a new owner would disown the index.
 func (r storedEntries) Owner(ctx context.Context) (string, error) {
 	if r.hasSeenOwner.Load() {
 		return r.Store.RequireOwner(ctx)
@@ -38,8 +39,8 @@ func (r storedEntries) Owner(ctx context.Context) (string, error) {
 	return owner, err
 }
 
-func (r storedEntries) Lock(ctx context.Context) (unlock func(), err error) {
-	return r.Store.LockIndex(ctx, r.Shared.Status().Alias)
+func (r storedEntries) LockRebuild(ctx context.Context, alias string) (unlock func(), err error) {
+	return r.Store.LockIndex(ctx, alias)
 }
 
 func (r storedEntries) Sources(ctx context.Context) (names []string, err error) {

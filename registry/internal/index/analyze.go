@@ -9,11 +9,6 @@ import (
 )
 
 const (
-	// nameWeight is how many times a word of the display name counts.
-	nameWeight = 2
-	// maxRepeats is how often a word counts in one field. The field's length counts
-	// in full, so repeating a word more than that lowers the entry's rank.
-	maxRepeats = 3
 	// maxQueries is how many of an entry's queries can earn the ListedBonus.
 	maxQueries = 2 * manifest.MaxQueries
 	// maxQueryLength is the length in bytes past which a query is longer than any request.
@@ -21,6 +16,23 @@ const (
 	// maxWords is how many words of a field are read, and the most that an entry's length can be.
 	maxWords = math.MaxUint16
 )
+
+// textFields are the members whose words a request matches. The description comes last, so
+// that a long one loses only its own end when an entry runs out of room.
+var textFields = [...]struct {
+	member string
+	// weight is how many times a word counts.
+	weight uint16
+	// repeats is how often one word counts. The field's length counts in full, so repeating
+	// a word more than that lowers the entry's rank.
+	repeats int
+}{
+	{"displayName", 2, 1},
+	{"representativeQueries", 1, manifest.MaxQueries},
+	{"tags", 1, 3},
+	{"capabilities", 1, 3},
+	{"description", 1, 3},
+}
 
 // Analyzer turns entries and requests into terms. Every index uses it, so that all
 // give the same matches. T is the form in which an index keeps a term.
@@ -51,24 +63,19 @@ func (a Analyzer[T]) Request(text string) []T {
 func (a Analyzer[T]) Entry(x *Extract) (counts []TermCount[T], length uint16) {
 	counts = make([]TermCount[T], 0, x.items)
 	terms := make([]T, 0, 32)
-	addField := func(words []string, weight uint16, repeats int) {
+	for n, field := range textFields {
 		terms = terms[:0]
-		for _, word := range words {
+		for _, word := range x.words[n] {
 			terms = a.appendTerm(terms, word)
 		}
-		length = uint16(min(int(length)+int(weight)*len(terms), maxWords)) //nolint:gosec // it is capped
+		length = uint16(min(int(length)+int(field.weight)*len(terms), maxWords)) //nolint:gosec // it is capped
 		slices.Sort(terms)
 		for i, t := range terms {
-			if i < repeats || terms[i-repeats] != t {
-				counts = append(counts, TermCount[T]{t, weight})
+			if i < field.repeats || terms[i-field.repeats] != t {
+				counts = append(counts, TermCount[T]{t, field.weight})
 			}
 		}
 	}
-	addField(x.name, nameWeight, 1)
-	addField(x.queries, 1, manifest.MaxQueries)
-	addField(x.tags, 1, maxRepeats)
-	addField(x.capabilities, 1, maxRepeats)
-	addField(x.description, 1, maxRepeats)
 	for _, query := range x.wholeQueries {
 		counts = append(counts, TermCount[T]{a.Whole(a.Request(query)), 1})
 	}

@@ -28,14 +28,20 @@ const (
 // CountedKeys are the keys that facets count most often. An index keeps their values ready for that.
 var CountedKeys = []string{TypeKey, PublisherKey, "tags"}
 
-// textMembers are the members whose values differ from entry to entry, so that listing the
-// entries for each value would only waste memory.
-var textMembers = []string{IdentifierKey, "displayName", "description", "representativeQueries", "url", "data", "updatedAt", "@context"}
+// distinctMembers are the members whose values differ from entry to entry.
+var distinctMembers = []string{IdentifierKey, "displayName", "description", "representativeQueries", "url", "data", "updatedAt"}
 
-// IsListed reports whether the values at a path belong to an Extract.
+// IsDistinct reports whether the values at a path differ from entry to entry.
+func IsDistinct(path string) bool {
+	member, _, _ := strings.Cut(path, ".")
+	return slices.Contains(distinctMembers, member)
+}
+
+// IsListed reports whether the values at a path belong to an Extract. Listing the entries for
+// each distinct value, or for each definition in a context, would only waste memory.
 func IsListed(path string) bool {
 	member, _, _ := strings.Cut(path, ".")
-	return len(path) <= maxListedPath && !slices.Contains(textMembers, member)
+	return len(path) <= maxListedPath && member != "@context" && !IsDistinct(member)
 }
 
 // Value is a value that Key.Each finds at a path.
@@ -48,8 +54,8 @@ type Extract struct {
 	// IsCut is set if there was no room for some of the values or words.
 	IsCut bool
 
-	// The words of each field, in order and with their repeats.
-	name, queries, tags, capabilities, description []string
+	// words holds the words of each of the textFields, in order and with their repeats.
+	words [len(textFields)][]string
 	// wholeQueries holds the queries that can earn the ListedBonus.
 	wholeQueries []string
 	// items counts those that are taken. copied counts the bytes that a Doc holds besides its JSON.
@@ -59,35 +65,17 @@ type Extract struct {
 // NewExtract reads an entry. Values may take three quarters of its room, and words take the rest.
 func NewExtract(json string) *Extract {
 	x, entry := &Extract{Values: make([]Value, 0, 16)}, gjson.Parse(json)
-	var identifier, mediaType, name, queries, tags, capabilities, description gjson.Result
-	entry.ForEach(func(key, value gjson.Result) bool {
-		switch key.Str {
-		case IdentifierKey:
-			identifier = value
-			x.noteCopy(value)
-		case "displayName":
-			name = value
-			x.noteCopy(value)
-		case "version":
-			x.noteCopy(value)
-		case TypeKey:
-			mediaType = value
-		case "representativeQueries":
-			queries = value
-		case "tags":
-			tags = value
-		case "capabilities":
-			capabilities = value
-		case "description":
-			description = value
+	members := entry.Map()
+	for _, name := range []string{IdentifierKey, "displayName", "version"} {
+		if raw := members[name].Raw; strings.Contains(raw, `\`) {
+			x.copied += len(raw)
 		}
-		return true
-	})
+	}
 	room := max(minItems-x.copied/bytesPerItem, minItems/2, len(json)/bytesPerItem)
 
 	// These two come first, so that they are never left out for other values.
-	x.addValue(PublisherKey, manifest.Entry{Identifier: identifier.Str}.Publisher(), room)
-	x.addValues(TypeKey, mediaType, room)
+	x.addValue(PublisherKey, manifest.Entry{Identifier: members[IdentifierKey].Str}.Publisher(), room)
+	x.addValues(TypeKey, members[TypeKey], room)
 	entry.ForEach(func(key, value gjson.Result) bool {
 		if key.Str != TypeKey {
 			x.addValues(key.Str, value, room*3/4)
@@ -95,27 +83,18 @@ func NewExtract(json string) *Extract {
 		return !x.IsCut
 	})
 
-	queries.ForEach(func(_, query gjson.Result) bool {
+	members["representativeQueries"].ForEach(func(_, query gjson.Result) bool {
 		if len(query.Str) <= maxQueryLength {
 			x.wholeQueries = append(x.wholeQueries, query.Str)
 			x.items++
 		}
 		return len(x.wholeQueries) < maxQueries
 	})
-	// The description comes last, so that a long one loses only its own end.
 	known := make(map[string]struct{}, 64)
-	x.name = x.words(name, known, room)
-	x.queries = x.words(queries, known, room)
-	x.tags = x.words(tags, known, room)
-	x.capabilities = x.words(capabilities, known, room)
-	x.description = x.words(description, known, room)
-	return x
-}
-
-func (x *Extract) noteCopy(text gjson.Result) {
-	if strings.Contains(text.Raw, `\`) {
-		x.copied += len(text.Raw)
+	for i, field := range textFields {
+		x.words[i] = x.takeWords(members[field.member], known, room)
 	}
+	return x
 }
 
 // take reports whether there is room for more items, and counts them if so.
@@ -159,9 +138,9 @@ func (x *Extract) addValue(path, text string, room int) {
 	}
 }
 
-// words returns the words of a text or a list of texts, up to the first for which there is no room.
+// takeWords returns the words of a text or a list of texts, up to the first for which there is no room.
 // known holds the words that the entry has had.
-func (x *Extract) words(texts gjson.Result, known map[string]struct{}, room int) (words []string) {
+func (x *Extract) takeWords(texts gjson.Result, known map[string]struct{}, room int) (words []string) {
 	words = make([]string, 0, min(len(texts.Raw)/4, 64))
 	isFull := false
 	add := func(word string) {

@@ -66,7 +66,7 @@ func newClient(urls []*url.URL, header http.Header) (*client, error) {
 
 // backoff returns the pause after a number of failed attempts. It doubles from about 40 ms to 2.5 s.
 func backoff(failures int) time.Duration {
-	pause := 25 * time.Millisecond << min(failures-1, 6)
+	pause := web.Backoff{First: 25 * time.Millisecond, Max: 1600 * time.Millisecond}.After(failures)
 	return pause + rand.N(pause) //nolint:gosec // it is only jitter
 }
 

@@ -132,7 +132,7 @@ func TestTheKeyReachesOnlyTheNodes(t *testing.T) {
 		core, logs := observer.New(zap.DebugLevel)
 		ix.log.Store(zap.New(core))
 		_, err := searchAll(t.Context(), ix)
-		shown := fmt.Sprint(err, ix.Rebuild(t.Context(), newRecord()), logs.All()[0].ContextMap(), Config{Header: header})
+		shown := fmt.Sprint(err, ix.Rebuild(t.Context(), newStore()), logs.All()[0].ContextMap(), Config{Header: header})
 		if !sent.Load() || err == nil || strings.Contains(shown, key) {
 			t.Errorf("%s: the key was sent: %t; the errors and logs are %s", name, sent.Load(), shown)
 		}

@@ -21,17 +21,17 @@ import (
 	"github.com/caddyard/caddy-ard/registry/internal/index"
 )
 
-// fixture is an alias of a test's own in the real OpenSearch, and a record.
+// fixture is an alias of a test's own in the real OpenSearch, and a store.
 type fixture struct {
 	*testing.T
 	node, alias string
-	record      *memoryRecord
+	store       *memoryStore
 	// admin is for what an operator would do.
 	admin *client
 }
 
 func newFixture(t *testing.T) *fixture {
-	f := &fixture{T: t, node: os.Getenv("ARD_TEST_OPENSEARCH"), alias: "test-" + strings.ToLower(rand.Text()), record: newRecord()}
+	f := &fixture{T: t, node: os.Getenv("ARD_TEST_OPENSEARCH"), alias: "test-" + strings.ToLower(rand.Text()), store: newStore()}
 	if f.node == "" {
 		t.Fatal("ARD_TEST_OPENSEARCH must be the URL of an OpenSearch node for tests; .ci/run opensearch starts one")
 	}
@@ -50,27 +50,27 @@ func (f *fixture) call(method, path, body string) gjson.Result {
 	return reply
 }
 
-// built returns an index that has the record's sources, and does no background work.
+// built returns an index that has the store's sources, and does no background work.
 func (f *fixture) built(node string) *Index {
 	f.Helper()
 	ix := newIndex(f.T, f.alias, nil, node)
-	must(f.T, ix.rebuild(f.Context(), f.record))
-	must(f.T, ix.updateState(f.Context(), f.record))
+	must(f.T, ix.rebuild(f.Context(), f.store))
+	must(f.T, ix.updateState(f.Context(), f.store))
 	return ix
 }
 
 // start does an index's background work as a server would, until stop is called or the test ends.
-func (f *fixture) start(ix *Index, rec index.Record) (stop func()) {
+func (f *fixture) start(ix *Index, store index.Store) (stop func()) {
 	f.Helper()
 	ctx, cancel := context.WithCancel(f.Context())
-	sources, _ := rec.Sources(ctx)
+	sources, _ := store.Sources(ctx)
 	for _, source := range sources {
-		entries, _ := f.record.Entries(ctx, source)
+		entries, _ := f.store.Entries(ctx, source)
 		must(f.T, ix.Replace(ctx, source, entries))
 	}
 	var work sync.WaitGroup
-	work.Go(func() { ix.Watch(ctx, rec, zaptest.NewLogger(f.T)) })
-	work.Go(func() { ix.Sync(ctx, rec) })
+	work.Go(func() { ix.Watch(ctx, store, zaptest.NewLogger(f.T)) })
+	work.Go(func() { ix.Sync(ctx, store) })
 	stop = func() {
 		cancel()
 		work.Wait()
@@ -82,7 +82,7 @@ func (f *fixture) start(ix *Index, rec index.Record) (stop func()) {
 // server returns an index that does its background work.
 func (f *fixture) server() *Index {
 	ix := newIndex(f.T, f.alias, nil, f.node)
-	f.start(ix, f.record)
+	f.start(ix, f.store)
 	return ix
 }
 
@@ -99,8 +99,8 @@ func (f *fixture) proxy(handle func(w http.ResponseWriter, r *http.Request, next
 // submit stores a source, and returns once it can be found.
 func (f *fixture) submit(ix *Index, source string, names ...string) {
 	f.Helper()
-	f.record.set(source, entriesNamed(names...))
-	must(f.T, ix.Flush(f.Context(), f.record, source))
+	f.store.set(source, entriesNamed(names...))
+	must(f.T, ix.Flush(f.Context(), f.store, source))
 }
 
 // names returns the names of all entries, with spaces between, or the error.

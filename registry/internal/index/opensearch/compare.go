@@ -10,9 +10,9 @@ import (
 	"github.com/caddyard/caddy-ard/registry/internal/index"
 )
 
-// compareRegularly queues the sources whose roleSource documents differ from the record. That
+// compareRegularly queues the sources whose roleSource documents differ from the store. That
 // repairs a write that a crash has cut short, and removes a source that has left the configuration.
-func (ix *Index) compareRegularly(ctx context.Context, rec index.Record) {
+func (ix *Index) compareRegularly(ctx context.Context, store index.Store) {
 	// A configuration that has just started is assumed to be the latest, so the first
 	// comparison removes all the sources that it excludes.
 	var keepExcluded, pause time.Duration
@@ -22,7 +22,7 @@ func (ix *Index) compareRegularly(ctx context.Context, rec index.Record) {
 		if live == "" {
 			continue
 		}
-		differing, err := ix.compare(ctx, rec, writeAlias(live), keepExcluded)
+		differing, err := ix.compare(ctx, store, writeAlias(live), keepExcluded)
 		ix.noteAccess(comparing, err)
 		if err != nil {
 			pause *= 5 // Watch logs what is wrong with the cluster
@@ -38,7 +38,7 @@ func (ix *Index) compareRegularly(ctx context.Context, rec index.Record) {
 // compare returns the sources whose digests in an index differ from those that this server knows.
 // It leaves out an excluded source that was written less than keepExcluded ago, since a
 // server with a later configuration may list it.
-func (ix *Index) compare(ctx context.Context, rec index.Record, target string, keepExcluded time.Duration) (map[string]string, error) {
+func (ix *Index) compare(ctx context.Context, store index.Store, target string, keepExcluded time.Duration) (map[string]string, error) {
 	const pageSize = 5000
 	ix.mu.Lock()
 	differing := maps.Clone(ix.digests)
@@ -62,7 +62,7 @@ func (ix *Index) compare(ctx context.Context, rec index.Record, target string, k
 			switch digest := differing[source]; {
 			case stored.Get("finished").Bool() && stored.Get("digest").Str == digest:
 				delete(differing, source)
-			case keepExcluded > 0 && rec.Excludes(source) && time.Since(time.Unix(stored.Get("written_at").Int(), 0)) < keepExcluded:
+			case keepExcluded > 0 && store.Excludes(source) && time.Since(time.Unix(stored.Get("written_at").Int(), 0)) < keepExcluded:
 			default:
 				differing[source] = digest
 			}

@@ -37,8 +37,8 @@ func newIndex(t *testing.T, alias string, header http.Header, nodes ...string) *
 	return ix
 }
 
-// memoryRecord is an index.Record that has the sources that a test has set.
-type memoryRecord struct {
+// memoryStore is an index.Store that has the sources that a test has set.
+type memoryStore struct {
 	owner string
 	lock  chan struct{}
 
@@ -46,19 +46,19 @@ type memoryRecord struct {
 	sources map[string][]index.Entry
 }
 
-func newRecord() *memoryRecord {
-	return &memoryRecord{owner: "owner", lock: make(chan struct{}, 1), sources: map[string][]index.Entry{}}
+func newStore() *memoryStore {
+	return &memoryStore{owner: "owner", lock: make(chan struct{}, 1), sources: map[string][]index.Entry{}}
 }
 
-func (r *memoryRecord) set(source string, entries []index.Entry) {
+func (r *memoryStore) set(source string, entries []index.Entry) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.sources[source] = entries
 }
 
-func (r *memoryRecord) Owner(context.Context) (string, error) { return r.owner, nil }
+func (r *memoryStore) Owner(context.Context) (string, error) { return r.owner, nil }
 
-func (r *memoryRecord) Lock(ctx context.Context) (func(), error) {
+func (r *memoryStore) LockRebuild(ctx context.Context, _ string) (func(), error) {
 	select {
 	case r.lock <- struct{}{}:
 		return func() { <-r.lock }, nil
@@ -67,20 +67,20 @@ func (r *memoryRecord) Lock(ctx context.Context) (func(), error) {
 	}
 }
 
-func (r *memoryRecord) Sources(context.Context) ([]string, error) {
+func (r *memoryStore) Sources(context.Context) ([]string, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return slices.Collect(maps.Keys(r.sources)), nil
 }
 
-func (r *memoryRecord) Excludes(source string) bool {
+func (r *memoryStore) Excludes(source string) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	_, listed := r.sources[source]
 	return !listed
 }
 
-func (r *memoryRecord) Entries(_ context.Context, source string) ([]index.Entry, error) {
+func (r *memoryStore) Entries(_ context.Context, source string) ([]index.Entry, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.sources[source], nil

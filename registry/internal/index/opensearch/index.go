@@ -2,7 +2,7 @@
 // many servers can share it.
 //
 // Searches go through an alias. Behind it is an index named <alias>.<time>-<random>, which
-// is derived from the registry's record and can be replaced by a new one at any time.
+// is derived from the registry's store and can be replaced by a new one at any time.
 //
 // Start reading at write.go for how a source is written, search.go for how it is found,
 // and rebuild.go for how an index is replaced.
@@ -58,7 +58,7 @@ type Index struct {
 	cached cachedState
 	// denied has the 401 or 403 that each task has got since it last succeeded.
 	denied [taskCount]error
-	// digests has the digest of each source that has entries, as this server last saw it in the record.
+	// digests has the digest of each source that has entries, as this server last saw it in the store.
 	digests map[string]string
 	// pending has the sources that may differ from the index, each with the digest that it probably has.
 	pending map[string]string
@@ -138,7 +138,7 @@ func (ix *Index) lastState() cachedState {
 	return ix.cached
 }
 
-func (ix *Index) recordHasEntries() bool {
+func (ix *Index) storeHasEntries() bool {
 	ix.mu.Lock()
 	defer ix.mu.Unlock()
 	return len(ix.digests) > 0

@@ -23,15 +23,15 @@ import (
 // has the lock fills the index and switches the alias. If it dies, the next one goes on from there.
 
 // Rebuild implements index.Shared.
-func (ix *Index) Rebuild(ctx context.Context, rec index.Record) error {
-	s, err := ix.readState(ctx, rec)
+func (ix *Index) Rebuild(ctx context.Context, store index.Store) error {
+	s, err := ix.readState(ctx, store)
 	if err == nil && s.building == "" {
 		_, err = ix.create(ctx, s.owner)
 	}
 	if err != nil {
 		return err
 	}
-	return ix.updateState(ctx, rec)
+	return ix.updateState(ctx, store)
 }
 
 // create makes an empty index. It gives no settings, so that those of an operator's index template apply.
@@ -47,16 +47,17 @@ func (ix *Index) needsRebuild(s state) bool {
 	return s.live == "" || s.building != "" || s.outdated || isLost
 }
 
-func (ix *Index) rebuildWhenNeeded(ctx context.Context, rec index.Record) {
+func (ix *Index) rebuildWhenNeeded(ctx context.Context, store index.Store) {
 	select {
 	case <-ix.stateRead:
 	case <-ctx.Done():
 	}
-	for failures := 0; ctx.Err() == nil; web.Sleep(ctx, ix.timing.watch<<min(failures, 5)) {
+	pause := web.Backoff{First: ix.timing.watch, Max: 32 * ix.timing.watch}
+	for failures := 0; ctx.Err() == nil; web.Sleep(ctx, pause.After(failures+1)) {
 		var err error
 		// The cached state has no owner until the cluster has answered, or if the alias cannot be used.
 		if last := ix.lastState(); last.owner != "" && ix.needsRebuild(last.state) {
-			err = ix.rebuild(ctx, rec)
+			err = ix.rebuild(ctx, store)
 		}
 		ix.noteAccess(building, err)
 		if err == nil {
@@ -68,13 +69,13 @@ func (ix *Index) rebuildWhenNeeded(ctx context.Context, rec index.Record) {
 	}
 }
 
-func (ix *Index) rebuild(ctx context.Context, rec index.Record) error {
-	unlock, err := rec.Lock(ctx)
+func (ix *Index) rebuild(ctx context.Context, store index.Store) error {
+	unlock, err := store.LockRebuild(ctx, ix.alias)
 	if err != nil {
 		return fmt.Errorf("taking the rebuild lock in the storage: %w", err)
 	}
 	defer unlock()
-	s, err := ix.readState(ctx, rec)
+	s, err := ix.readState(ctx, store)
 	if err != nil || !ix.needsRebuild(s) { // another server has done it meanwhile
 		return err
 	}
@@ -84,10 +85,10 @@ func (ix *Index) rebuild(ctx context.Context, rec index.Record) error {
 	}
 	began, log := time.Now(), ix.log.Load().With(zap.String("index", name))
 	log.Info("building an index in OpenSearch from the crawl results in the storage")
-	if err := ix.fill(ctx, rec, writeAlias(name)); err != nil {
+	if err := ix.fill(ctx, store, writeAlias(name)); err != nil {
 		return err
 	}
-	if err := ix.switchAlias(ctx, rec, name); err != nil {
+	if err := ix.switchAlias(ctx, store, name); err != nil {
 		return err
 	}
 	log.Info("the new index answers searches", zap.Duration("duration", time.Since(began)))
@@ -112,14 +113,14 @@ func (ix *Index) indexToFill(ctx context.Context, s state) (string, error) {
 	return ix.create(ctx, s.owner)
 }
 
-// fill makes an index equal to the record.
-func (ix *Index) fill(ctx context.Context, rec index.Record, target string) error {
-	sources, err := rec.Sources(ctx)
+// fill makes an index equal to the store.
+func (ix *Index) fill(ctx context.Context, store index.Store, target string) error {
+	sources, err := store.Sources(ctx)
 	if err != nil {
 		return err
 	}
 	// An index that was begun earlier may have sources that have gone since.
-	leftOver, err := ix.compare(ctx, rec, target, 0)
+	leftOver, err := ix.compare(ctx, store, target, 0)
 	if err != nil {
 		return err
 	}
@@ -132,7 +133,7 @@ func (ix *Index) fill(ctx context.Context, rec index.Record, target string) erro
 			for _, source := range chunk {
 				batch[source] = unknownDigest
 			}
-			return retry(groupCtx, 3, func() error { return ix.syncBatch(groupCtx, rec, []string{target}, batch) })
+			return retry(groupCtx, 3, func() error { return ix.syncBatch(groupCtx, store, []string{target}, batch) })
 		})
 	}
 	if err := group.Wait(); err != nil {
@@ -142,8 +143,8 @@ func (ix *Index) fill(ctx context.Context, rec index.Record, target string) erro
 }
 
 // switchAlias gives an index the alias and deletes the registry's other indexes, in one atomic step.
-func (ix *Index) switchAlias(ctx context.Context, rec index.Record, name string) error {
-	s, err := ix.readState(ctx, rec)
+func (ix *Index) switchAlias(ctx context.Context, store index.Store, name string) error {
+	s, err := ix.readState(ctx, store)
 	if err != nil {
 		return err
 	}
@@ -151,7 +152,7 @@ func (ix *Index) switchAlias(ctx context.Context, rec index.Record, name string)
 		return errors.New("the new index has been deleted")
 	}
 	// OpenSearch rejects every document if, for example, an index template names a pipeline that does not exist.
-	if s.live != "" && ix.recordHasEntries() {
+	if s.live != "" && ix.storeHasEntries() {
 		entries, err := ix.count(ctx, writeAlias(name))
 		if err != nil {
 			return err
@@ -170,5 +171,5 @@ func (ix *Index) switchAlias(ctx context.Context, rec index.Record, name string)
 	if _, err := ix.client.call(ctx, http.MethodPost, "/_aliases", object{"actions": actions}); err != nil {
 		return err
 	}
-	return ix.updateState(ctx, rec)
+	return ix.updateState(ctx, store)
 }

@@ -16,19 +16,19 @@ import (
 	"github.com/caddyard/caddy-ard/registry/internal/index"
 )
 
-// pausedRecord waits after it has listed the sources, as if a rebuild took long.
-type pausedRecord struct {
-	*memoryRecord
+// pausedStore waits after it has listed the sources, as if a rebuild took long.
+type pausedStore struct {
+	*memoryStore
 	armed           atomic.Bool
 	listed, resumed chan struct{}
 }
 
-func paused(rec *memoryRecord) *pausedRecord {
-	return &pausedRecord{memoryRecord: rec, listed: make(chan struct{}), resumed: make(chan struct{})}
+func paused(store *memoryStore) *pausedStore {
+	return &pausedStore{memoryStore: store, listed: make(chan struct{}), resumed: make(chan struct{})}
 }
 
-func (r *pausedRecord) Sources(ctx context.Context) ([]string, error) {
-	sources, err := r.memoryRecord.Sources(ctx)
+func (r *pausedStore) Sources(ctx context.Context) ([]string, error) {
+	sources, err := r.memoryStore.Sources(ctx)
 	if r.armed.Swap(false) {
 		close(r.listed)
 		select {
@@ -43,15 +43,15 @@ func (f *fixture) indexes() int { return len(f.call(http.MethodGet, "/"+f.alias+
 
 func TestSearchesAndSubmissionsGoOnDuringARebuild(t *testing.T) {
 	f := newFixture(t)
-	f.record.set("listed", entriesNamed("a"))
-	f.record.set("forgotten", entriesNamed("b"))
+	f.store.set("listed", entriesNamed("a"))
+	f.store.set("forgotten", entriesNamed("b"))
 	other := f.built(f.node)
 	first := other.Status().Index
-	builder, rec := newIndex(t, f.alias, nil, f.node), paused(f.record)
-	f.start(builder, rec)
-	rec.armed.Store(true)
-	must(t, other.Rebuild(t.Context(), f.record))
-	<-rec.listed
+	builder, store := newIndex(t, f.alias, nil, f.node), paused(f.store)
+	f.start(builder, store)
+	store.armed.Store(true)
+	must(t, other.Rebuild(t.Context(), f.store))
+	<-store.listed
 
 	f.submit(other, "submitted", "c")
 	f.submit(other, "forgotten")
@@ -62,7 +62,7 @@ func TestSearchesAndSubmissionsGoOnDuringARebuild(t *testing.T) {
 			f.want(other, "a c")
 		}
 	})
-	close(rec.resumed)
+	close(store.resumed)
 	searching.Wait()
 	if n := f.indexes(); n != 1 {
 		t.Errorf("%d indexes are left", n)
@@ -73,7 +73,7 @@ func TestASubmissionReachesEveryIndexThatMayGoLive(t *testing.T) {
 	f := newFixture(t)
 	ix := f.built(f.node)
 	for range 2 {
-		_, err := ix.create(t.Context(), f.record.owner)
+		_, err := ix.create(t.Context(), f.store.owner)
 		must(t, err)
 	}
 	f.submit(ix, "source", "a")
@@ -84,13 +84,13 @@ func TestASubmissionReachesEveryIndexThatMayGoLive(t *testing.T) {
 
 func TestARebuilderThatDiesIsReplaced(t *testing.T) {
 	f := newFixture(t)
-	f.record.set("listed", entriesNamed("a"))
-	dying, rec := newIndex(t, f.alias, nil, f.node), paused(f.record)
-	stop := f.start(dying, rec)
+	f.store.set("listed", entriesNamed("a"))
+	dying, store := newIndex(t, f.alias, nil, f.node), paused(f.store)
+	stop := f.start(dying, store)
 	f.await(dying, "a")
-	rec.armed.Store(true)
+	store.armed.Store(true)
 	f.call(http.MethodDelete, "/"+dying.Status().Index, "")
-	<-rec.listed
+	<-store.listed
 
 	other := f.server()
 	if _, err := searchAll(t.Context(), other); !errors.Is(err, index.ErrUnavailable) {
@@ -106,7 +106,7 @@ func TestARebuilderThatDiesIsReplaced(t *testing.T) {
 
 func TestAnIndexThatRejectsEveryEntryDoesNotReplaceTheLiveOne(t *testing.T) {
 	f := newFixture(t)
-	f.record.set("listed", entriesNamed("a"))
+	f.store.set("listed", entriesNamed("a"))
 	var rejecting atomic.Bool
 	ix := f.built(f.failingItems(func(item string) int {
 		if rejecting.Load() && isEntry(item) {
@@ -115,8 +115,8 @@ func TestAnIndexThatRejectsEveryEntryDoesNotReplaceTheLiveOne(t *testing.T) {
 		return 0
 	}))
 	rejecting.Store(true)
-	must(t, ix.Rebuild(t.Context(), f.record))
-	if err := ix.rebuild(t.Context(), f.record); err == nil || !strings.Contains(err.Error(), "is empty") {
+	must(t, ix.Rebuild(t.Context(), f.store))
+	if err := ix.rebuild(t.Context(), f.store); err == nil || !strings.Contains(err.Error(), "is empty") {
 		t.Errorf("the rebuild gives %v", err)
 	}
 	f.want(ix, "a")
@@ -138,7 +138,7 @@ func (f *fixture) setVersion(version int) {
 
 func TestAnIndexOfAnEarlierVersionIsRebuilt(t *testing.T) {
 	f := newFixture(t)
-	f.record.set("listed", entriesNamed("a"))
+	f.store.set("listed", entriesNamed("a"))
 	first := f.built(f.node).Status().Index
 	f.setVersion(mappingVersion - 1)
 	ix := f.server()
@@ -149,7 +149,7 @@ func TestAnIndexOfAnEarlierVersionIsRebuilt(t *testing.T) {
 
 func TestAnIndexThatHasLostAShardIsRebuilt(t *testing.T) {
 	f := newFixture(t)
-	f.record.set("listed", entriesNamed("a"))
+	f.store.set("listed", entriesNamed("a"))
 	// No node meets this requirement, so the shard is never there.
 	name := f.alias + ".lost"
 	_, err := f.admin.call(t.Context(), http.MethodPut, "/"+name+"?wait_for_active_shards=0", object{
@@ -158,7 +158,7 @@ func TestAnIndexThatHasLostAShardIsRebuilt(t *testing.T) {
 	must(t, err)
 	ix := newIndex(t, f.alias, nil, f.node)
 	ix.timing.lost = time.Millisecond
-	f.start(ix, f.record)
+	f.start(ix, f.store)
 	f.await(ix, "a")
 }
 
@@ -171,7 +171,7 @@ func TestAnIndexThatIsNotOursIsLeftAlone(t *testing.T) {
 		"an alias": {func(f *fixture) { f.call(http.MethodPut, "/"+f.alias+"-logs", `{"aliases":{"`+f.alias+`":{}}}`) }, "did not create"},
 		"another registry's": {func(f *fixture) {
 			f.built(f.node)
-			f.record.owner = "another"
+			f.store.owner = "another"
 		}, "another storage or id"},
 		"a newer release's": {func(f *fixture) {
 			f.built(f.node)
@@ -181,16 +181,16 @@ func TestAnIndexThatIsNotOursIsLeftAlone(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			f := newFixture(t)
 			c.prepare(f)
-			f.record.set("listed", entriesNamed("a"))
+			f.store.set("listed", entriesNamed("a"))
 			ix := newIndex(t, f.alias, nil, f.proxy(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 				if r.Method != http.MethodGet {
 					t.Errorf("there is a request for %s %s", r.Method, r.URL)
 				}
 				next.ServeHTTP(w, r)
 			}))
-			f.start(ix, f.record)
+			f.start(ix, f.store)
 			f.eventually("the status says "+c.want, func() bool { return strings.Contains(ix.Status().Error, c.want) })
-			if _, err := searchAll(t.Context(), ix); err == nil || ix.Rebuild(t.Context(), f.record) == nil || ix.flushOnce(t.Context(), f.record, "listed") == nil {
+			if _, err := searchAll(t.Context(), ix); err == nil || ix.Rebuild(t.Context(), f.store) == nil || ix.flushOnce(t.Context(), f.store, "listed") == nil {
 				t.Error("a search, a rebuild or a submission has succeeded")
 			}
 		})
@@ -201,7 +201,7 @@ func TestARebuildKeepsOtherIndexesWithLikeNames(t *testing.T) {
 	f := newFixture(t)
 	f.call(http.MethodPut, "/"+f.alias+".backup", "")
 	ix := f.built(f.node)
-	must(t, errors.Join(ix.Rebuild(t.Context(), f.record), ix.rebuild(t.Context(), f.record)))
+	must(t, errors.Join(ix.Rebuild(t.Context(), f.store), ix.rebuild(t.Context(), f.store)))
 	if f.call(http.MethodGet, "/"+f.alias+".backup", ""); f.indexes() != 2 {
 		t.Errorf("there are %d indexes", f.indexes())
 	}

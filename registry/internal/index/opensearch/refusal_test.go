@@ -60,11 +60,11 @@ func TestAMissingPermissionIsNamedUntilItIsGranted(t *testing.T) {
 		t.Run(p.action, func(t *testing.T) {
 			t.Parallel()
 			f := newFixture(t)
-			f.record.set("source", entriesNamed("a"))
+			f.store.set("source", entriesNamed("a"))
 			var denied atomic.Pointer[string]
 			denied.Store(&p.action)
 			ix := newIndex(t, f.alias, nil, f.secured(&denied))
-			f.start(ix, f.record)
+			f.start(ix, f.store)
 			status := func() string {
 				_, _ = ix.Search(t.Context(), index.Query{Text: "maps"}, index.Paging{Size: 1})
 				return ix.Status().Error
@@ -80,12 +80,12 @@ func TestAMissingPermissionIsNamedUntilItIsGranted(t *testing.T) {
 func TestAWriteBlockIsNamedInTheStatusAndLoggedOnce(t *testing.T) {
 	f := newFixture(t)
 	ix := f.built(f.node)
-	f.start(ix, f.record)
+	f.start(ix, f.store)
 	<-ix.stateRead
 	core, logs := observer.New(zap.ErrorLevel)
 	ix.log.Store(zap.New(core))
 	f.call(http.MethodPut, "/"+f.alias+"/_settings", `{"index.blocks.write":true}`)
-	f.record.set("source", entriesNamed("a"))
+	f.store.set("source", entriesNamed("a"))
 	must(t, ix.Replace(t.Context(), "source", entriesNamed("a")))
 	f.eventually("the status names it", func() bool { return strings.Contains(ix.Status().Error, "has a block") })
 	f.call(http.MethodPut, "/"+f.alias+"/_settings", `{"index.blocks.write":false}`)

@@ -42,8 +42,8 @@ func (s state) targets() (targets []string) {
 type unusableError struct{ error }
 
 // readState reads which indexes exist. The cluster manager answers, so the state includes every acknowledged change.
-func (ix *Index) readState(ctx context.Context, rec index.Record) (state, error) {
-	owner, err := rec.Owner(ctx)
+func (ix *Index) readState(ctx context.Context, store index.Store) (state, error) {
+	owner, err := store.Owner(ctx)
 	if err != nil {
 		return state{}, fmt.Errorf("reading the index's owner from the storage: %w", err)
 	}

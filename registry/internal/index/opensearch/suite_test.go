@@ -19,17 +19,17 @@ import (
 // immediate is an index whose Replace takes effect before it returns.
 type immediate struct {
 	*Index
-	record *memoryRecord
+	store *memoryStore
 }
 
 func (ix immediate) Replace(ctx context.Context, source string, entries []index.Entry) error {
-	ix.record.set(source, entries)
-	return errors.Join(ix.Flush(ctx, ix.record, source), ix.updateCount(ctx))
+	ix.store.set(source, entries)
+	return errors.Join(ix.Flush(ctx, ix.store, source), ix.updateCount(ctx))
 }
 
 func newImmediate(t *testing.T) index.Index {
 	f := newFixture(t)
-	return immediate{f.built(f.node), f.record}
+	return immediate{f.built(f.node), f.store}
 }
 
 func TestSuite(t *testing.T) {
@@ -100,7 +100,7 @@ func TestScoresAreCloseToThoseOfTheEmbeddedIndex(t *testing.T) {
 		}
 		f := newFixture(t)
 		f.setShards(c.shards)
-		embedded, ours := new(memory.Index), immediate{f.built(f.node), f.record}
+		embedded, ours := new(memory.Index), immediate{f.built(f.node), f.store}
 		must(t, errors.Join(embedded.Replace(t.Context(), "source", entries), ours.Replace(t.Context(), "source", entries)))
 		for _, text := range []string{words(1), words(3), words(8), words(2) + " unknown words", "w7 w8", "w1 w2"} {
 			want, wantErr := embedded.Search(t.Context(), index.Query{Text: text}, index.Paging{Size: 300})
@@ -121,7 +121,7 @@ func TestScoresAreCloseToThoseOfTheEmbeddedIndex(t *testing.T) {
 
 func TestInventedMembersDoNotGrowTheMapping(t *testing.T) {
 	f := newFixture(t)
-	ix := immediate{f.built(f.node), f.record}
+	ix := immediate{f.built(f.node), f.store}
 	before := f.call(http.MethodGet, "/"+f.alias+"/_mapping", "").Raw
 	var members strings.Builder
 	for i := range 2 * maxValues {
@@ -138,7 +138,7 @@ func TestInventedMembersDoNotGrowTheMapping(t *testing.T) {
 
 func TestRemovedSourcesLeaveNoDocuments(t *testing.T) {
 	f := newFixture(t)
-	ix := immediate{f.built(f.node), f.record}
+	ix := immediate{f.built(f.node), f.store}
 	var entries []index.Entry
 	for version := range 2 * maxVersions {
 		entries = append(entries, index.Entry{JSON: fmt.Appendf(nil, `{"identifier":"urn:air:shop.example:a","version":"%d"}`, version)})

@@ -19,7 +19,7 @@ const (
 	// A writer takes up to maxBatchSources at once, and writes whenever it has read maxBatchBytes of entries.
 	maxBatchSources = 200
 	maxBatchBytes   = 2 << 20
-	// unknownDigest equals no digest, so a source that is pending with it is always read from the record.
+	// unknownDigest equals no digest, so a source that is pending with it is always read from the store.
 	unknownDigest = "?"
 )
 
@@ -72,18 +72,18 @@ func (ix *Index) dequeue() map[string]string {
 }
 
 // Sync implements index.Shared.
-func (ix *Index) Sync(ctx context.Context, rec index.Record) {
+func (ix *Index) Sync(ctx context.Context, store index.Store) {
 	var work sync.WaitGroup
 	failures := &rate.Sometimes{Interval: time.Minute}
 	for range writers {
-		work.Go(func() { ix.writePending(ctx, rec, failures) })
+		work.Go(func() { ix.writePending(ctx, store, failures) })
 	}
-	work.Go(func() { ix.compareRegularly(ctx, rec) })
-	work.Go(func() { ix.rebuildWhenNeeded(ctx, rec) })
+	work.Go(func() { ix.compareRegularly(ctx, store) })
+	work.Go(func() { ix.rebuildWhenNeeded(ctx, store) })
 	work.Wait()
 }
 
-func (ix *Index) writePending(ctx context.Context, rec index.Record, logFailure *rate.Sometimes) {
+func (ix *Index) writePending(ctx context.Context, store index.Store, logFailure *rate.Sometimes) {
 	for failures := 0; ctx.Err() == nil; {
 		batch := ix.dequeue()
 		if len(batch) == 0 {
@@ -96,10 +96,10 @@ func (ix *Index) writePending(ctx context.Context, rec index.Record, logFailure 
 			continue
 		}
 		// The state is read after the sources were stored. An index that is not in it
-		// yet will be built from a record that has them.
-		s, err := ix.readState(ctx, rec)
+		// yet will be built from a store that has them.
+		s, err := ix.readState(ctx, store)
 		if err == nil {
-			err = ix.syncBatch(ctx, rec, s.targets(), batch)
+			err = ix.syncBatch(ctx, store, s.targets(), batch)
 		}
 		ix.noteAccess(writing, err)
 		if err != nil {
@@ -125,12 +125,12 @@ func (ix *Index) writePending(ctx context.Context, rec index.Record, logFailure 
 }
 
 // syncBatch writes the sources of a batch that are not up to date. batch maps each source to its digest.
-func (ix *Index) syncBatch(ctx context.Context, rec index.Record, targets []string, batch map[string]string) error {
+func (ix *Index) syncBatch(ctx context.Context, store index.Store, targets []string, batch map[string]string) error {
 	var contents []sourceContent
 	var readErr error
 	size := 0
 	for source := range ix.outdatedSources(ctx, targets, batch) {
-		entries, err := rec.Entries(ctx, source)
+		entries, err := store.Entries(ctx, source)
 		if errors.Is(err, index.ErrUnknownSource) {
 			continue
 		}
@@ -144,13 +144,13 @@ func (ix *Index) syncBatch(ctx context.Context, rec index.Record, targets []stri
 			size += len(e.JSON)
 		}
 		if size >= maxBatchBytes {
-			if err := ix.writeSkippingRejected(ctx, rec, targets, contents); err != nil {
+			if err := ix.writeSkippingRejected(ctx, store, targets, contents); err != nil {
 				return err
 			}
 			contents, size = nil, 0
 		}
 	}
-	return errors.Join(readErr, ix.writeSkippingRejected(ctx, rec, targets, contents))
+	return errors.Join(readErr, ix.writeSkippingRejected(ctx, store, targets, contents))
 }
 
 // outdatedSources returns the sources of a batch that are not up to date in every index. If an
@@ -173,13 +173,13 @@ func (ix *Index) outdatedSources(ctx context.Context, targets []string, batch ma
 }
 
 // writeSkippingRejected keeps a source that OpenSearch refuses from holding up the others.
-func (ix *Index) writeSkippingRejected(ctx context.Context, rec index.Record, targets []string, contents []sourceContent) error {
-	err := ix.writeAndVerify(ctx, rec, targets, contents)
+func (ix *Index) writeSkippingRejected(ctx context.Context, store index.Store, targets []string, contents []sourceContent) error {
+	err := ix.writeAndVerify(ctx, store, targets, contents)
 	if !errors.Is(err, errRejected) {
 		return err
 	}
 	for _, c := range contents {
-		if err := ix.writeAndVerify(ctx, rec, targets, []sourceContent{c}); errors.Is(err, errRejected) {
+		if err := ix.writeAndVerify(ctx, store, targets, []sourceContent{c}); errors.Is(err, errRejected) {
 			ix.log.Load().Error("a source is left out of the index", zap.String("record", c.source), zap.Error(err))
 		} else if err != nil {
 			return err
@@ -188,9 +188,9 @@ func (ix *Index) writeSkippingRejected(ctx context.Context, rec index.Record, ta
 	return nil
 }
 
-// writeAndVerify writes contents, and then reads the record again. Another server may have stored
+// writeAndVerify writes contents, and then reads the store again. Another server may have stored
 // and indexed later entries meanwhile, which this write has replaced. Such a source is written again.
-func (ix *Index) writeAndVerify(ctx context.Context, rec index.Record, targets []string, contents []sourceContent) error {
+func (ix *Index) writeAndVerify(ctx context.Context, store index.Store, targets []string, contents []sourceContent) error {
 	const attempts = 5
 	for range attempts {
 		var errs []error
@@ -202,7 +202,7 @@ func (ix *Index) writeAndVerify(ctx context.Context, rec index.Record, targets [
 		}
 		var changed []sourceContent
 		for _, c := range contents {
-			switch entries, err := rec.Entries(ctx, c.source); {
+			switch entries, err := store.Entries(ctx, c.source); {
 			case errors.Is(err, index.ErrUnknownSource):
 			case err != nil:
 				return err

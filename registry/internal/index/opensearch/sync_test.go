@@ -99,7 +99,7 @@ func TestRequestsThatAreRefusedOrWhoseRepliesAreLostAreSentAgain(t *testing.T) {
 func TestARejectedSourceCostsOnlyItself(t *testing.T) {
 	f := newFixture(t)
 	for _, name := range []string{"a", "rejected", "b"} {
-		f.record.set(name, entriesNamed(name))
+		f.store.set(name, entriesNamed(name))
 	}
 	ix := f.built(f.failingItems(func(item string) int {
 		if isEntry(item) && strings.Contains(item, "rejected") {
@@ -108,14 +108,14 @@ func TestARejectedSourceCostsOnlyItself(t *testing.T) {
 		return 0
 	}))
 	f.want(ix, "a b")
-	if err := ix.Flush(t.Context(), f.record, "rejected"); !errors.Is(err, index.ErrUnavailable) {
+	if err := ix.Flush(t.Context(), f.store, "rejected"); !errors.Is(err, index.ErrUnavailable) {
 		t.Errorf("its submission gives %v", err)
 	}
 }
 
 func TestAnotherServerFinishesAWriteThatWasCutShort(t *testing.T) {
 	f := newFixture(t)
-	f.record.set("source", entriesNamed("a"))
+	f.store.set("source", entriesNamed("a"))
 	f.built(f.node)
 	dying := f.built(f.failingItems(func(item string) int {
 		if isEntry(item) && strings.Contains(item, "unwritten") {
@@ -123,11 +123,11 @@ func TestAnotherServerFinishesAWriteThatWasCutShort(t *testing.T) {
 		}
 		return 0
 	}))
-	f.record.set("source", entriesNamed("written", "unwritten"))
-	if err := dying.flushOnce(t.Context(), f.record, "source"); err == nil {
+	f.store.set("source", entriesNamed("written", "unwritten"))
+	if err := dying.flushOnce(t.Context(), f.store, "source"); err == nil {
 		t.Fatal("the write has not failed")
 	}
-	f.record.set("source", entriesNamed("a"))
+	f.store.set("source", entriesNamed("a"))
 	must(t, dying.refresh(t.Context(), f.alias))
 	f.want(dying, "written")
 	f.await(f.server(), "a")
@@ -155,13 +155,13 @@ func TestAWriteThatIsOvertakenEndsWithTheLatestEntries(t *testing.T) {
 func TestARestartWritesOnlyWhatHasChanged(t *testing.T) {
 	f := newFixture(t)
 	for _, name := range []string{"kept", "changed", "removed"} {
-		f.record.set(name, entriesNamed(name, name+"2"))
+		f.store.set(name, entriesNamed(name, name+"2"))
 	}
 	f.built(f.node)
-	restarted := newRecord()
+	restarted := newStore()
 	restarted.set("kept", entriesNamed("kept", "kept2"))
 	restarted.set("changed", entriesNamed("changed", "new"))
-	f.record = restarted
+	f.store = restarted
 	ix := newIndex(t, f.alias, nil, f.failingItems(func(item string) int {
 		if strings.Contains(item, "kept") || isEntry(item) && strings.Contains(item, "example:changed") {
 			t.Errorf("this is written again: %s", item)
@@ -174,7 +174,7 @@ func TestARestartWritesOnlyWhatHasChanged(t *testing.T) {
 
 func TestDeletedDocumentsComeBack(t *testing.T) {
 	f := newFixture(t)
-	f.record.set("source", entriesNamed("a"))
+	f.store.set("source", entriesNamed("a"))
 	ix := f.server()
 	f.await(ix, "a")
 	f.call(http.MethodPost, "/"+f.alias+"/_delete_by_query?refresh=true", `{"query":{"match_all":{}}}`)
@@ -186,7 +186,7 @@ func TestASourceThatOnlyAnotherServerListsStaysForAWhile(t *testing.T) {
 	ix := f.built(f.node)
 	f.submit(ix, "new", "a")
 	for keep, want := range map[time.Duration]int{time.Hour: 0, time.Nanosecond: 1} {
-		differing, err := newIndex(t, f.alias, nil, f.node).compare(t.Context(), newRecord(), f.alias, keep)
+		differing, err := newIndex(t, f.alias, nil, f.node).compare(t.Context(), newStore(), f.alias, keep)
 		if len(differing) != want || err != nil {
 			t.Errorf("keeping it for %s: got %v, %v", keep, differing, err)
 		}

@@ -34,17 +34,14 @@ const (
 	otherField    = "other_values"
 )
 
-var (
-	valueFields     = append([]string{distinctField, otherField}, index.CountedKeys...)
-	distinctMembers = []string{index.IdentifierKey, "displayName", "description", "representativeQueries", "url", "data", "updatedAt"}
-)
+var valueFields = append([]string{distinctField, otherField}, index.CountedKeys...)
 
 // location says where the values at a path are indexed.
 type location struct{ field, prefix string }
 
 func locatePath(path string) location {
 	at := location{field: otherField, prefix: hash(path)[:16]}
-	if member, _, _ := strings.Cut(path, "."); slices.Contains(distinctMembers, member) {
+	if index.IsDistinct(path) {
 		at.field = distinctField
 	} else if slices.Contains(index.CountedKeys, path) {
 		at.field = path

@@ -23,12 +23,12 @@ type cachedState struct {
 }
 
 // Watch implements index.Shared.
-func (ix *Index) Watch(ctx context.Context, rec index.Record, log *zap.Logger) {
+func (ix *Index) Watch(ctx context.Context, store index.Store, log *zap.Logger) {
 	ix.log.Store(log)
 	var countAt time.Time
 	for ; ctx.Err() == nil; web.Sleep(ctx, ix.timing.watch) {
 		last := ix.lastState()
-		err := ix.updateState(ctx, rec)
+		err := ix.updateState(ctx, store)
 		if ctx.Err() != nil {
 			return
 		}
@@ -55,12 +55,12 @@ func (ix *Index) Watch(ctx context.Context, rec index.Record, log *zap.Logger) {
 
 // updateState reads the state and caches it. If it cannot be read, the cached state stays, because
 // searches still work while the cluster elects a new manager or the storage is down.
-func (ix *Index) updateState(ctx context.Context, rec index.Record) error {
+func (ix *Index) updateState(ctx context.Context, store index.Store) error {
 	ix.updateMu.Lock()
 	defer ix.updateMu.Unlock()
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
-	s, err := ix.readState(ctx, rec)
+	s, err := ix.readState(ctx, store)
 	_, unusable := errors.AsType[unusableError](err)
 
 	ix.mu.Lock()
