@@ -41,10 +41,15 @@ func (adminAPI) Routes() []caddy.AdminRoute {
 	}
 }
 
-// runsWithID returns the running registries with the given id, once they have loaded their
-// records. If id is empty, it uses the only id in the configuration, or else the default
-// id.
-func runsWithID(r *http.Request, id string) ([]*catalog.Run, error) {
+// requestedRuns returns the running registries with the id in the request's query, once they
+// have loaded their records. The default is the only id in the configuration, or else defaultID.
+// others names the further parameters that the query may have.
+func requestedRuns(r *http.Request, others ...string) ([]*catalog.Run, error) {
+	query, err := admin.Parameters(r, append([]string{"id"}, others...)...)
+	if err != nil {
+		return nil, err
+	}
+	id := query.Get("id")
 	var ids []string
 	for _, h := range running() {
 		ids = append(ids, h.config.Store.ID)
@@ -73,15 +78,12 @@ func handleSources(w http.ResponseWriter, r *http.Request) error {
 	if r.Method != http.MethodGet {
 		return admin.NotAllowed(w, "GET")
 	}
-	query, err := admin.Parameters(r, "id", "limit", "after")
+	runs, err := requestedRuns(r, "limit", "after")
 	if err != nil {
 		return err
 	}
+	query := r.URL.Query()
 	limit, err := admin.Limit(query)
-	if err != nil {
-		return err
-	}
-	runs, err := runsWithID(r, query.Get("id"))
 	if err != nil {
 		return err
 	}
@@ -97,11 +99,7 @@ func handleSource(w http.ResponseWriter, r *http.Request) error {
 	if !ok {
 		return admin.NotAHost(written)
 	}
-	query, err := admin.Parameters(r, "id")
-	if err != nil {
-		return err
-	}
-	runs, err := runsWithID(r, query.Get("id"))
+	runs, err := requestedRuns(r)
 	if err != nil {
 		return err
 	}
@@ -142,11 +140,7 @@ func handleIndex(w http.ResponseWriter, r *http.Request) error {
 	if r.Method != http.MethodGet && r.Method != http.MethodPost {
 		return admin.NotAllowed(w, "GET, POST")
 	}
-	query, err := admin.Parameters(r, "id")
-	if err != nil {
-		return err
-	}
-	runs, err := runsWithID(r, query.Get("id"))
+	runs, err := requestedRuns(r)
 	if err != nil {
 		return err
 	}

@@ -1,14 +1,11 @@
 package registry
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
-	"slices"
 
-	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
 
 	"github.com/caddyard/caddy-ard/internal/directive"
@@ -88,11 +85,7 @@ func (h *Handler) indexedContent() string {
 	// Which local sites are indexed depends on the addresses that the registry is bound to.
 	var binds []string
 	if h.Local != nil {
-		for _, listen := range h.server().Listen {
-			address, _ := caddy.ParseNetworkAddress(listen) // the HTTP app reports a bad one
-			binds = append(binds, cmp.Or(address.Host, "*"))
-		}
-		binds = slices.Compact(slices.Sorted(slices.Values(binds)))
+		binds = h.binds()
 	}
 	options, _ := json.Marshal(&Handler{Crawls: h.Crawls, CrawlFiles: h.CrawlFiles, Local: h.Local, Block: h.Block}) // It cannot fail for strings.
 	return fmt.Sprintf("%s %t %q %s", h.config.Store.ID, h.config.Submit, binds, options)

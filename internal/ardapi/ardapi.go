@@ -150,6 +150,14 @@ func (e *StatusError) Error() string {
 	return text
 }
 
+// StatusOf returns the status of the StatusError in err, or zero if there is none.
+func StatusOf(err error) int {
+	if reply, ok := errors.AsType[*StatusError](err); ok {
+		return reply.Status
+	}
+	return 0
+}
+
 // ErrBadReply means that a registry's answer is too large or has the wrong shape.
 // Errors that wrap it do not quote the answer.
 var ErrBadReply = errors.New("the reply cannot be used")
@@ -249,17 +257,14 @@ func (r *Registry) post(ctx context.Context, route string, payload []byte, timeo
 			continue
 		}
 		failure := &StatusError{URL: target, Status: resp.status, Body: resp.body}
-		wait := time.Second << retries
+		wait := web.Backoff{First: time.Second, Max: time.Minute}.After(retries + 1)
 		if asked, ok := web.RetryAfter(resp.header); ok {
 			wait, failure.RetryAfter = asked, asked
 		}
 		if resp.status != http.StatusTooManyRequests || retries >= r.Retries || wait > maxBackOff {
 			return resp, failure
 		}
-		select {
-		case <-time.After(wait):
-			retries++
-		case <-ctx.Done():
+		if retries++; !web.Sleep(ctx, wait) {
 			return response{}, ctx.Err()
 		}
 	}

@@ -17,7 +17,7 @@ import (
 )
 
 // serveAgents handles GET /agents and GET /agents/<identifier>.
-func (reg Registry) serveAgents(w http.ResponseWriter, r *http.Request) error {
+func (reg Registry) serveAgents(w *replyWriter, r *http.Request, _ []byte) error {
 	if identifier := strings.TrimPrefix(strings.TrimPrefix(r.URL.Path, "/agents"), "/"); identifier != "" {
 		hit, err := reg.Entry(r.Context(), identifier)
 		if err == nil {

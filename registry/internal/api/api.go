@@ -15,6 +15,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"go.uber.org/zap"
 
@@ -66,7 +67,8 @@ type route struct {
 	name string
 	// methods lists the allowed methods other than OPTIONS. Error messages name the first.
 	methods []string
-	serve   func(Registry, http.ResponseWriter, *http.Request) error
+	// serve gets the body of a POST, and otherwise nil.
+	serve func(reg Registry, w *replyWriter, r *http.Request, body []byte) error
 }
 
 var routes = []route{
@@ -92,20 +94,28 @@ func Route(path string) string {
 // Serve handles a request for the route that Route has named, and returns the status
 // that it sent. The request's path must be relative to the base.
 func (reg Registry) Serve(w http.ResponseWriter, r *http.Request, name string) int {
+	reply := &replyWriter{ResponseWriter: w}
+	if err := reg.serve(reply, r, name); err != nil {
+		failure := reg.ClientError(err)
+		failure.SetHeaders(w.Header())
+		writeJSON(reply, failure.Status, failure)
+	}
+	return cmp.Or(reply.status, http.StatusOK)
+}
+
+func (reg Registry) serve(w *replyWriter, r *http.Request, name string) error {
 	matched := routes[slices.IndexFunc(routes, func(r route) bool { return r.name == name })]
-	recorder := &statusWriter{ResponseWriter: w}
 	h := w.Header()
 	allowsOrigin := true
 	if reg.Private {
 		allowsOrigin = web.AllowPrivateOrigin(h, r)
-		recorder.cacheControl = cmp.Or(h.Get("Cache-Control"), "private")
-		h.Set("Cache-Control", recorder.cacheControl)
+		cacheControl := cmp.Or(h.Get("Cache-Control"), "private")
+		w.override(func(h http.Header) { h.Set("Cache-Control", cacheControl) })
 	} else if h.Get("Access-Control-Allow-Origin") == "" {
 		h.Set("Access-Control-Allow-Origin", "*")
 	}
 	h.Set("Access-Control-Expose-Headers", "Retry-After, "+ardapi.RankingHeader+", "+ardapi.MissedHeader)
 	h.Set("X-Content-Type-Options", "nosniff")
-	var err error
 	switch allowed := strings.Join(matched.methods, ", ") + ", OPTIONS"; {
 	case r.Method == http.MethodOptions:
 		h.Set("Allow", allowed)
@@ -113,48 +123,55 @@ func (reg Registry) Serve(w http.ResponseWriter, r *http.Request, name string) i
 		h.Set("Access-Control-Allow-Headers", "Authorization, Content-Type, *")
 		h.Set("Access-Control-Max-Age", "86400")
 		w.WriteHeader(http.StatusNoContent)
-		return http.StatusNoContent
+		return nil
 	case !slices.Contains(matched.methods, r.Method):
 		h.Set("Allow", allowed)
-		err = &Error{Status: http.StatusMethodNotAllowed, Code: invalidArgument, Message: "/" + name + " takes " + matched.methods[0]}
+		return &Error{Status: http.StatusMethodNotAllowed, Code: invalidArgument, Message: "/" + name + " takes " + matched.methods[0]}
 	case name == "submit" && !allowsOrigin && new(http.CrossOriginProtection).Check(r) != nil:
 		// A page elsewhere cannot read the reply, but an insider's browser would still send its request.
-		err = &Error{Status: http.StatusForbidden, Code: "PERMISSION_DENIED", Message: "this registry takes no submissions from other sites' pages"}
+		return &Error{Status: http.StatusForbidden, Code: "PERMISSION_DENIED", Message: "this registry takes no submissions from other sites' pages"}
 	case reg.Run == nil:
-		err = catalog.ErrUnavailable
-	default:
-		if err = reg.Ready(r.Context()); err == nil {
-			err = matched.serve(reg, recorder, r)
-		}
+		return catalog.ErrUnavailable
 	}
-	if err == nil {
-		return cmp.Or(recorder.status, http.StatusOK)
+	if err := reg.Ready(r.Context()); err != nil {
+		return err
 	}
-	failure := reg.ClientError(err)
-	if failure.RetryAfter > 0 {
-		h.Set("Retry-After", strconv.Itoa(failure.RetryAfter))
+	body, err := readBody(r)
+	if err != nil {
+		return err
 	}
-	writeJSON(w, failure.Status, failure)
-	return failure.Status
+	return matched.serve(reg, w, r, body)
 }
 
-// statusWriter records the status for the metrics. On /mcp, the MCP SDK chooses it.
-type statusWriter struct {
+// replyWriter records the status for the metrics, and sets some headers at the last moment. Both
+// are for /mcp. Its SDK chooses the status, sets its own Cache-Control, and runs a tool in another
+// goroutine, which may outlive the request and so must not touch the real header map.
+type replyWriter struct {
 	http.ResponseWriter
 	status int
-	// cacheControl, if set, replaces the value that the MCP SDK sends.
-	cacheControl string
+
+	mu        sync.Mutex
+	overrides []func(http.Header)
 }
 
-func (w *statusWriter) WriteHeader(status int) {
-	if w.cacheControl != "" {
-		w.Header().Set("Cache-Control", w.cacheControl)
+// override has edit called just before the headers are sent. Any goroutine may call it.
+func (w *replyWriter) override(edit func(http.Header)) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.overrides = append(w.overrides, edit)
+}
+
+func (w *replyWriter) WriteHeader(status int) {
+	w.mu.Lock()
+	for _, edit := range w.overrides {
+		edit(w.Header())
 	}
+	w.mu.Unlock()
 	w.status = status
 	w.ResponseWriter.WriteHeader(status)
 }
 
-func (w *statusWriter) Write(p []byte) (int, error) {
+func (w *replyWriter) Write(p []byte) (int, error) {
 	if w.status == 0 {
 		w.WriteHeader(http.StatusOK)
 	}
@@ -162,7 +179,7 @@ func (w *statusWriter) Write(p []byte) (int, error) {
 }
 
 // Unwrap lets an http.ResponseController flush.
-func (w *statusWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
+func (w *replyWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 
 const invalidArgument = "INVALID_ARGUMENT"
 
@@ -177,6 +194,13 @@ type Error struct {
 }
 
 func (e *Error) Error() string { return e.Message }
+
+// SetHeaders adds the response's Retry-After, if it has one.
+func (e *Error) SetHeaders(h http.Header) {
+	if e.RetryAfter > 0 {
+		h.Set("Retry-After", strconv.Itoa(e.RetryAfter))
+	}
+}
 
 // invalid returns a 400 error.
 func invalid(format string, args ...any) error {
@@ -218,6 +242,9 @@ func (reg Registry) ClientError(err error) *Error {
 var errTooLarge = invalid("the request is past the limit of %d KiB", maxBody>>10)
 
 func readBody(r *http.Request) ([]byte, error) {
+	if r.Method != http.MethodPost {
+		return nil, nil
+	}
 	if r.ContentLength > maxBody {
 		return nil, errTooLarge
 	}

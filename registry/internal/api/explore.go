@@ -14,11 +14,7 @@ func (reg Registry) Count(ctx context.Context, q index.Query, facets []index.Fac
 	return reg.Index.Facets(ctx, q, facets)
 }
 
-func (reg Registry) serveExplore(w http.ResponseWriter, r *http.Request) error {
-	body, err := readBody(r)
-	if err != nil {
-		return err
-	}
+func (reg Registry) serveExplore(w *replyWriter, r *http.Request, body []byte) error {
 	q, facets, err := parseExplore(body)
 	if err != nil {
 		return err

@@ -5,9 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"io"
-	"maps"
 	"net/http"
-	"sync"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/tidwall/gjson"
@@ -51,11 +49,7 @@ var searchTool = &mcp.Tool{
 }
 
 // serveMCP handles POST /mcp. The transport is stateless, so each request gets its own MCP server.
-func (reg Registry) serveMCP(w http.ResponseWriter, r *http.Request) error {
-	body, err := readBody(r)
-	if err != nil {
-		return err
-	}
+func (reg Registry) serveMCP(w *replyWriter, r *http.Request, body []byte) error {
 	// Older versions of MCP allow a batch of calls, which share one reply.
 	calls := 1
 	if batch := gjson.ParseBytes(body); batch.IsArray() {
@@ -66,7 +60,6 @@ func (reg Registry) serveMCP(w http.ResponseWriter, r *http.Request) error {
 	r.Body = io.NopCloser(bytes.NewReader(body))
 	server := mcp.NewServer(&mcp.Implementation{Name: "ard-registry", Title: reg.Name, Version: "1.0.0"},
 		&mcp.ServerOptions{Instructions: searchDescription, Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{}}})
-	out := &toolResponseWriter{ResponseWriter: w, pending: http.Header{}}
 	server.AddTool(searchTool, func(_ context.Context, call *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 		// The SDK's context does not end when the client hangs up.
 		found, err := reg.search(r.Context(), call.Params.Arguments, room{bytes: maxEntryBytes / calls, isMCP: true})
@@ -74,45 +67,12 @@ func (reg Registry) serveMCP(w http.ResponseWriter, r *http.Request) error {
 			// A model sees a tool's error, unlike a protocol error, and can correct its call.
 			return &mcp.CallToolResult{IsError: true, Content: []mcp.Content{&mcp.TextContent{Text: reg.ClientError(err).Message}}}, nil
 		}
-		out.editHeaders(found.setHeaders)
+		w.override(found.setHeaders)
 		encoded := found.encode()
 		return &mcp.CallToolResult{StructuredContent: json.RawMessage(encoded), Content: []mcp.Content{&mcp.TextContent{Text: string(encoded)}}}, nil
 	})
 	// The SDK's localhost protection checks the Host header, which Caddy has already matched.
 	options := &mcp.StreamableHTTPOptions{Stateless: true, JSONResponse: true, DisableLocalhostProtection: true}
-	mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, options).ServeHTTP(out, r)
+	mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, options).ServeHTTP(w, r)
 	return nil
 }
-
-// toolResponseWriter lets a tool add response headers. The SDK runs a tool in another
-// goroutine, which may outlive the request and so must not touch the real header map.
-type toolResponseWriter struct {
-	http.ResponseWriter
-	mu      sync.Mutex
-	pending http.Header
-}
-
-func (w *toolResponseWriter) editHeaders(edit func(http.Header)) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	edit(w.pending)
-}
-
-func (w *toolResponseWriter) applyHeaders() {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	maps.Copy(w.Header(), w.pending)
-}
-
-func (w *toolResponseWriter) WriteHeader(status int) {
-	w.applyHeaders()
-	w.ResponseWriter.WriteHeader(status)
-}
-
-func (w *toolResponseWriter) Write(p []byte) (int, error) {
-	w.applyHeaders()
-	return w.ResponseWriter.Write(p)
-}
-
-// Unwrap lets an http.ResponseController flush.
-func (w *toolResponseWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }

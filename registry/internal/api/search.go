@@ -153,11 +153,7 @@ func (r searchReply) setHeaders(h http.Header) {
 	}
 }
 
-func (reg Registry) serveSearch(w http.ResponseWriter, r *http.Request) error {
-	body, err := readBody(r)
-	if err != nil {
-		return err
-	}
+func (reg Registry) serveSearch(w *replyWriter, r *http.Request, body []byte) error {
 	found, err := reg.search(r.Context(), body, room{bytes: index.MaxReply})
 	if err != nil {
 		return err

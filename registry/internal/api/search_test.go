@@ -26,14 +26,14 @@ func TestAHeaderSaysWhenRankingFellBackToKeywords(t *testing.T) {
 	const search = `{"query": {"text": "ferry"}}`
 	for ranking, want := range map[index.Ranking]string{index.KeywordsOnly: "keywords", index.KeywordsAndMeaning: "", 0: ""} {
 		reg := Registry{Run: &catalog.Run{Catalog: &catalog.Catalog{Index: fixedIndex{page: index.Page{Ranking: ranking}}}}}
-		for body, serve := range map[string]func(http.ResponseWriter, *http.Request) error{
+		for body, serve := range map[string]func(*replyWriter, *http.Request, []byte) error{
 			search: reg.serveSearch,
 			`{"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "search", "arguments": ` + search + `}}`: reg.serveMCP,
 		} {
 			r := httptest.NewRequest(http.MethodPost, "/", strings.NewReader(body))
 			r.Header = http.Header{"Content-Type": {"application/json"}, "Accept": {"application/json, text/event-stream"}}
 			w := httptest.NewRecorder()
-			if err := serve(w, r); err != nil || !strings.Contains(w.Body.String(), `"results":[]`) {
+			if err := serve(&replyWriter{ResponseWriter: w}, r, []byte(body)); err != nil || !strings.Contains(w.Body.String(), `"results":[]`) {
 				t.Fatalf("%s gave %s: %v", body, w.Body, err)
 			}
 			if got := w.Result().Header.Get("ARD-Ranking"); got != want {
@@ -63,7 +63,7 @@ func TestASearchOverMCPEndsWhenTheClientHangsUp(t *testing.T) {
 	const call = `{"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "search", "arguments": {"query": {"text": ""}}}}`
 	r := httptest.NewRequestWithContext(ctx, http.MethodPost, "/", strings.NewReader(call))
 	r.Header = http.Header{"Content-Type": {"application/json"}, "Accept": {"application/json, text/event-stream"}}
-	if err := (Registry{Run: &catalog.Run{Catalog: &catalog.Catalog{Index: ix}}}).serveMCP(httptest.NewRecorder(), r); err != nil {
+	if err := (Registry{Run: &catalog.Run{Catalog: &catalog.Catalog{Index: ix}}}).serveMCP(&replyWriter{ResponseWriter: httptest.NewRecorder()}, r, []byte(call)); err != nil {
 		t.Fatal(err)
 	}
 	if err := <-ix.ended; !errors.Is(err, context.Canceled) {

@@ -30,11 +30,7 @@ func (reg Registry) AcceptSubmission(ctx context.Context, target string) (ardapi
 	return ardapi.SubmitReply{Status: "indexed", Entries: outcome.Entries, Findings: outcome.Findings}, err
 }
 
-func (reg Registry) serveSubmit(w http.ResponseWriter, r *http.Request) error {
-	body, err := readBody(r)
-	if err != nil {
-		return err
-	}
+func (reg Registry) serveSubmit(w *replyWriter, r *http.Request, body []byte) error {
 	var req struct{ Domain, URL string }
 	if reg.Submit && (json.Unmarshal(jsondoc.ToUTF8(body), &req) != nil || (req.Domain == "") == (req.URL == "")) {
 		return invalid(`write either {"domain": "example.com"} or {"url": "https://example.com"}`)

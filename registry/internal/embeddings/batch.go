@@ -1,25 +1,14 @@
 package embeddings
 
-import (
-	"context"
-	"slices"
-)
-
-// batcher embeds many texts, and works around those that the server refuses.
-type batcher struct {
-	client *client
-	model  *model
-	// check is checkText with its prefix.
-	check string
-}
+import "slices"
 
 // embedAll returns the vector of each text, or nil for one that the server refuses.
 // With an error, it returns those of the batches that have succeeded.
-func (b batcher) embedAll(ctx context.Context, prefix string, texts []string) (all [][]float32, _ error) {
+func (e *embedder) embedAll(m *model, prefix string, texts []string) (all [][]float32, _ error) {
 	for batch := range slices.Chunk(texts, maxInputs-1) {
-		vectors, err := b.embedChecked(ctx, prefix, batch...)
+		vectors, err := e.embedChecked(m, prefix, batch...)
 		if mayBeCausedByInput(err) {
-			vectors, err = b.embedOneByOne(ctx, prefix, batch)
+			vectors, err = e.embedOneByOne(m, prefix, batch)
 		}
 		if err != nil {
 			return all, err
@@ -31,18 +20,18 @@ func (b batcher) embedAll(ctx context.Context, prefix string, texts []string) (a
 
 // embedOneByOne finds the texts that made a batch fail. They are usually too long for
 // the model, so each is halved until the server takes it.
-func (b batcher) embedOneByOne(ctx context.Context, prefix string, texts []string) ([][]float32, error) {
+func (e *embedder) embedOneByOne(m *model, prefix string, texts []string) ([][]float32, error) {
 	const minTextBytes = 50
 	// If a request with only checkText fails too, the server is at fault and not the texts.
-	if _, err := b.embedChecked(ctx, prefix); err != nil {
+	if _, err := e.embedChecked(m, prefix); err != nil {
 		return nil, err
 	}
 	all := make([][]float32, len(texts))
 	for i, text := range texts {
-		vectors, err := b.embedChecked(ctx, prefix, text)
+		vectors, err := e.embedChecked(m, prefix, text)
 		for mayBeCausedByInput(err) && len(text) >= 2*minTextBytes {
 			text = shorten(text, len(text)/2)
-			vectors, err = b.embedChecked(ctx, prefix, text)
+			vectors, err = e.embedChecked(m, prefix, text)
 		}
 		if err == nil {
 			all[i] = vectors[0]
@@ -55,16 +44,16 @@ func (b batcher) embedOneByOne(ctx context.Context, prefix string, texts []strin
 
 // embedChecked embeds texts along with checkText, and returns errOtherModel if that
 // text's vector has changed.
-func (b batcher) embedChecked(ctx context.Context, prefix string, texts ...string) ([][]float32, error) {
+func (e *embedder) embedChecked(m *model, prefix string, texts ...string) ([][]float32, error) {
 	var inputs []string
 	for _, text := range texts {
 		inputs = append(inputs, prefix+text)
 	}
-	vectors, err := b.client.embed(ctx, append(inputs, b.check)...)
+	vectors, err := e.client.embed(e.ctx, append(inputs, e.DocumentPrefix+checkText)...)
 	if err != nil {
 		return nil, err
 	}
-	if !b.model.matches(vectors[len(texts)]) {
+	if !m.matches(vectors[len(texts)]) {
 		return nil, errOtherModel
 	}
 	return vectors[:len(texts)], nil

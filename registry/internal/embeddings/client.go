@@ -52,33 +52,20 @@ func newClient(cfg Config) *client {
 	return &client{url: base.JoinPath("embeddings"), query: cfg.URL.RawQuery, model: cfg.Model, header: cfg.Header, transport: cfg.Transport}
 }
 
-// statusError is a reply with a status other than 200.
-type statusError struct {
-	error
-	status     int
-	retryAfter time.Duration
-}
-
 var errVectorCount = errors.New("does not have one vector for each text")
 
 // mayBeCausedByInput reports whether other texts might succeed. Servers do not agree
 // on the status for a text or a batch that is too large: llama.cpp sends 500.
 func mayBeCausedByInput(err error) bool {
-	reply, ok := errors.AsType[*statusError](err)
-	return ok && slices.Contains([]int{
+	return slices.Contains([]int{
 		http.StatusBadRequest, http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity, http.StatusInternalServerError,
-	}, reply.status)
-}
-
-func isRateLimit(err error) bool {
-	reply, ok := errors.AsType[*statusError](err)
-	return ok && reply.status == http.StatusTooManyRequests
+	}, ardapi.StatusOf(err))
 }
 
 // retryAfter returns how long the server has asked us to wait, or zero.
 func retryAfter(err error) time.Duration {
-	if reply, ok := errors.AsType[*statusError](err); ok {
-		return min(reply.retryAfter, time.Hour)
+	if reply, ok := errors.AsType[*ardapi.StatusError](err); ok {
+		return min(reply.RetryAfter, time.Hour)
 	}
 	return 0
 }
@@ -110,7 +97,7 @@ func (c *client) postEach(ctx context.Context, texts []string) (all [][]float32,
 	for i, text := range texts {
 		deadline := time.Now().Add(requestTimeout)
 		vectors, err := c.post(ctx, text)
-		for i > 0 && isRateLimit(err) {
+		for i > 0 && ardapi.StatusOf(err) == http.StatusTooManyRequests {
 			wait := max(time.Second, retryAfter(err))
 			if wait > time.Until(deadline) || !web.Sleep(ctx, wait) {
 				break
@@ -171,17 +158,17 @@ func (c *client) statusError(resp *http.Response, body []byte) error {
 	if len(c.header) > 0 || c.query != "" {
 		body = nil
 	}
-	var err error = &ardapi.StatusError{URL: c.url, Status: resp.StatusCode, Body: body}
+	wait, _ := web.RetryAfter(resp.Header)
+	err := &ardapi.StatusError{URL: c.url, Status: resp.StatusCode, Body: body, RetryAfter: wait}
 	switch resp.StatusCode {
 	case http.StatusBadRequest:
-		err = fmt.Errorf("%w; check the key in the header option, since some services answer a wrong key with this status", err)
+		return fmt.Errorf("%w; check the key in the header option, since some services answer a wrong key with this status", err)
 	case http.StatusUnauthorized, http.StatusForbidden:
-		err = fmt.Errorf("%w; check the key in the header option", err)
+		return fmt.Errorf("%w; check the key in the header option", err)
 	case http.StatusNotFound:
-		err = fmt.Errorf("%w; check the model's name, and the base URL, which usually ends in /v1", err)
+		return fmt.Errorf("%w; check the model's name, and the base URL, which usually ends in /v1", err)
 	}
-	wait, _ := web.RetryAfter(resp.Header)
-	return &statusError{err, resp.StatusCode, wait}
+	return err
 }
 
 func parseReply(body []byte, want int) ([][]float32, error) {

@@ -65,12 +65,7 @@ func (e *embedder) stop() {
 	e.work.Wait()
 }
 
-func (e *embedder) batcher(m *model) batcher {
-	return batcher{e.client, m, e.DocumentPrefix + checkText}
-}
-
-// run works through the queue until the embedder stops. After a failure it waits 1 s,
-// and twice as long after each further one, up to 30 s or as long as the server asks.
+// run works through the queue until the embedder stops.
 func (e *embedder) run() {
 	m, _ := e.store.loadModel(e.ctx) // renewModel tries again, and reports the error
 	if e.ctx.Err() == nil {
@@ -79,22 +74,23 @@ func (e *embedder) run() {
 	close(e.loaded)
 	e.restoreAll()
 
-	for wait := time.Second; e.ctx.Err() == nil; {
+	pause := web.Backoff{First: time.Second, Max: 30 * time.Second}
+	for failures := 0; e.ctx.Err() == nil; {
 		e.progressed = false
 		err := e.step()
 		if err == nil || e.ctx.Err() != nil {
-			wait = time.Second
+			failures = 0
 			continue
 		}
 		if errors.Is(err, errOtherModel) {
 			e.modelChanged.Store(true)
 			e.measurement = nil
 		} else if e.progressed { // under a rate limit, every step ends in a failure
-			wait = time.Second
+			failures = 0
 		}
+		failures++
 		e.entryWarning.Do(func() { e.Log.Warn("embedding entries has failed; keywords still find them", zap.Error(err)) })
-		web.Sleep(e.ctx, max(wait, retryAfter(err)))
-		wait = min(2*wait, 30*time.Second)
+		web.Sleep(e.ctx, max(pause.After(failures), retryAfter(err)))
 	}
 }
 

@@ -134,7 +134,7 @@ func (e *embedder) embedEntries(m *model, entries []entry, vectors map[string]ve
 			texts = append(texts, entries[0].texts...)
 			entries = entries[1:]
 		}
-		embedded, err := e.batcher(m).embedAll(e.ctx, e.DocumentPrefix, texts)
+		embedded, err := e.embedAll(m, e.DocumentPrefix, texts)
 		if err != nil {
 			return false, err
 		}

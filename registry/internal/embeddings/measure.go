@@ -47,7 +47,7 @@ func (e *embedder) measureModel() (*model, error) {
 
 // measureScripts returns the scripts that m cannot read.
 func (e *embedder) measureScripts(m *model) ([]string, error) {
-	more, err := e.batcher(m).embedAll(e.ctx, e.QueryPrefix, probeTexts()[len(e.measurement.probes):])
+	more, err := e.embedAll(m, e.QueryPrefix, probeTexts()[len(e.measurement.probes):])
 	e.measurement.probes = append(e.measurement.probes, more...)
 	e.progressed = e.progressed || len(more) > 0
 	if err != nil {
@@ -61,7 +61,7 @@ func (e *embedder) measureScripts(m *model) ([]string, error) {
 func (e *embedder) embedSamples(prefix string, texts []string) ([][]float32, error) {
 	known := e.measurement.vectors
 	if done := len(known[prefix]); done < len(texts) {
-		more, err := e.batcher(e.measurement.model).embedAll(e.ctx, prefix, texts[done:])
+		more, err := e.embedAll(e.measurement.model, prefix, texts[done:])
 		if at := slices.IndexFunc(more, isNil); at >= 0 {
 			more, err = more[:at], errors.New("the server refuses a short sample text")
 		}

@@ -105,7 +105,7 @@ func (e *embedder) embedSearch(text string) *memory.Meaning {
 	var err error
 	if isFuture(&e.searches.checkAt) {
 		vectors, err = e.client.embed(e.ctx, e.QueryPrefix+input)
-	} else if vectors, err = e.batcher(m).embedChecked(e.ctx, e.QueryPrefix, input); err == nil {
+	} else if vectors, err = e.embedChecked(m, e.QueryPrefix, input); err == nil {
 		e.searches.checkAt.Store(time.Now().Add(checkInterval).UnixNano())
 	}
 	if err == nil && len(vectors[0]) != len(m.Check) {

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/caddyard/caddy-ard/internal/ardapi"
@@ -110,7 +111,7 @@ func (s *search) addCandidates(ctx context.Context, b *batch, results []json.Raw
 	for ; at.Offset < len(results) && b.examined < maxExamined && ctx.Err() == nil; at.Offset++ {
 		b.examined++
 		c, ok := s.check(results[at.Offset], b.upstream)
-		if !ok || s.seen[digestOf(c.identifier)] || b.has(c.identifier) {
+		if !ok || s.seen[digestOf(c.identifier)] || slices.ContainsFunc(b.candidates, func(have candidate) bool { return have.identifier == c.identifier }) {
 			continue
 		}
 		c.rank, c.at = at.Rank+at.Offset, at
@@ -137,15 +138,6 @@ func (p position) afterPage(reply ardapi.SearchReply, size int) (position, error
 		return position{Done: true}, errLongToken
 	}
 	return position{Token: token, Rank: p.Rank + count}, nil
-}
-
-func (b *batch) has(identifier string) bool {
-	for i := range b.candidates {
-		if b.candidates[i].identifier == identifier {
-			return true
-		}
-	}
-	return false
 }
 
 // upstreamRequest returns the request to send. It always has the federation mode none, so

@@ -3,6 +3,8 @@ package federation
 import (
 	"sync"
 	"time"
+
+	"github.com/caddyard/caddy-ard/internal/web"
 )
 
 const (
@@ -24,8 +26,8 @@ const (
 type breaker struct {
 	mu       sync.Mutex
 	failures int
-	// pause is the length of the latest pause, and zero while the upstream is in use.
-	pause   time.Duration
+	// pauses counts the pauses in a row, and is zero while the upstream is in use.
+	pauses  int
 	until   time.Time
 	probing bool
 }
@@ -35,7 +37,7 @@ type breaker struct {
 func (b *breaker) allow() (isProbe, allowed bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.pause == 0 {
+	if b.pauses == 0 {
 		return false, true
 	}
 	if b.probing || time.Now().Before(b.until) {
@@ -55,10 +57,10 @@ func (b *breaker) succeeded(isProbe bool) (resumed bool) {
 	}
 	b.probing = false
 	// The upstream may have asked for a pause while the probe was under way.
-	if b.pause == 0 || time.Now().Before(b.until) {
+	if b.pauses == 0 || time.Now().Before(b.until) {
 		return false
 	}
-	b.pause = 0
+	b.pauses = 0
 	return true
 }
 
@@ -68,7 +70,7 @@ func (b *breaker) failed(isProbe, saysUnavailable bool) (needsCheck bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.failures++
-	if b.pause == 0 && !b.probing && (b.failures >= maxFailures || saysUnavailable) {
+	if b.pauses == 0 && !b.probing && (b.failures >= maxFailures || saysUnavailable) {
 		b.probing = true
 		return true
 	}
@@ -83,20 +85,16 @@ func (b *breaker) startPause(isProbe bool, retryAfter time.Duration) (paused boo
 	if isProbe {
 		b.probing = false
 	}
-	switch {
-	case b.pause == 0:
-		b.pause, paused = minPause, true
-	case isProbe && !time.Now().Before(b.until):
-		b.pause = min(2*b.pause, maxPause)
-	default:
+	if b.pauses > 0 && (!isProbe || time.Now().Before(b.until)) {
 		return false
 	}
-	wait := b.pause
+	b.pauses++
+	wait := web.Backoff{First: minPause, Max: maxPause}.After(b.pauses)
 	if retryAfter > 0 {
 		wait = min(retryAfter, maxRetryAfter)
 	}
 	b.until = time.Now().Add(wait)
-	return paused
+	return b.pauses == 1
 }
 
 // inconclusive records a request that says nothing about the upstream's health.

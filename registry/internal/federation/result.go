@@ -47,11 +47,14 @@ func (s *search) check(raw json.RawMessage, from *Upstream) (candidate, bool) {
 // the others to its whole entry, of which the result may be only a part.
 func mayPass(result json.RawMessage, filters []index.Filter) bool {
 	parsed := gjson.ParseBytes(result)
-	return index.Passes(result, slices.DeleteFunc(slices.Clone(filters), func(f index.Filter) bool {
-		hasValue := false
-		f.Key.Each(parsed, func(string) { hasValue = true })
-		return !hasValue
-	}))
+	for _, f := range filters {
+		values := map[string]bool{}
+		f.Key.Each(parsed, func(value string) { values[value] = true })
+		if len(values) > 0 && !slices.ContainsFunc(f.Values, func(wanted string) bool { return values[f.Key.Normalize(wanted)] }) {
+			return false
+		}
+	}
+	return true
 }
 
 // validEntry repairs and checks a result as if its publisher had served it in a manifest,
@@ -68,7 +71,7 @@ func validEntry(raw json.RawMessage, base *url.URL) (manifest.Entry, bool) {
 	m.Entries[0] = withStandIns(sent)
 	// With an origin, Check refuses a relative URL, which a client could not resolve.
 	site := manifest.Site{Origin: base.Scheme + "://" + base.Host, Publisher: sent.Publisher()}
-	valid, _ := m.Check(site, manifest.Untrusted)
+	valid, _ := m.Check(site, manifest.Crawled)
 	if len(valid.Entries) == 0 {
 		return manifest.Entry{}, false
 	}
@@ -79,25 +82,12 @@ func validEntry(raw json.RawMessage, base *url.URL) (manifest.Entry, bool) {
 // withStandIns fills in what a manifest's entry needs and a result may lack, so
 // that the rules judge only the members that it has.
 func withStandIns(e manifest.Entry) manifest.Entry {
-	e.Identifier = joinExtraParts(e.Identifier)
 	e.DisplayName = cmp.Or(e.DisplayName, "Unnamed")
 	e.Type = cmp.Or(e.Type, manifest.MediaType) // A catalog's data has the strictest rules.
 	if e.URL == "" && e.Data == nil {
 		e.URL = "https://unknown.invalid/"
 	}
 	return e
-}
-
-// joinExtraParts lets an identifier of ARD's earlier grammar pass the rules. That grammar
-// allowed more than two parts after the publisher, and registries such as Hugging Face's
-// still use it for all their results.
-func joinExtraParts(identifier string) string {
-	const maxParts = 5 // urn:air:<publisher>:<name>:<kind>
-	parts := strings.Split(identifier, ":")
-	if len(parts) <= maxParts || slices.Contains(parts, "") {
-		return identifier
-	}
-	return strings.Join(parts[:maxParts], ":") + "." + strings.Join(parts[maxParts:], ".")
 }
 
 func isRegistryURL(text string) bool {

@@ -87,6 +87,26 @@ func TestTheFilterIsForwardedAndAppliedAgain(t *testing.T) {
 	})
 }
 
+func TestAFilterIsAppliedAsAnIndexWould(t *testing.T) {
+	result := []byte(`{"identifier":"urn:air:shop.example:a","type":"application/mcp-server+json","tags":["food","maps"]}`)
+	filter := func(path string, values ...string) index.Filter {
+		return index.Filter{Key: index.Key{Path: path}, Values: values}
+	}
+	for _, c := range []struct {
+		filters []index.Filter
+		want    bool
+	}{
+		{nil, true},
+		{[]index.Filter{filter("tags", "cars", "maps"), filter("type", "application/mcp-server"), filter("publisher", "Shop.Example")}, true},
+		{[]index.Filter{filter("tags", "maps"), filter("publisher", "other.example")}, false},
+		{[]index.Filter{filter("tags")}, false},
+	} {
+		if got := mayPass(result, c.filters); got != c.want {
+			t.Errorf("%v: got %t", c.filters, got)
+		}
+	}
+}
+
 func TestALeanResultIsKeptAsItCame(t *testing.T) {
 	const start = `{"identifier":"` + idPrefix + `lean"`
 	for sent, want := range map[string]string{

@@ -94,19 +94,11 @@ type attempt struct {
 	timedOut, canceled bool
 }
 
-// status returns the status of the failed request, or zero if the error is of another kind.
-func (a attempt) status() int {
-	if statusErr, ok := errors.AsType[*ardapi.StatusError](a.err); ok {
-		return statusErr.Status
-	}
-	return 0
-}
-
 // mayBeCausedByToken reports whether the client's token may be the reason for the failure.
 // It may be forged or expired, and registries answer that in many ways. One that ranks by
 // meaning answers 503 for a later page whose text it cannot embed.
 func (a attempt) mayBeCausedByToken() bool {
-	switch status := a.status(); {
+	switch status := ardapi.StatusOf(a.err); {
 	case !a.clientToken || a.retryAfter() > 0:
 		return false
 	case status == 0:
@@ -117,7 +109,7 @@ func (a attempt) mayBeCausedByToken() bool {
 }
 
 func (a attempt) outcome() Outcome {
-	switch status := a.status(); {
+	switch status := ardapi.StatusOf(a.err); {
 	case a.err == nil:
 		return OK
 	case a.canceled:
@@ -151,16 +143,14 @@ func (a attempt) retryAfter() time.Duration {
 // reason describes the failure for the log. It repeats nothing that the upstream has
 // sent, because a body, a Location or a malformed header may echo our key.
 func (a attempt) reason() string {
-	if a.timedOut {
+	switch status := ardapi.StatusOf(a.err); {
+	case a.timedOut:
 		return "no complete answer in time"
-	}
-	if statusErr, ok := errors.AsType[*ardapi.StatusError](a.err); ok {
-		if statusErr.Status/100 == 3 {
-			return fmt.Sprintf("it redirects with status %d; write the URL that it has moved to", statusErr.Status)
-		}
-		return fmt.Sprintf("it answered status %d", statusErr.Status)
-	}
-	if errors.Is(a.err, ardapi.ErrBadReply) {
+	case status/100 == 3:
+		return fmt.Sprintf("it redirects with status %d; write the URL that it has moved to", status)
+	case status != 0:
+		return fmt.Sprintf("it answered status %d", status)
+	case errors.Is(a.err, ardapi.ErrBadReply):
 		return a.err.Error()
 	}
 	return web.FailureReason(a.err)
@@ -174,7 +164,7 @@ func (u *Upstream) record(a attempt) {
 		u.log.Debug("an upstream is missing from a search", zap.String("outcome", string(outcome)), zap.String("reason", a.reason()))
 	}
 	switch retryAfter := a.retryAfter(); {
-	case retryAfter > 0 && a.status() == http.StatusTooManyRequests: // All clients share our quota.
+	case retryAfter > 0 && ardapi.StatusOf(a.err) == http.StatusTooManyRequests: // All clients share our quota.
 		u.pause(a)
 	case retryAfter > 0, a.gotNoAnswer():
 		if u.breaker.failed(a.isProbe, retryAfter > 0) {

@@ -129,20 +129,3 @@ func (k Key) walk(value gjson.Result, path string, own Context, yield func(strin
 		yield(value.Raw)
 	}
 }
-
-// Passes reports whether an entry passes all of the filters, as an index would decide it.
-func Passes(entry []byte, filters []Filter) bool {
-	parsed := gjson.ParseBytes(entry)
-	for _, f := range filters {
-		wanted := make(map[string]bool, len(f.Values))
-		for _, value := range f.Values {
-			wanted[f.Key.Normalize(value)] = true
-		}
-		found := false
-		f.Key.Each(parsed, func(value string) { found = found || wanted[value] })
-		if !found {
-			return false
-		}
-	}
-	return true
-}

@@ -58,9 +58,7 @@ func Serve(w http.ResponseWriter, r *http.Request, reg api.Registry) int {
 		v.Failure = reg.ClientError(err)
 		status = v.Failure.Status
 		v.Title = cmp.Or(v.Title, http.StatusText(status))
-		if v.Failure.RetryAfter > 0 {
-			h.Set("Retry-After", strconv.Itoa(v.Failure.RetryAfter))
-		}
+		v.Failure.SetHeaders(h)
 	}
 	var body bytes.Buffer
 	if err := layout.Execute(&body, v); err != nil {
