@@ -246,12 +246,13 @@ func TestARegistryThatCannotReadItsRecordAnswers503(t *testing.T) {
 	testbed.Eventually(t, "the registry answers", func() bool { return c.Get("/agents").Status == http.StatusOK })
 }
 
-func TestASubmissionThatCannotBeStoredIsA500WithTheCauseInTheLog(t *testing.T) {
+func TestASubmissionThatCannotBeStoredIsA503WithTheCauseInTheLog(t *testing.T) {
 	c := testbed.Start(t, testbed.Config{StorageModule: "failing_for_registry", Site: "ard_registry {\n" + openSubmit + "\n}"})
 	failStoring.Store(true)
 	defer failStoring.Store(false)
 	got := c.Do("POST", "/submit", `{"url": "`+c.URL("")+`"}`)
-	expectAPIError(t, got, 500, "INTERNAL_ERROR", "in its log")
+	expectAPIError(t, got, 503, "UNAVAILABLE", "cannot take submissions")
+	expect(t, got, 503, "Retry-After: 5")
 	equal(t, "the client learns the cause", strings.Contains(got.Body, "secret"), false)
 	equal(t, "the log has it", len(c.Logs("a request has failed", errSecretDisk.Error())), 1)
 	equal(t, "entries", c.Get("/agents").JSON("total"), "0")

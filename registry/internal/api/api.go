@@ -236,6 +236,10 @@ func (reg Registry) ClientError(err error) *Error {
 		return unavailable
 	}
 	reg.Log.Error("a request has failed", zap.Error(err))
+	if errors.Is(err, catalog.ErrStorage) {
+		unavailable.Message = catalog.ErrStorage.Error()
+		return unavailable
+	}
 	return &Error{Status: http.StatusInternalServerError, Code: "INTERNAL_ERROR", Message: "the registry has a fault, which is in its log"}
 }
 

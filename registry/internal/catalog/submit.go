@@ -22,6 +22,10 @@ const (
 
 const codeRefused manifest.Code = "submission-refused"
 
+// ErrStorage means that a submission has failed because the storage has. An error that wraps it
+// has details that are not for the client.
+var ErrStorage = errors.New("the registry cannot take submissions at the moment")
+
 // InvalidError means that a submission is not a domain or URL that can be submitted.
 type InvalidError struct{ error }
 
@@ -48,7 +52,8 @@ func refused(message, fix string) manifest.Findings {
 }
 
 // Add crawls a submitted domain or URL, and stores and indexes it before it returns.
-// The error is an InvalidError, a quota.LimitError, or a failure of the storage or the index.
+// The error is an InvalidError, a quota.LimitError, ErrUnavailable, ErrStorage, index.ErrUnavailable or
+// that of ctx.
 func (r *Run) Add(ctx context.Context, client netip.Addr, written string) (Submission, error) {
 	u, err := crawl.ParseTarget(written)
 	if err != nil {
@@ -94,7 +99,7 @@ func (r *Run) submit(ctx context.Context, u *url.URL) (Submission, error) {
 	}
 	last, err := r.draftOf(ctx, key, known)
 	if err != nil && !isBlank(err) {
-		return Submission{}, fmt.Errorf("loading the record %s from the storage: %w", key, err)
+		return Submission{}, fmt.Errorf("%w: loading the record %s from the storage: %w", ErrStorage, key, err)
 	}
 	if time.Now().Before(last.NotBefore) {
 		return Submission{Findings: refused("the server has asked for a pause", "submit it again after "+last.NotBefore.Format(time.RFC3339))}, nil
@@ -159,7 +164,7 @@ func (r *Run) accept(ctx context.Context, key record.Key, d *draft, outcome Subm
 	})
 	switch {
 	case err != nil:
-		return Submission{}, err
+		return Submission{}, fmt.Errorf("%w: %w", ErrStorage, err)
 	case reason != "":
 		return Submission{Findings: refused(reason, askOperator)}, nil
 	}
