@@ -12,6 +12,7 @@ import (
 	"github.com/caddyard/caddy-ard/internal/publish/source"
 	"github.com/caddyard/caddy-ard/internal/publish/tenantstore"
 	"github.com/caddyard/caddy-ard/internal/routes"
+	"github.com/caddyard/caddy-ard/internal/web"
 	"github.com/caddyard/caddy-ard/manifest"
 	"github.com/caddyard/caddy-ard/tenant"
 )
@@ -63,7 +64,7 @@ func (t tenantSource) Read(ctx context.Context, req source.Request) (source.Resu
 	case doc.Unchanged:
 		return source.Result{Outcome: source.Unchanged, Version: req.Version}, nil
 	case len(doc.Body) > manifest.MaxBytes:
-		return source.Result{}, source.TooLargeError(manifest.MaxBytes)
+		return source.Result{}, web.TooLargeError(manifest.MaxBytes)
 	case len(doc.Version) > maxVersion:
 		doc.Version = ""
 	}

@@ -13,7 +13,6 @@ import (
 	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
 
 	"github.com/caddyard/caddy-ard/internal/directive"
-	"github.com/caddyard/caddy-ard/internal/publish/source"
 	"github.com/caddyard/caddy-ard/internal/web"
 	"github.com/caddyard/caddy-ard/manifest"
 )
@@ -120,7 +119,7 @@ func (h *HTTP) Load(ctx context.Context, host, version string) (Document, error)
 	}
 	defer resp.Body.Close()
 	if resp.StatusCode == http.StatusOK {
-		body, err := source.ReadAll(ctx, resp.Body, resp.ContentLength, manifest.MaxBytes)
+		body, err := web.ReadAll(ctx, resp.Body, resp.ContentLength, manifest.MaxBytes)
 		return Document{Body: body, Version: web.Condition(resp.Header)}, err
 	}
 	_, _ = io.CopyN(io.Discard, resp.Body, 16<<10) // so that the connection can be used again
@@ -130,7 +129,7 @@ func (h *HTTP) Load(ctx context.Context, host, version string) (Document, error)
 	case resp.StatusCode == http.StatusNotModified && version != "":
 		return Document{Unchanged: true}, nil
 	}
-	if err := source.CheckBusy(resp.StatusCode, resp.Header); err != nil {
+	if err := web.CheckBusy(resp.StatusCode, resp.Header); err != nil {
 		return Document{}, withoutURL(err)
 	}
 	return Document{}, fmt.Errorf("the control plane answered with status %d", resp.StatusCode)

@@ -12,7 +12,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/caddyard/caddy-ard/internal/publish/source"
+	"github.com/caddyard/caddy-ard/internal/web"
 )
 
 // Opener is os.OpenFile, or the OpenFile method of an os.Root.
@@ -38,7 +38,7 @@ func Read(ctx context.Context, open Opener, name string, limit int64) (content [
 	if !info.Mode().IsRegular() {
 		return nil, "", fmt.Errorf("%s is not a regular file", name)
 	}
-	if content, err = source.ReadAll(ctx, f, info.Size(), limit); err != nil {
+	if content, err = web.ReadAll(ctx, f, info.Size(), limit); err != nil {
 		return nil, "", fmt.Errorf("%s: %w", name, err)
 	}
 	if id := identityOf(info); time.Since(time.Unix(0, id.changed)).Abs() > settleTime {

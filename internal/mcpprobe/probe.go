@@ -53,15 +53,12 @@ type Options struct {
 	Transport http.RoundTripper
 	// MayFollow reports whether a 307 or 308 to a URL is followed.
 	MayFollow func(*url.URL) bool
-	// OnRead, if set, is called with the number of bytes received so far. If it
-	// returns an error, Inspect stops and returns that error.
-	OnRead func(total int) error
 }
 
 // Inspect connects to an MCP endpoint, lists its tools and ends the session.
 //
 // The error is a *StatusError for an unexpected HTTP status, ErrNotMCP if the endpoint
-// does not speak MCP, and a source.TooLargeError past 16 MiB. Any other error comes from
+// does not speak MCP, and a web.TooLargeError past 16 MiB. Any other error comes from
 // the transport or from the MCP server.
 func Inspect(ctx context.Context, endpoint *url.URL, opts Options) (*Server, error) {
 	ctx, cancel := context.WithCancel(ctx)

@@ -13,7 +13,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/caddyard/caddy-ard/internal/publish/source"
 	"github.com/caddyard/caddy-ard/internal/web"
 )
 
@@ -209,12 +208,10 @@ func (b *countedBody) Read(p []byte) (int, error) {
 	total := b.t.received
 	b.t.mu.Unlock()
 	if total > maxBytes {
-		return 0, b.t.setResult(source.TooLargeError(maxBytes), true)
+		return 0, b.t.setResult(web.TooLargeError(maxBytes), true)
 	}
-	if b.t.OnRead != nil {
-		if err := b.t.OnRead(total); err != nil {
-			return 0, b.t.setResult(err, true)
-		}
+	if err := web.CheckSize(b.t.ctx, total); err != nil {
+		return 0, b.t.setResult(err, true)
 	}
 	if err != nil && !errors.Is(err, io.EOF) {
 		return n, b.t.setResult(err, true)

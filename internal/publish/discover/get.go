@@ -14,7 +14,6 @@ import (
 	"github.com/klauspost/compress/gzip"
 
 	"github.com/caddyard/caddy-ard/internal/derive"
-	"github.com/caddyard/caddy-ard/internal/publish/source"
 	"github.com/caddyard/caddy-ard/internal/web"
 )
 
@@ -90,7 +89,7 @@ func (sc *scan) getOnce(ctx context.Context, target *url.URL, condition string) 
 	once := sc.responses[key]
 	sc.mu.Unlock()
 	resp := once()
-	if len(resp.body) >= source.LargeSize {
+	if len(resp.body) >= web.LargeSize {
 		sc.mu.Lock()
 		// Do not keep a large body in memory for the rest of the scan.
 		delete(sc.responses, key)
@@ -110,7 +109,7 @@ func (c Client) get(ctx context.Context, target *url.URL, condition string) resp
 	}
 	defer resp.Body.Close()
 	result.status, result.header = resp.StatusCode, resp.Header
-	result.err = source.CheckBusy(resp.StatusCode, resp.Header)
+	result.err = web.CheckBusy(resp.StatusCode, resp.Header)
 	switch {
 	case web.MediaType(resp.Header["Content-Type"]) == "text/event-stream" && result.status == http.StatusOK:
 		result.err = noDocumentError("an event stream")
@@ -152,6 +151,6 @@ func (r *response) readBody(ctx context.Context, resp *http.Response) (err error
 		r.links = linksInHead(io.LimitReader(buffered, maxPageBytes))
 		return errHTML
 	}
-	r.body, err = source.ReadAll(ctx, buffered, length, derive.MaxBytes)
+	r.body, err = web.ReadAll(ctx, buffered, length, derive.MaxBytes)
 	return err
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/caddyard/caddy-ard/internal/derive"
 	"github.com/caddyard/caddy-ard/internal/hostname"
 	"github.com/caddyard/caddy-ard/internal/mcpprobe"
-	"github.com/caddyard/caddy-ard/internal/publish/source"
+	"github.com/caddyard/caddy-ard/internal/web"
 )
 
 // probeMCP connects to state.Path as an MCP endpoint, and updates state with the result.
@@ -23,11 +23,7 @@ func (sc *scan) probeMCP(ctx context.Context, state *probeState) error {
 	if err != nil {
 		return noDocumentError(err.Error())
 	}
-	server, err := mcpprobe.Inspect(ctx, endpoint, mcpprobe.Options{
-		Transport: sc.Client,
-		MayFollow: sc.Client.isOnSite,
-		OnRead:    func(total int) error { return source.ReserveSize(ctx, total) },
-	})
+	server, err := mcpprobe.Inspect(ctx, endpoint, mcpprobe.Options{Transport: sc.Client, MayFollow: sc.Client.isOnSite})
 	var live derive.LiveServer
 	switch statusErr, isStatusErr := errors.AsType[*mcpprobe.StatusError](err); {
 	case err == nil:
@@ -46,7 +42,7 @@ func (sc *scan) probeMCP(ctx context.Context, state *probeState) error {
 		return noDocumentError("the MCP server refuses the Host")
 	default:
 		state.Status = statusErr.Status
-		return cmp.Or(source.CheckBusy(statusErr.Status, statusErr.Header), statusError(statusErr.Status, statusErr.Header))
+		return cmp.Or(web.CheckBusy(statusErr.Status, statusErr.Header), statusError(statusErr.Status, statusErr.Header))
 	}
 
 	doc, remote, err := derive.ReadLive(live, sc.Client.Host)

@@ -109,7 +109,7 @@ var hashSeed = maphash.MakeSeed()
 
 // probe makes a probe, and returns its new state. A failure of the probe itself is
 // recorded in that state. An error is returned only if the whole scan should stop: a
-// source.BusyError, source.ErrDeferred, or the error of ctx.
+// web.BusyError, source.ErrDeferred, or the error of ctx.
 func (sc *scan) probe(ctx context.Context, last probeState) (probeState, error) {
 	limit := probeTimeout
 	if last.Slow {
@@ -159,7 +159,7 @@ func (sc *scan) probe(ctx context.Context, last probeState) (probeState, error) 
 	default:
 		sc.OnRead(state.Outcome)
 	}
-	if _, busy := errors.AsType[source.BusyError](err); busy {
+	if _, busy := errors.AsType[web.BusyError](err); busy {
 		return state, err
 	}
 	return state, nil

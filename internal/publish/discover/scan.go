@@ -10,6 +10,7 @@ import (
 
 	"github.com/caddyard/caddy-ard/internal/publish/source"
 	"github.com/caddyard/caddy-ard/internal/routes"
+	"github.com/caddyard/caddy-ard/internal/web"
 )
 
 // Scanner is the source.Source for an app's documents. The body that it returns is encoded
@@ -178,7 +179,7 @@ func (sc *scan) runProbe(ctx context.Context, probe Probe) {
 	sc.mu.Lock()
 	defer sc.mu.Unlock()
 	sc.states[probe] = state
-	if _, busy := errors.AsType[source.BusyError](err); busy {
+	if _, busy := errors.AsType[web.BusyError](err); busy {
 		sc.stopReason = err
 	} else if state.Costly || sc.paced && last.Document == nil {
 		sc.stopReason = cmp.Or(sc.stopReason, errGuessesPostponed)
@@ -195,7 +196,7 @@ func (sc *scan) result() (source.Result, error) {
 	if len(failing) == 0 {
 		l.scheduleRetries(givenUp)
 	}
-	_, busy := errors.AsType[source.BusyError](sc.stopReason)
+	_, busy := errors.AsType[web.BusyError](sc.stopReason)
 	result := source.Result{Outcome: source.Absent, Pause: sc.pause}
 	v := scanState{Summary: Summary{Origin: sc.Client.origin()}}
 	if sc.Discover && len(sc.prefixes) > MaxPrefixes {

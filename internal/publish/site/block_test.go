@@ -101,7 +101,7 @@ func TestSitesBeyondTheCacheSizeAreStillServed(t *testing.T) {
 
 // The test holds the lock for large builds, as the build for another tenant would.
 func TestAPageNeitherBuildsNorWaitsForALargeManifest(t *testing.T) {
-	large := smallDocument + strings.Repeat(" ", source.LargeSize)
+	large := smallDocument + strings.Repeat(" ", web.LargeSize)
 	path := filepath.Join(t.TempDir(), "ard.json")
 	if err := os.WriteFile(path, []byte(large), 0o600); err != nil {
 		t.Fatal(err)
@@ -113,7 +113,8 @@ func TestAPageNeitherBuildsNorWaitsForALargeManifest(t *testing.T) {
 		var l lookup
 		l.init(b, origin, source.NewCaller(t.Context(), true))
 		l.readSources(request)
-		if err := largeBuilds.Acquire(t.Context(), 1); err != nil {
+		leave, err := web.AdmitDocument(t.Context(), web.LargeSize)
+		if err != nil {
 			t.Fatal(err)
 		}
 		for _, linkedData := range []bool{false, true} {
@@ -121,7 +122,7 @@ func TestAPageNeitherBuildsNorWaitsForALargeManifest(t *testing.T) {
 				t.Errorf("got %+v", res)
 			}
 		}
-		largeBuilds.Release(1)
+		leave()
 		if body := bodyOf(b.Manifest(request, web.Origin{Host: "large.example", Port: 81})); !strings.Contains(body, "large.example:81") {
 			t.Errorf("got %q", body)
 		}

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"go.uber.org/zap"
-	"golang.org/x/sync/semaphore"
 
 	"github.com/caddyard/caddy-ard/internal/publish/source"
 	"github.com/caddyard/caddy-ard/internal/respond"
@@ -21,14 +20,11 @@ import (
 // used up its time on the sources.
 const minBuildWait = time.Second
 
-// largeBuilds lets the process build only one large manifest at a time.
-var largeBuilds = semaphore.NewWeighted(1)
-
 // awaitBuild builds a manifest in the background, or joins the build in progress, and
 // waits for it. It reports false if the build fails, or if the caller cannot wait that
 // long. A page never waits for a large manifest.
 func (b *Block) awaitBuild(c source.Caller, s *site, in inputs) (cachedManifest, bool) {
-	key, large := fmt.Sprint(in.host, in.sum(), in.origin), in.size() >= source.LargeSize
+	key, large := fmt.Sprint(in.host, in.sum(), in.origin), in.size() >= web.LargeSize
 	// Clients choose the port, so a host gets one large build at a time for all its origins.
 	if large {
 		key = in.host
@@ -36,14 +32,13 @@ func (b *Block) awaitBuild(c source.Caller, s *site, in inputs) (cachedManifest,
 	// The loop repeats if the large build that was joined was for other inputs.
 	for {
 		done := b.builds.DoChan(key, func() (any, error) {
-			if large {
-				ctx, cancel := context.WithTimeout(context.Background(), source.MaxWait)
-				defer cancel()
-				if err := largeBuilds.Acquire(ctx, 1); err != nil {
-					return nil, err
-				}
-				defer largeBuilds.Release(1)
+			ctx, cancel := context.WithTimeout(context.Background(), source.MaxWait)
+			defer cancel()
+			leave, err := web.AdmitDocument(ctx, in.size())
+			if err != nil {
+				return nil, err
 			}
+			defer leave()
 			return b.build(s, &in)
 		})
 		if large && !c.MayWait {
@@ -118,7 +113,7 @@ func (b *Block) rebuild(host string, s *site, origin web.Origin) {
 	s.dropManifests()
 	l := lookup{block: b, site: s, inputs: inputs{host: host, origin: origin}}
 	l.takeCopies()
-	if l.enabled() && l.size() < source.LargeSize {
+	if l.enabled() && l.size() < web.LargeSize {
 		_, _ = b.build(s, &l.inputs) // an error has been logged, and the next request tries again
 	}
 }

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/caddyard/caddy-ard/internal/publish/discover"
-	"github.com/caddyard/caddy-ard/internal/publish/source"
+	"github.com/caddyard/caddy-ard/internal/web"
 	"github.com/caddyard/caddy-ard/manifest"
 )
 
@@ -61,6 +61,6 @@ func (b *Block) askApp(r *http.Request, host, path string) []byte {
 	if resp.StatusCode != http.StatusOK {
 		return nil
 	}
-	body, _ := source.ReadAll(ctx, resp.Body, resp.ContentLength, manifest.MaxBytes) // A failed read gives no document.
+	body, _ := web.ReadAll(ctx, resp.Body, resp.ContentLength, manifest.MaxBytes) // A failed read gives no document.
 	return body
 }

@@ -38,7 +38,7 @@ func FromGzip(compressed []byte, limit int64) (Data, error) {
 	hash.SetSeed(seed)
 	size, err := io.Copy(&hash, io.LimitReader(r, limit+1))
 	if err == nil && size > limit {
-		err = TooLargeError(limit)
+		err = web.TooLargeError(limit)
 	}
 	return Data{gzip: string(compressed), sum: hash.Sum64(), size: int(size)}, err
 }

@@ -8,6 +8,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/caddyard/caddy-ard/internal/web"
 )
 
 func must(t *testing.T, err error) {
@@ -38,7 +40,7 @@ func TestASavedCopyIsOnlyAFallback(t *testing.T) {
 	}{
 		"the source is down":                 {failing(errDown), "saved", 1},
 		"it hangs":                           {hangs, "saved", 1},
-		"it is busy":                         {failing(BusyError{503, time.Minute}), "saved", 1},
+		"it is busy":                         {failing(web.BusyError{Status: 503, RetryAfter: time.Minute}), "saved", 1},
 		"its document is broken":             {returning("broken"), "saved", 1},
 		"its document is only a last resort": {returning("faulty"), "saved", 1},
 		"its document is new":                {delayed(time.Second, returning("new")), "new", 1},

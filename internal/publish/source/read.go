@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"sync/atomic"
 	"time"
+
+	"github.com/caddyard/caddy-ard/internal/web"
 )
 
 // A failed read is tried again after minBackoff, and then at doubling intervals up
@@ -205,6 +207,11 @@ func (rd *read[T]) fallBack(a *attempt[T], p *permit, last Status[T], lastResort
 // parse makes a copy of a document. It returns both a copy and an error only for
 // ErrLastResort.
 func (rd *read[T]) parse(body []byte) (Copy[T], error) {
+	done, err := web.AdmitDocument(rd.ctx, len(body))
+	if err != nil {
+		return Copy[T]{}, err
+	}
+	defer done()
 	value, err := rd.refresher.Parse(rd.Host, body)
 	if err != nil && !errors.Is(err, ErrLastResort) {
 		return Copy[T]{}, err
@@ -218,14 +225,14 @@ func (rd *read[T]) callSource(p *permit, req Request) (Result, error) {
 	if pause := r.busy.remainingPause(); pause > 0 && !rd.ignorePause {
 		return Result{}, pausedError(pause)
 	}
-	ctx := context.WithValue(rd.ctx, permitKey{}, p)
+	ctx := web.OnLarge(context.WithValue(rd.ctx, permitKey{}, p), func() error { return p.reserve(web.LargeSize) })
 	if r.Timeout > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, r.Timeout)
 		defer cancel()
 	}
 	result, err := rd.Source.Read(ctx, req)
-	if busy, ok := errors.AsType[BusyError](err); ok {
+	if busy, ok := errors.AsType[web.BusyError](err); ok {
 		r.busy.recordBusy(rd.Host, now().add(min(busy.RetryAfter, maxRetryAfter)))
 	} else if err == nil {
 		r.busy.recordSuccess()
@@ -240,7 +247,7 @@ func (rd *read[T]) callSource(p *permit, req Request) (Result, error) {
 func (rd *read[T]) statusAtTimeout(c Caller) Status[T] {
 	r, status, called := rd.refresher, rd.state.Status(), rd.called.Load()
 	queueIsStuck := !r.ExpiresOnReload && rd.savedLoaded.Load() && !r.busy.succeededSince(c.start)
-	if status.unread() && (called || queueIsStuck) && !rd.saved.IsZero() && rd.saved.Size() < LargeSize {
+	if status.unread() && (called || queueIsStuck) && !rd.saved.IsZero() && rd.saved.Size() < web.LargeSize {
 		status.Copy, _ = rd.parse(rd.saved.Bytes())
 	}
 	// A copy that a reload has invalidated may be served, but clients must not cache it.
@@ -307,7 +314,7 @@ func (rd *read[T]) schedule(a attempt[T]) {
 		s.dueAt, s.failures = max(dueAt, now()+1), 0
 	default:
 		delay := min(minBackoff<<s.failures, maxBackoff, r.Refresh)
-		if busy, ok := errors.AsType[BusyError](a.err); ok {
+		if busy, ok := errors.AsType[web.BusyError](a.err); ok {
 			delay = max(delay, min(busy.RetryAfter, maxRetryAfter))
 		} else if pause, ok := errors.AsType[pausedError](a.err); ok {
 			delay = time.Duration(pause)

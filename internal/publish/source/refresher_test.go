@@ -13,6 +13,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/caddyard/caddy-ard/internal/web"
 )
 
 var errDown = errors.New("the source is down")
@@ -211,7 +213,7 @@ func TestRetryAfter(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				f := newFixture(t, func(ctx context.Context, req Request) (Result, error) {
 					if i, _ := strconv.Atoi(req.Host); i < tc.busy {
-						return Result{}, BusyError{429, tc.retryAfter}
+						return Result{}, web.BusyError{Status: 429, RetryAfter: tc.retryAfter}
 					}
 					return returning("one")(ctx, req)
 				})
@@ -230,7 +232,7 @@ func TestRetryAfter(t *testing.T) {
 
 func TestAReloadEndsRetryAfter(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		f, s := newFixture(t, failing(BusyError{503, time.Hour})), new(State[string])
+		f, s := newFixture(t, failing(web.BusyError{Status: 503, RetryAfter: time.Hour})), new(State[string])
 		f.manifest(s)
 		equal(t, "after a reload", f.reloaded(returning("one")).manifest(s), "one")
 	})
@@ -398,9 +400,9 @@ func TestLargeDocumentsAreReadOneAtATimeAndDelayNoSmallOne(t *testing.T) {
 		f := newFixture(t, func(ctx context.Context, req Request) (Result, error) {
 			text := req.Host
 			if text != "small" {
-				text += strings.Repeat(" ", LargeSize)
+				text += strings.Repeat(" ", web.LargeSize)
 			}
-			body, err := ReadAll(ctx, strings.NewReader(text), -1, 2*LargeSize)
+			body, err := web.ReadAll(ctx, strings.NewReader(text), -1, 2*web.LargeSize)
 			if err != nil {
 				return Result{}, err
 			}
@@ -408,7 +410,7 @@ func TestLargeDocumentsAreReadOneAtATimeAndDelayNoSmallOne(t *testing.T) {
 		})
 		f.Limiter = NewLimiter(Limits{Total: 4, Named: 4, BestEffort: 4, Unknown: 4})
 		f.Parse = func(host string, body []byte) (string, error) {
-			if len(body) >= LargeSize {
+			if len(body) >= web.LargeSize {
 				parsing.during(func() { time.Sleep(time.Second) })
 			}
 			return host, nil
@@ -454,7 +456,7 @@ func TestARolledBackReloadLeavesNoTrace(t *testing.T) {
 }
 
 func TestAnExpiredCopyIsReadDespiteOtherHosts(t *testing.T) {
-	for name, others := range map[string]Func{"busy": failing(BusyError{503, time.Hour}), "hanging": hangs} {
+	for name, others := range map[string]Func{"busy": failing(web.BusyError{Status: 503, RetryAfter: time.Hour}), "hanging": hangs} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				f, s := newFixture(t, returning("public")), new(State[string])

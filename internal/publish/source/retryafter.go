@@ -1,12 +1,8 @@
 package source
 
 import (
-	"fmt"
-	"net/http"
 	"sync"
 	"time"
-
-	"github.com/caddyard/caddy-ard/internal/web"
 )
 
 const (
@@ -16,26 +12,6 @@ const (
 	// the reads for all hosts are paused.
 	busyHostsToPause = 3
 )
-
-// BusyError is the error of a source that has answered with Retry-After.
-type BusyError struct {
-	Status     int
-	RetryAfter time.Duration
-}
-
-func (e BusyError) Error() string {
-	return fmt.Sprintf("the answer was status %d, with Retry-After", e.Status)
-}
-
-// CheckBusy returns a BusyError for a 429 or 503 that has a Retry-After header,
-// and nil for any other response.
-func CheckBusy(status int, header http.Header) error {
-	wait, ok := web.RetryAfter(header)
-	if !ok || wait <= 0 || status != http.StatusTooManyRequests && status != http.StatusServiceUnavailable {
-		return nil
-	}
-	return BusyError{status, wait}
-}
 
 // pausedError is the error of a read that was skipped because all reads are
 // paused. Its value is the time that the pause still lasts.

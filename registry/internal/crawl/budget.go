@@ -6,7 +6,7 @@ import (
 	"io"
 	"slices"
 
-	"github.com/caddyard/caddy-ard/internal/publish/source"
+	"github.com/caddyard/caddy-ard/internal/web"
 )
 
 // freeBytes is how much a crawl may read without a slot, so most never wait.
@@ -14,7 +14,7 @@ const freeBytes = 32 << 10
 
 // slotSizes says how many crawls may hold how many bytes at once. Each size has slots of its own,
 // so that slow senders of large documents do not hold up smaller ones. The last takes all the rest.
-var slotSizes = []slotSize{{256 << 10, 96}, {source.LargeSize, 16}, {0, 4}}
+var slotSizes = []slotSize{{256 << 10, 96}, {web.LargeSize, 16}, {0, 4}}
 
 type slotSize struct{ bytes, count int }
 
@@ -66,7 +66,7 @@ func (s *share) release() {
 // counts only once the body has passed freeBytes, so a header alone takes no memory and no slot.
 func (cr *crawl) readBody(ctx context.Context, body io.Reader, length int64, req request) ([]byte, error) {
 	if length > req.limit && !req.truncate {
-		return nil, source.TooLargeError(req.limit)
+		return nil, web.TooLargeError(req.limit)
 	}
 	read := 0
 	metered := readerFunc(func(p []byte) (int, error) {
@@ -82,7 +82,7 @@ func (cr *crawl) readBody(ctx context.Context, body io.Reader, length int64, req
 	if req.truncate {
 		return io.ReadAll(io.LimitReader(metered, req.limit))
 	}
-	return source.ReadAll(ctx, metered, -1, req.limit)
+	return web.ReadAll(ctx, metered, -1, req.limit)
 }
 
 type readerFunc func([]byte) (int, error)

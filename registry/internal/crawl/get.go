@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/caddyard/caddy-ard/internal/publish/source"
 	"github.com/caddyard/caddy-ard/internal/web"
 	"github.com/caddyard/caddy-ard/manifest"
 	"github.com/caddyard/caddy-ard/registry/internal/record"
@@ -163,7 +162,7 @@ func isInvalidIdentifier(f manifest.Finding) bool { return f.Code == codeInvalid
 // err is the error of the request.
 func (cr *crawl) responseError(req request, resp response, err error) error {
 	const checkServer = "check that the server answers there for anonymous clients"
-	if _, tooLarge := errors.AsType[source.TooLargeError](err); tooLarge {
+	if _, tooLarge := errors.AsType[web.TooLargeError](err); tooLarge {
 		return limitError(req.address, fmt.Sprintf("%d MiB", manifest.MaxBytes>>20))
 	}
 	f := newFetchError(codeFailed, req.address, fmt.Sprintf("the answer is status %d", resp.status), checkServer)
@@ -196,7 +195,7 @@ func (cr *crawl) responseError(req request, resp response, err error) error {
 		// temporary.
 		f.permanent = resp.status < http.StatusInternalServerError && resp.status != http.StatusTooManyRequests
 	default:
-		if busy, ok := errors.AsType[source.BusyError](source.CheckBusy(resp.status, resp.header)); ok && busy.RetryAfter > 0 && cr.InMemory == nil {
+		if busy, ok := errors.AsType[web.BusyError](web.CheckBusy(resp.status, resp.header)); ok && busy.RetryAfter > 0 && cr.InMemory == nil {
 			cr.RetryAfter = max(cr.RetryAfter, busy.RetryAfter)
 			cr.paused[resp.url.Host] = true
 		}

@@ -9,10 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/sync/semaphore"
-
 	"github.com/caddyard/caddy-ard/internal/jsondoc"
-	"github.com/caddyard/caddy-ard/internal/publish/source"
 	"github.com/caddyard/caddy-ard/internal/web"
 	"github.com/caddyard/caddy-ard/manifest"
 	"github.com/caddyard/caddy-ard/registry/internal/record"
@@ -20,10 +17,6 @@ import (
 
 // maxFindings is how many findings are kept for one document. The most severe are kept.
 const maxFindings = 100
-
-// largeParses limits the process to parsing one large document at a time, because that
-// takes many times the document's size in memory.
-var largeParses = semaphore.NewWeighted(1)
 
 // fetchDocument fetches a document, and calls parse to fill in its record. After a 304 it
 // returns the previous record instead.
@@ -38,11 +31,12 @@ func (cr *crawl) fetchDocument(ctx context.Context, req request, parse func(resp
 		doc := *req.last
 		doc.FailingSince = time.Time{}
 		return doc, nil
-	case len(resp.body) >= source.LargeSize:
-		if err := largeParses.Acquire(ctx, 1); err != nil {
+	case len(resp.body) >= web.LargeSize:
+		done, err := web.AdmitDocument(ctx, len(resp.body))
+		if err != nil {
 			return record.Document{}, cr.responseError(req, resp, err)
 		}
-		defer largeParses.Release(1)
+		defer done()
 	default:
 		cr.smallParses <- struct{}{} // The wait is short, since parsing waits for nothing.
 		defer func() { <-cr.smallParses }()
