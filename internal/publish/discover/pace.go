@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/caddyard/caddy-ard/internal/publish/source"
+	"github.com/caddyard/caddy-ard/internal/web"
 )
 
 // A guess that is slow or fails may cost the app much, and an app with one thread serves no
@@ -29,13 +30,15 @@ const (
 	recheckInterval = time.Minute
 )
 
-// The wait before a retry doubles from firstRetry up to lastRetry. After that, the probe is
+// The retries of a probe end when the wait would reach lastRetry. After that, the probe is
 // left to the regular search.
-const (
-	firstRetry = 4 * time.Second
-	lastRetry  = time.Hour
-	// firstGuessRetry replaces firstRetry for a guess that has only ever failed.
-	firstGuessRetry = time.Minute
+const lastRetry = time.Hour
+
+var (
+	// goneBackoff is for a document that has gone.
+	goneBackoff = web.Backoff{First: 4 * time.Second, Max: lastRetry}
+	// guessBackoff is for a guess that has only ever failed.
+	guessBackoff = web.Backoff{First: time.Minute, Max: lastRetry}
 )
 
 // retry is the schedule of a probe that counts as absent, but may not be so for long: its
@@ -43,15 +46,17 @@ const (
 // value means that there is no such doubt.
 type retry struct {
 	// At is zero once the retries have ended.
-	At   time.Time `json:",omitzero"`
-	Wait time.Duration
+	At      time.Time `json:",omitzero"`
+	Backoff web.Backoff
+	Misses  int
 }
 
-func retryAfter(wait time.Duration) retry {
-	if wait > lastRetry {
-		return retry{Wait: wait}
+func retryAfter(backoff web.Backoff, misses int) retry {
+	r := retry{Backoff: backoff, Misses: misses}
+	if wait := backoff.After(misses); wait < lastRetry {
+		r.At = time.Now().Add(wait)
 	}
-	return retry{At: time.Now().Add(wait), Wait: wait}
+	return r
 }
 
 func (r retry) isDue() bool { return !r.At.IsZero() && !time.Now().Before(r.At) }
@@ -59,12 +64,12 @@ func (r retry) isDue() bool { return !r.At.IsZero() && !time.Now().Before(r.At) 
 // nextRetry returns the schedule of a probe whose state has changed from last to state.
 func nextRetry(last, state probeState) retry {
 	switch {
-	case state.hasContent(), last.Retry.Wait > 0 && !last.Answered && state.Answered:
+	case state.hasContent(), last.Retry.Misses > 0 && !last.Answered && state.Answered:
 		return retry{}
 	case last.hasContent():
-		return retryAfter(firstRetry)
+		return retryAfter(goneBackoff, 1)
 	case last.Retry.isDue():
-		return retryAfter(2 * last.Retry.Wait)
+		return retryAfter(last.Retry.Backoff, last.Retry.Misses+1)
 	}
 	return last.Retry
 }
@@ -115,8 +120,8 @@ func (l *probeList) scheduleRetries(givenUp []Probe) {
 		return
 	}
 	for _, probe := range givenUp {
-		if state := l.states[probe]; state.Retry.Wait == 0 {
-			state.Retry = retryAfter(firstGuessRetry)
+		if state := l.states[probe]; state.Retry.Misses == 0 {
+			state.Retry = retryAfter(guessBackoff, 1)
 			l.states[probe] = state
 		}
 	}

@@ -14,10 +14,12 @@ import (
 )
 
 // Scanner is the source.Source for an app's documents. The body that it returns is encoded
-// Documents, and the version is an encoded scanState.
+// Documents.
 type Scanner struct {
 	Plan
-	Client Client
+	// Refresh is how often the known paths are probed, and Search how often all are.
+	Refresh, Search time.Duration
+	Client          Client
 	// Prefixes returns the path prefixes of the site's routes.
 	Prefixes func() []routes.Prefix
 	// OnRead is called with the outcome of each probe.
@@ -34,11 +36,7 @@ type scan struct {
 	previous Documents
 	// paced is set if an earlier call has left a costly probe.
 	paced bool
-	// checkedAt is when the read began, or last checked the known documents. It is zero if
-	// that is this call.
-	checkedAt time.Time
-	// failingSince is since when some probe has been failing while the app is up, or zero.
-	failingSince time.Time
+	timeline
 
 	mu        sync.Mutex
 	states    map[Probe]probeState
@@ -52,13 +50,15 @@ type scan struct {
 
 var errGuessesPostponed = errors.New("the guesses are left to the next call")
 
-// Read makes the probes that are due. It returns early, with Result.More set, after it has
-// checked the known documents again, and after each guess of a paced scan. That way a document
+// Read makes the probes that are due. It returns early, and asks for another call, after it
+// has checked the known documents again, and after each guess of a paced scan. That way a document
 // is listed without waiting for paths that hang, and other hosts are scanned in between.
 func (s *Scanner) Read(ctx context.Context, req source.Request) (source.Result, error) {
 	sc := &scan{Scanner: s, prefixes: s.Prefixes(), responses: map[string]func() response{}}
-	sc.restore(req)
-	sc.markDue(req.Scope)
+	last, v := unpack(req.Progress)
+	sc.timeline = last.timeline
+	sc.restore(v.Probes, req.Previous)
+	sc.markDue(last.midScan, req.Invalidated)
 	// Each round makes the probes that are ready, and its results can make others ready.
 	asked := map[Probe]bool{}
 	for {
@@ -91,16 +91,14 @@ func (s *Scanner) Read(ctx context.Context, req source.Request) (source.Result, 
 }
 
 // restore loads the state and the documents of the previous scan.
-func (sc *scan) restore(req source.Request) {
+func (sc *scan) restore(states []probeState, documents source.Data) {
 	sc.states = map[Probe]probeState{}
-	v := decodeScanState(req.Version)
-	sc.checkedAt, sc.failingSince = v.CheckedAt, v.FailingSince
-	for _, state := range v.Probes {
+	for _, state := range states {
 		sc.states[state.Probe] = state
 		sc.paced = sc.paced || state.Costly
 	}
 	// A copy that cannot be decoded is treated as empty.
-	sc.previous, _ = DecodeDocuments(req.Previous.Bytes())
+	sc.previous, _ = DecodeDocuments(documents.Bytes())
 	for _, d := range sc.previous {
 		state := sc.stateOf(d.Probe)
 		state.Kind, state.Document = d.Document.Kind, &d
@@ -116,20 +114,29 @@ func (sc *scan) stateOf(probe Probe) probeState {
 	return probeState{Report: Report{Probe: probe}, Due: true}
 }
 
-// markDue marks the probes that a read of this scope has to repeat.
-func (sc *scan) markDue(scope source.Scope) {
-	failing, _ := sc.listProbes().failedProbes()
-	recheck := scope == source.ScopeUnread && time.Since(sc.checkedAt) >= recheckInterval
-	if recheck || scope != source.ScopeUnread {
-		sc.checkedAt = time.Time{}
+// markDue marks the probes that this call has to repeat. In the middle of a scan, those are
+// at most the known documents, or a long scan would never end.
+func (sc *scan) markDue(midScan, invalidated bool) {
+	now, begins := time.Now(), invalidated || !midScan
+	search := invalidated || begins && now.Sub(sc.searchedAt) >= sc.Search
+	refresh := search || begins && now.Sub(sc.refreshedAt) >= sc.Refresh
+	recheck := !begins && now.Sub(sc.checkedAt) >= recheckInterval
+	if search {
+		sc.searchedAt = now
 	}
+	if refresh {
+		sc.refreshedAt = now
+	}
+	if begins || recheck {
+		sc.checkedAt = time.Time{} // result sets it
+	}
+	failing, _ := sc.listProbes().failedProbes()
 	for probe, state := range sc.states {
-		isKnown := state.Document != nil || sc.isConfigured(probe.Path)
 		switch {
-		case scope == source.ScopeAll,
-			scope >= source.ScopeKnown && isKnown,
-			scope >= source.ScopeFailed && (slices.Contains(failing, probe) || state.Retry.isDue()),
-			recheck && state.Document != nil:
+		case search,
+			refresh && sc.isConfigured(probe.Path),
+			(refresh || recheck) && state.Document != nil,
+			begins && (slices.Contains(failing, probe) || state.Retry.isDue()):
 			state.Due = true
 			sc.states[probe] = state
 		}
@@ -197,32 +204,32 @@ func (sc *scan) result() (source.Result, error) {
 		l.scheduleRetries(givenUp)
 	}
 	_, busy := errors.AsType[web.BusyError](sc.stopReason)
-	result := source.Result{Outcome: source.Absent, Pause: sc.pause}
-	v := scanState{Summary: Summary{Origin: sc.Client.origin()}}
+	next := &state{dueAt: sc.refreshedAt.Add(sc.Refresh)}
+	v := details{Summary: Summary{Origin: sc.Client.origin()}}
 	if sc.Discover && len(sc.prefixes) > MaxPrefixes {
 		for _, prefix := range sc.prefixes[MaxPrefixes:min(len(sc.prefixes), 2*MaxPrefixes)] {
 			v.Unsearched = append(v.Unsearched, prefix.Path)
 		}
 	}
-	appIsUp, guessesPending := l.appIsUp(), false
+	appIsUp, guessesPending, unconfirmed := l.appIsUp(), false, false
 	for _, probe := range l.probes {
 		state := sc.stateOf(probe)
 		v.Probes = append(v.Probes, state)
 		v.Unfinished = v.Unfinished || state.Outcome == ""
-		result.More = result.More || state.Due && !busy
-		if at := state.Retry.At; !at.IsZero() && (result.RetryAt.IsZero() || at.Before(result.RetryAt)) {
-			result.RetryAt = at
+		next.midScan = next.midScan || state.Due && !busy
+		if at := state.Retry.At; !at.IsZero() && at.Before(next.dueAt) {
+			next.dueAt = at
 		}
 		switch pending := state.Due || slices.Contains(failing, probe); {
 		case !pending:
 		case state.Document != nil:
-			result.Stale = true // A listed document has not been confirmed.
-			result.Partial = result.Partial || !state.Answered
+			unconfirmed = true
+			next.partial = next.partial || !state.Answered
 		case state.Answered:
 		case sc.isGuess(state):
 			guessesPending = true
 		default:
-			result.Partial = true // There may be a document that has never been read.
+			next.partial = true // There may be a document that has never been read.
 		}
 	}
 	if appIsUp && len(failing)+len(givenUp) > 0 {
@@ -230,16 +237,22 @@ func (sc *scan) result() (source.Result, error) {
 	} else {
 		sc.failingSince = time.Time{}
 	}
-	result.Partial = result.Partial || guessesPending && !l.outOfPatience()
-	result.Stale = result.Stale || !appIsUp
-	v.CheckedAt, v.FailingSince = cmp.Or(sc.checkedAt, time.Now()), sc.failingSince
+	next.partial = next.partial || guessesPending && !l.outOfPatience()
+	if appIsUp && !unconfirmed {
+		sc.confirmedAt = sc.refreshedAt
+	}
+	if next.midScan {
+		next.dueAt = time.Now().Add(sc.pause)
+	}
+	sc.checkedAt = cmp.Or(sc.checkedAt, time.Now())
 	// A document that has gone together with the link to it may come back after the link.
 	for probe, state := range sc.states {
 		if !state.Retry.At.IsZero() && time.Since(state.Retry.At) < lastRetry && !slices.Contains(l.probes, probe) {
 			v.Probes = append(v.Probes, probeState{Report: Report{Probe: probe}, Due: true, Answered: true, Retry: state.Retry})
 		}
 	}
-	result.Version = v.encode()
+	next.timeline, next.packed = sc.timeline, v.pack()
+	result := source.Result{Outcome: source.Absent, Progress: next}
 	if docs := l.documents(); len(docs) > 0 {
 		result.Outcome, result.Body = source.Found, docs.Encode()
 	}

@@ -34,7 +34,7 @@ type app struct {
 
 func newApp(t *testing.T, path string, unknown http.HandlerFunc) *app {
 	return &app{path: path, unknown: unknown, asked: map[string]int{}, Refresher: source.Refresher[struct{}]{
-		Policy: source.Policy{Refresh: 10 * time.Minute, Search: time.Hour}, Context: t.Context(),
+		Policy: source.Policy{Refresh: 10 * time.Minute}, Context: t.Context(),
 		Parse:   func(string, []byte) (struct{}, error) { return struct{}{}, nil },
 		Limiter: source.NewLimiter(source.Limits{Total: 32, Named: 28, BestEffort: 20, Unknown: 12}),
 	}}
@@ -59,7 +59,7 @@ func (a *app) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 // visit simulates a page view every second for d, and returns the paths that are listed at
 // the end.
 func (a *app) visit(d time.Duration) (listed []string) {
-	scanner := &Scanner{Plan: Plan{Discover: true}, OnRead: func(source.Outcome) {}, Prefixes: func() []routes.Prefix { return nil }, Client: Client{
+	scanner := &Scanner{Refresh: a.Refresh, Search: time.Hour, Plan: Plan{Discover: true}, OnRead: func(source.Outcome) {}, Prefixes: func() []routes.Prefix { return nil }, Client: Client{
 		AnonymousClient: routes.AnonymousClient{Server: a, Host: "shop.example", Abandoned: &a.abandoned},
 		IsPublicOrigin:  func(*url.URL) bool { return false },
 		Excludes:        func(string) bool { return false },
@@ -299,6 +299,18 @@ func TestHandlersThatNeverReturnAreBounded(t *testing.T) {
 		close(release)
 		if listed := a.visit(2 * time.Minute); len(listed) != 1 || a.abandoned.Load() != 0 || a.state.Status().Err != nil {
 			t.Errorf("got %q, with %d abandoned", listed, a.abandoned.Load())
+		}
+	})
+}
+
+func TestAnInvalidationStartsANewSearch(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a := newApp(t, "", http.NotFound)
+		a.visit(time.Second)
+		a.path = "/openapi.json"
+		a.state.Invalidate()
+		if listed := a.visit(time.Second); len(listed) != 1 {
+			t.Errorf("got %q", listed)
 		}
 	})
 }

@@ -5,17 +5,46 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/caddyard/caddy-ard/internal/derive"
 	"github.com/caddyard/caddy-ard/internal/publish/source"
-	"github.com/caddyard/caddy-ard/internal/web"
 )
 
-// scanState is what a Scanner remembers between scans, apart from the documents. It is
-// encoded as the version of the source.
-type scanState struct {
+// state is what a Scanner remembers between its calls, apart from the documents. It is the
+// scanner's source.Progress.
+type state struct {
+	timeline
+	// packed is a details, as compressed JSON, because it is kept in memory for every host.
+	packed source.Data
+	// partial is set if there may be a document that has never been read.
+	partial bool
+	// dueAt is when the next call is due. midScan is set if that goes on with the same scan.
+	dueAt   time.Time
+	midScan bool
+}
+
+// stateOverhead is the size of the struct itself, in bytes.
+const stateOverhead = 200
+
+// timeline holds the times that decide which probes are due. Zero means never.
+type timeline struct {
+	// searchedAt is when the last scan of all paths began, and refreshedAt the last one of
+	// at least the known paths. confirmedAt is the latest refreshedAt whose scan has succeeded
+	// for all known documents.
+	searchedAt, refreshedAt, confirmedAt time.Time
+	// checkedAt is when the scan's first call ended, or the last that checked the known
+	// documents again.
+	checkedAt time.Time
+	// failingSince is since when some probe has been failing while the app is up.
+	failingSince time.Time
+}
+
+func (s *state) Complete() bool          { return !s.partial }
+func (s *state) ConfirmedAt() time.Time  { return s.confirmedAt }
+func (s *state) Next() (time.Time, bool) { return s.dueAt, s.midScan }
+func (s *state) MemorySize() int         { return stateOverhead + s.packed.MemorySize() }
+
+// details is the bulky part of a state.
+type details struct {
 	Probes []probeState
-	// CheckedAt and FailingSince are the fields of scan with those names.
-	CheckedAt, FailingSince time.Time `json:",omitzero"`
 	Summary
 }
 
@@ -32,25 +61,23 @@ type Summary struct {
 	Unsearched []string `json:",omitempty"`
 }
 
-// encode returns the state as compressed JSON, because it is kept in memory for every
-// host.
-func (v scanState) encode() string {
-	// This cannot fail, because the values are strings and numbers.
-	encoded, _ := json.Marshal(v)
-	return string(web.Gzip(encoded))
+func (v details) pack() source.Data {
+	encoded, _ := json.Marshal(v) // This cannot fail, because the values are strings and numbers.
+	return source.NewData(encoded)
 }
 
-func decodeScanState(encoded string) (v scanState) {
-	if data, err := source.FromGzip([]byte(encoded), derive.MaxBytes); err == nil {
-		// The JSON is valid, because it comes from encode.
-		_ = json.Unmarshal(data.Bytes(), &v)
+// unpack returns the state behind p, which is zero if p is nil.
+func unpack(p source.Progress) (s state, v details) {
+	if last, ok := p.(*state); ok {
+		s = *last
+		_ = json.Unmarshal(s.packed.Bytes(), &v) // The JSON is valid, because it comes from pack.
 	}
-	return v
+	return s, v
 }
 
-// Summarize returns the Summary in a version that Scanner.Read has returned.
-func Summarize(encoded string) Summary {
-	v := decodeScanState(encoded)
+// Summarize returns the Summary of the progress that Scanner.Read has returned.
+func Summarize(p source.Progress) Summary {
+	_, v := unpack(p)
 	for _, state := range v.Probes {
 		if state.Outcome != "" {
 			v.Reports = append(v.Reports, state.Report)

@@ -17,7 +17,7 @@ import (
 func (b *Block) newAppRefresher() *source.Refresher[struct{}] {
 	return &source.Refresher[struct{}]{
 		// A reload may have put authentication in front of a document.
-		Policy: source.Policy{Refresh: b.cfg.refreshOr(appRefresh), Search: b.cfg.refreshOr(appSearch), ExpiresOnReload: true},
+		Policy: source.Policy{Refresh: b.cfg.refreshOr(appRefresh), ExpiresOnReload: true},
 		Parse: func(_ string, body []byte) (struct{}, error) {
 			_, err := discover.DecodeDocuments(body)
 			return struct{}{}, err
@@ -57,11 +57,12 @@ func (b *Block) appJob(host string, s *site, origin web.Origin, r *http.Request)
 	job := newJob[struct{}](b, host, s)
 	job.Known = b.tenants != nil
 	job.Source = &discover.Scanner{
+		Refresh: b.cfg.refreshOr(appRefresh), Search: b.cfg.refreshOr(appSearch),
 		Plan: plan, Client: client, OnRead: b.env.counter(kindApp),
 		Prefixes: sync.OnceValue(func() []routes.Prefix { return b.env.Prefixes(host) }),
 	}
 	job.OnChange = func(before, after source.Status[struct{}]) {
-		old, current := discover.Summarize(before.Version), discover.Summarize(after.Version)
+		old, current := discover.Summarize(before.Progress), discover.Summarize(after.Progress)
 		b.log.scan(host, plan, reportsToLog(old), reportsToLog(current))
 		if before.Copy.Sum() != after.Copy.Sum() || !slices.Equal(b.problemReports(old), b.problemReports(current)) {
 			b.rebuild(host, s, origin)

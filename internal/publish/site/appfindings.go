@@ -77,7 +77,7 @@ func (b *Block) problemReports(scan discover.Summary) []discover.Report {
 
 // appFindings says why the app could not be read, or why nothing was discovered.
 func (l *lookup) appFindings() (findings manifest.Findings) {
-	scan, plan := discover.Summarize(l.app.Version), l.block.cfg.Plan
+	scan, plan := discover.Summarize(l.app.Progress), l.block.cfg.Plan
 	if l.app.Err != nil {
 		failures := slices.DeleteFunc(slices.Clone(scan.Reports), func(r discover.Report) bool { return r.Outcome != source.Failed })
 		// The most informative failures come first: those of known documents, and then those that

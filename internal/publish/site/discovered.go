@@ -14,14 +14,14 @@ import (
 )
 
 // appCopy is the decoded result of scanning an app. The documents come from the source's
-// copy, and the summary from its version.
+// copy, and the summary from its progress.
 type appCopy struct {
 	documents discover.Documents
 	discover.Summary
 }
 
 func (in *inputs) decodeApp() appCopy {
-	app := appCopy{Summary: discover.Summarize(in.app.Version)}
+	app := appCopy{Summary: discover.Summarize(in.app.Progress)}
 	if in.app.HasCopy() {
 		app.documents, _ = discover.DecodeDocuments(in.app.Copy.Bytes()) // It was checked when it was read.
 	}

@@ -169,7 +169,7 @@ func (l *lookup) sources() (sources []SourceReport) {
 	}
 	if b.apps != nil {
 		app := sourceReport(kindApp, "", l.app)
-		app.Paths = discover.Summarize(l.app.Version).Reports
+		app.Paths = discover.Summarize(l.app.Progress).Reports
 		sources = append(sources, app)
 	}
 	return sources

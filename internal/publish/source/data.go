@@ -23,13 +23,14 @@ var seed = maphash.MakeSeed()
 
 func sumOf(plain []byte) uint64 { return maphash.Bytes(seed, plain) }
 
-func newData(plain []byte) Data {
+// NewData compresses a document.
+func NewData(plain []byte) Data {
 	return Data{gzip: string(web.Gzip(plain)), sum: sumOf(plain), size: len(plain)}
 }
 
-// FromGzip returns compressed as Data. It fails if the gzip stream is damaged, or
+// fromGzip returns compressed as Data. It fails if the gzip stream is damaged, or
 // decompresses to more than limit bytes.
-func FromGzip(compressed []byte, limit int64) (Data, error) {
+func fromGzip(compressed []byte, limit int64) (Data, error) {
 	r, err := gzip.NewReader(bytes.NewReader(compressed))
 	if err != nil {
 		return Data{}, err
@@ -49,6 +50,9 @@ func (d Data) IsZero() bool { return d.gzip == "" }
 // Size returns the length of the document before compression.
 func (d Data) Size() int { return d.size }
 
+// MemorySize returns the length of the document after compression.
+func (d Data) MemorySize() int { return len(d.gzip) }
+
 // Sum returns a hash of the document, which is valid within this process. It is
 // zero if there is no document.
 func (d Data) Sum() uint64 { return d.sum }
@@ -59,6 +63,6 @@ func (d Data) Bytes() []byte {
 		return nil
 	}
 	plain := bytes.NewBuffer(make([]byte, 0, d.size))
-	_, _ = web.Gunzip(plain, strings.NewReader(d.gzip)) // newData or FromGzip has ensured that it is valid
+	_, _ = web.Gunzip(plain, strings.NewReader(d.gzip)) // NewData or fromGzip has ensured that it is valid
 	return plain.Bytes()
 }

@@ -133,7 +133,7 @@ func readCopy(path string) (Data, error) {
 	if !ok {
 		return Data{}, errors.New("the file is damaged, or from a newer release")
 	}
-	return FromGzip(compressed, maxCopyBytes)
+	return fromGzip(compressed, maxCopyBytes)
 }
 
 // Remove deletes a host's copy.

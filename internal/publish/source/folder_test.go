@@ -124,7 +124,7 @@ func TestTheFolderIsBoundedAndUnusedCopiesExpire(t *testing.T) {
 		folder.limit.Store(20 * blockSize)
 		store := folder.Store("test")
 		for i := range 50 {
-			store.save(t.Context(), fmt.Sprint(i), newData([]byte("one")))
+			store.save(t.Context(), fmt.Sprint(i), NewData([]byte("one")))
 			synctest.Wait()
 			// Files get the real time, and not the test's.
 			path, _ := store.file(fmt.Sprint(i))
@@ -136,7 +136,7 @@ func TestTheFolderIsBoundedAndUnusedCopiesExpire(t *testing.T) {
 		}
 
 		time.Sleep(maxUnused / 2)
-		store.save(t.Context(), "49", newData([]byte("one")))
+		store.save(t.Context(), "49", NewData([]byte("one")))
 		time.Sleep(maxUnused / 2)
 		equal(t, "an expired copy", store.load("48").IsZero(), true)
 		synctest.Wait()

@@ -11,12 +11,8 @@ import (
 	"github.com/caddyard/caddy-ard/internal/web"
 )
 
-// A failed read is tried again after minBackoff, and then at doubling intervals up
-// to maxBackoff.
-const (
-	minBackoff = time.Second
-	maxBackoff = time.Minute
-)
+// backoff says when a failed read is tried again.
+var backoff = web.Backoff{First: time.Second, Max: time.Minute}
 
 // read is one read of a source, which any number of callers share. It may take
 // several attempts, each of which is one call of Source.Read.
@@ -73,8 +69,7 @@ func (rd *read[T]) start(job Job[T]) {
 func (rd *read[T]) run() {
 	r, s, start := rd.refresher, rd.state, now()
 	s.mu.Lock()
-	status, scope := s.status, s.scope(r.Policy, start)
-	failing, hadCopy, needsFirstRead := s.failures > 0, s.hadCopy, s.needsFirstRead()
+	status, failing, hadCopy, needsFirstRead := s.status, s.failures > 0, s.hadCopy, s.needsFirstRead()
 	s.mu.Unlock()
 	if status.unread() {
 		rd.saved = r.Store.load(rd.Host)
@@ -84,34 +79,24 @@ func (rd *read[T]) run() {
 	rd.ignorePause = hasCopy && needsFirstRead && r.ExpiresOnReload
 
 	p := &permit{limiter: r.Limiter, class: rd.class(hasCopy, hadCopy, failing)}
-	for next := scope; p.acquire(rd.ctx); {
+	for p.acquire(rd.ctx) {
 		rd.called.Store(true)
-		a := rd.attempt(p, next)
+		a := rd.attempt(p)
 		if a.deferred && rd.ctx.Err() == nil {
 			p.release()
 			continue
 		}
-		committed := rd.commit(a, scope, start)
+		committed := rd.commit(a, start)
 		p.release()
-		if !committed || !a.More || !rd.pause(a.Pause) {
+		if at, unasked := a.next(start, r.Refresh); !committed || !unasked || !web.Sleep(rd.ctx, time.Duration(at-now())) {
 			return
 		}
 		// The rest of the document matters less than the part that other hosts are refreshing.
-		next, rd.ignorePause = ScopeUnread, false
+		rd.ignorePause = false
 		p.class = max(p.class, named)
 		if a.err != nil {
 			p.class = max(p.class, bestEffort)
 		}
-	}
-}
-
-// pause waits for d, and reports false if the read is cancelled first.
-func (rd *read[T]) pause(d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-rd.ctx.Done():
-		return false
 	}
 }
 
@@ -140,8 +125,17 @@ type attempt[T any] struct {
 	deferred bool
 }
 
+// next is like Progress.Next, for a read that began at start.
+func (r Result) next(start instant, refresh time.Duration) (at instant, unasked bool) {
+	if r.Progress == nil {
+		return start.add(refresh), false
+	}
+	t, unasked := r.Progress.Next()
+	return instantOf(t), unasked
+}
+
 // attempt calls the source, parses a new document, and chooses the copy to serve.
-func (rd *read[T]) attempt(p *permit, scope Scope) (a attempt[T]) {
+func (rd *read[T]) attempt(p *permit) (a attempt[T]) {
 	rd.state.mu.Lock()
 	last, refused := rd.state.status, rd.state.refused
 	rd.state.mu.Unlock()
@@ -154,7 +148,7 @@ func (rd *read[T]) attempt(p *permit, scope Scope) (a attempt[T]) {
 		}
 	}()
 
-	req := Request{Host: rd.Host, Previous: last.Copy.Data, Version: last.Version, Scope: scope}
+	req := Request{Host: rd.Host, Previous: last.Copy.Data, Version: last.Version, Progress: last.Progress, Invalidated: last.invalidated}
 	if last.unread() {
 		req.Previous = rd.saved
 	}
@@ -216,7 +210,7 @@ func (rd *read[T]) parse(body []byte) (Copy[T], error) {
 	if err != nil && !errors.Is(err, ErrLastResort) {
 		return Copy[T]{}, err
 	}
-	return Copy[T]{Data: newData(body), Value: value, lastResort: err != nil}, err
+	return Copy[T]{Data: NewData(body), Value: value, lastResort: err != nil}, err
 }
 
 // callSource calls the source, unless all reads are paused because of Retry-After.
@@ -256,8 +250,8 @@ func (rd *read[T]) statusAtTimeout(c Caller) Status[T] {
 }
 
 // commit stores an attempt in the state and on disk. It reports false if the read
-// has been discarded or cancelled. scope and start are those of the first attempt.
-func (rd *read[T]) commit(a attempt[T], scope Scope, start instant) bool {
+// has been discarded or cancelled. start is when the read began.
+func (rd *read[T]) commit(a attempt[T], start instant) bool {
 	r, s := rd.refresher, rd.state
 	s.mu.Lock()
 	if s.reading != rd || rd.ctx.Err() != nil {
@@ -269,19 +263,16 @@ func (rd *read[T]) commit(a attempt[T], scope Scope, start instant) bool {
 	hasCopy := s.status.HasCopy()
 	s.hadCopy = s.hadCopy || hasCopy
 	if a.Outcome != "" {
-		s.status.Version = a.Version
-		s.status.Complete = !a.Partial && (a.refused == nil || hasCopy)
-		if scope >= ScopeKnown {
-			s.refreshedAt = start
-		}
-		if scope == ScopeAll {
-			s.searchedAt = start
-		}
-		if !a.Stale && a.refused == nil {
-			s.status.confirmedAt = s.refreshedAt
+		s.status.Version, s.status.Progress, s.status.invalidated = a.Version, a.Progress, false
+		s.status.Complete = a.refused == nil || hasCopy
+		if a.Progress != nil {
+			s.status.Complete = s.status.Complete && a.Progress.Complete()
+			s.status.confirmedAt = instantOf(a.Progress.ConfirmedAt())
+		} else if a.refused == nil {
+			s.status.confirmedAt = start
 		}
 	}
-	rd.schedule(a)
+	rd.schedule(a, start)
 	after := s.status
 	toSave := after.toSave(r.Policy)
 	changed := toSave.sum != before.toSave(r.Policy).sum
@@ -299,27 +290,23 @@ func (rd *read[T]) commit(a attempt[T], scope Scope, start instant) bool {
 }
 
 // schedule sets when the next read is due. The state's mutex must be held.
-func (rd *read[T]) schedule(a attempt[T]) {
+func (rd *read[T]) schedule(a attempt[T], start instant) {
 	r, s := rd.refresher, rd.state
-	switch {
-	case a.More:
+	switch dueAt, unasked := a.next(start, r.Refresh); {
+	case unasked:
 		s.dueAt = overdue // in case the next attempt never gets a slot
 	case a.err == nil:
-		dueAt := s.refreshedAt.add(r.Refresh)
-		if !a.RetryAt.IsZero() {
-			dueAt = min(dueAt, now().add(time.Until(a.RetryAt)))
-		}
 		// The callers that have waited for this read must not start another, even if it
 		// took longer than Refresh.
 		s.dueAt, s.failures = max(dueAt, now()+1), 0
 	default:
-		delay := min(minBackoff<<s.failures, maxBackoff, r.Refresh)
+		delay := min(backoff.After(int(s.failures)+1), r.Refresh)
 		if busy, ok := errors.AsType[web.BusyError](a.err); ok {
 			delay = max(delay, min(busy.RetryAfter, maxRetryAfter))
 		} else if pause, ok := errors.AsType[pausedError](a.err); ok {
 			delay = time.Duration(pause)
 		}
-		const maxFailures = 8 // enough to reach maxBackoff
+		const maxFailures = 8 // enough to reach backoff.Max
 		s.dueAt, s.failures = now().add(delay), min(s.failures+1, maxFailures)
 	}
 }
@@ -332,7 +319,7 @@ func (rd *read[T]) notify(a attempt[T], before, after Status[T]) {
 		}
 		rd.refresher.OnRead(a.Outcome)
 	}
-	same := before.Copy.sum == after.Copy.sum && before.Version == after.Version &&
+	same := before.Copy.sum == after.Copy.sum && before.Version == after.Version && before.Progress == after.Progress &&
 		before.Complete == after.Complete && sameError(before.Err, after.Err)
 	if rd.OnChange != nil && !same {
 		rd.OnChange(before, after)

@@ -196,6 +196,7 @@ func (r *Refresher[T]) readUncached(c Caller, status Status[T], job Job[T]) Stat
 	ctx, cancel := context.WithTimeout(context.Background(), c.Remaining())
 	defer cancel()
 	temporary := &State[T]{status: status}
+	temporary.invalidate()
 	rd := r.newRead(ctx, temporary)
 	job.Pin, job.OnChange = nil, nil
 	rd.start(job)

@@ -39,7 +39,7 @@ type call struct {
 
 func newFixture(t *testing.T, source Func) *fixture {
 	f := &fixture{t: t, source: source}
-	f.Refresher = &Refresher[string]{Policy: Policy{Refresh: 10 * time.Minute, Search: time.Hour}, Epoch: 1, Parse: func(_ string, body []byte) (string, error) {
+	f.Refresher = &Refresher[string]{Policy: Policy{Refresh: 10 * time.Minute}, Epoch: 1, Parse: func(_ string, body []byte) (string, error) {
 		switch text := string(body); {
 		case text == "panic":
 			panic("a bug")
@@ -305,22 +305,30 @@ func TestOnlySomeCopiesExpireOnReload(t *testing.T) {
 	}
 }
 
-func TestScopes(t *testing.T) {
+// step is a Progress that asks for another read at a time.
+type step struct {
+	at      time.Time
+	unasked bool
+}
+
+func (s step) Complete() bool          { return !s.unasked }
+func (s step) ConfirmedAt() time.Time  { return time.Time{} }
+func (s step) Next() (time.Time, bool) { return s.at, s.unasked }
+func (s step) MemorySize() int         { return 0 }
+
+func TestASourceMayKeepItsOwnSchedule(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var n atomic.Int32
-		f := newFixture(t, func(context.Context, Request) (Result, error) {
-			result := Result{Outcome: Found, Body: []byte("one"), More: n.Add(1) == 1}
-			if n.Load() == 2 {
-				return result, errDown
-			}
-			return result, nil
+		f := newFixture(t, func(_ context.Context, req Request) (Result, error) {
+			return Result{Outcome: Absent, Progress: step{time.Now().Add(time.Second), req.Progress == nil}}, nil
 		})
-		f.visit(make([]State[string], 1), time.Hour+time.Second)
-		var scopes []Scope
-		for _, c := range f.recordedCalls() {
-			scopes = append(scopes, c.Scope)
-		}
-		equal(t, "scopes", fmt.Sprint(scopes), fmt.Sprint([]Scope{ScopeAll, ScopeUnread, ScopeFailed, ScopeKnown, ScopeKnown, ScopeKnown, ScopeKnown, ScopeKnown, ScopeAll}))
+		s := new(State[string])
+		f.page(s)
+		time.Sleep(time.Minute)
+		calls := f.recordedCalls()
+		equal(t, "reads without a further request", len(calls), 2)
+		equal(t, "the pause", calls[1].at.Sub(calls[0].at), time.Second)
+		f.manifest(s)
+		equal(t, "reads after a request", len(f.recordedCalls()), 3)
 	})
 }
 

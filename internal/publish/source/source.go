@@ -33,26 +33,12 @@ type Request struct {
 	// Previous is the last good copy, if there is one. After a restart it comes
 	// from disk, and Version is empty.
 	Previous Data
-	// Version is the one that the source returned last.
-	Version string
-	Scope   Scope
+	// Version and Progress are the ones that the source returned last.
+	Version  string
+	Progress Progress
+	// Invalidated means that nothing which the source has returned may be taken as current.
+	Invalidated bool
 }
-
-// Scope says how much of a document to read. It matters only to a source that
-// reads its document in parts, as the scanner of an app's paths does.
-type Scope int
-
-// Each scope includes the ones before it.
-const (
-	// ScopeUnread covers the parts that the last result left unread.
-	ScopeUnread Scope = iota
-	// ScopeFailed adds the parts whose last read failed.
-	ScopeFailed
-	// ScopeKnown adds the parts that are known to exist.
-	ScopeKnown
-	// ScopeAll adds the places where nothing was found last time.
-	ScopeAll
-)
 
 // Outcome says how a read ended.
 type Outcome string
@@ -72,24 +58,28 @@ type Result struct {
 	Body    []byte
 	// Version is passed back to the source in the next Request.
 	Version string
+	// Progress is nil unless the source keeps its own schedule.
+	Progress Progress
+}
 
-	// Partial means that some part of the document has never been read.
-	Partial bool
-	// Stale means that Body holds the old copy of a part that could not be read again.
-	Stale bool
-	// More asks for another call of Read after Pause, with ScopeUnread.
-	More  bool
-	Pause time.Duration
-	// RetryAt, unless it is zero, makes the next read due no later than that.
-	RetryAt time.Time
+// Progress is the immutable state of a source that keeps its own schedule. It is stored
+// together with the copy, so that a discarded read changes neither.
+type Progress interface {
+	// Complete reports whether the whole document has been read.
+	Complete() bool
+	// ConfirmedAt returns when the whole document was last known to be current, or zero.
+	ConfirmedAt() time.Time
+	// Next returns when the next read is due. Unless unasked is set, that read waits for a
+	// request, and a failure's back-off takes the place of the time.
+	Next() (at time.Time, unasked bool)
+	// MemorySize returns the number of bytes that the state keeps in memory.
+	MemorySize() int
 }
 
 // Policy holds the settings that differ between kinds of source.
 type Policy struct {
 	// Refresh is how long after a read the next one is due.
 	Refresh time.Duration
-	// Search is how long after a read with ScopeAll the next one has that scope.
-	Search time.Duration
 	// Timeout limits one call of Source.Read, unless it is zero.
 	Timeout time.Duration
 	// Local marks a source that needs no network. A manifest request waits for every

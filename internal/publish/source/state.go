@@ -19,13 +19,16 @@ type Copy[T any] struct {
 type Status[T any] struct {
 	// Copy is the last good copy, if there is one.
 	Copy Copy[T]
-	// Version is the one that the source returned last.
-	Version string
+	// Version and Progress are the ones that the source returned last.
+	Version  string
+	Progress Progress
 	// Err says why the last read failed, or why its document was refused.
 	Err error
 	// Complete means that the whole document has been read, or is known to be absent.
 	Complete bool
 
+	// invalidated is set from an invalidation until the source next gives a result.
+	invalidated bool
 	// confirmedAt is when the source last confirmed the copy or its absence.
 	confirmedAt instant
 }
@@ -44,7 +47,13 @@ func (s Status[T]) Attempted() bool { return s.Err != nil || !s.unread() }
 
 // MemorySize returns the number of bytes that the status keeps in memory, apart
 // from the struct itself.
-func (s Status[T]) MemorySize() int { return len(s.Copy.gzip) + len(s.Version) }
+func (s Status[T]) MemorySize() int {
+	size := len(s.Copy.gzip) + len(s.Version)
+	if s.Progress != nil {
+		size += s.Progress.MemorySize()
+	}
+	return size
+}
 
 // unread reports whether the source has neither given a document nor said that there is none.
 func (s Status[T]) unread() bool { return !s.HasCopy() && s.confirmedAt == 0 }
@@ -71,9 +80,6 @@ type State[T any] struct {
 	// dueAt is when the next read is due. It is zero if there has been no read yet,
 	// or the last one has been invalidated.
 	dueAt instant
-	// refreshedAt is when the last read with ScopeKnown or ScopeAll began, and
-	// searchedAt when the last one with ScopeAll began.
-	refreshedAt, searchedAt instant
 	// epoch identifies the newest configuration that has used the state, and
 	// unloaded is closed when that configuration ends.
 	unloaded <-chan struct{}
@@ -149,7 +155,7 @@ func (s *State[T]) needsFirstRead() bool { return s.dueAt == 0 }
 
 func (s *State[T]) invalidate() {
 	s.cancelRead()
-	s.dueAt, s.refreshedAt, s.searchedAt, s.failures = 0, 0, 0, 0
+	s.dueAt, s.failures, s.status.invalidated = 0, 0, true
 }
 
 func (s *State[T]) cancelRead() {
@@ -157,17 +163,6 @@ func (s *State[T]) cancelRead() {
 		s.reading.cancel()
 		s.reading = nil
 	}
-}
-
-// scope returns the scope of a read that starts at the given time.
-func (s *State[T]) scope(p Policy, start instant) Scope {
-	switch {
-	case s.searchedAt == 0 || start >= s.searchedAt.add(p.Search):
-		return ScopeAll
-	case start >= s.refreshedAt.add(p.Refresh):
-		return ScopeKnown
-	}
-	return ScopeFailed
 }
 
 // instant is a point in time, in nanoseconds since longAgo. It takes a third of
@@ -182,6 +177,13 @@ const overdue instant = 1
 var longAgo = time.Now().Add(-100 * 365 * 24 * time.Hour)
 
 func now() instant { return instant(time.Since(longAgo)) }
+
+func instantOf(t time.Time) instant {
+	if t.IsZero() {
+		return 0
+	}
+	return now().add(time.Until(t))
+}
 
 func (i instant) add(d time.Duration) instant {
 	const longest = 100 * 365 * 24 * time.Hour // more could overflow
