@@ -42,7 +42,7 @@ func NewShared(ctx context.Context, log *zap.Logger, apps *source.Limiter, folde
 	warn := func(err error) {
 		log.Warn("the copies on disk cannot be used, so a restart may forget a site until its source answers", zap.Error(err))
 	}
-	return &Shared{ctx: ctx, epoch: epochs.Add(1), apps: apps, folder: source.NewFolder(folder, warn), onRead: onRead, files: map[fileKey]*fileSet{}}
+	return &Shared{ctx: ctx, epoch: epochs.Add(1), apps: apps, folder: source.NewFolder(ctx, folder, warn), onRead: onRead, files: map[fileKey]*fileSet{}}
 }
 
 // Start lets the copies of the operator's files be saved. Until it is called, the

@@ -34,23 +34,33 @@ const (
 // Folder keeps copies on local disk. It does no I/O until a copy is asked for,
 // and its I/O errors cause only a warning.
 type Folder struct {
+	*upkeep
+	ctx   context.Context
 	path  string
 	limit atomic.Int64 // in bytes
-	warn  func(error)
 
-	// locks orders the writes to one file, by the first byte of its name.
-	locks     [256]sync.Mutex
-	used      atomic.Int64 // the bytes counted by the last sweep, plus those written since
-	sweepAt   atomic.Int64 // the instant at which the next sweep is due
-	sweeping  atomic.Bool
+	warn      func(error)
 	warnRead  sync.Once
 	warnWrite sync.Once
 }
 
-// NewFolder returns the folder at path. warn is called for the first read that fails, and
-// for the first write that fails.
-func NewFolder(path string, warn func(error)) *Folder {
-	f := &Folder{path: path, warn: warn}
+// upkeep is the part of a Folder that outlives a reload.
+type upkeep struct {
+	// locks orders the writes to one file, by the first byte of its name.
+	locks    [256]sync.Mutex
+	used     atomic.Int64 // the bytes counted by the last sweep, plus those written since
+	sweepAt  atomic.Int64 // the instant at which the next sweep is due
+	sweeping atomic.Bool
+}
+
+// upkeeps holds the upkeep of each path that this process has used.
+var upkeeps sync.Map
+
+// NewFolder returns the folder at path, whose sweeps stop when ctx is done. warn is called
+// for the first read that fails, and for the first write that fails.
+func NewFolder(ctx context.Context, path string, warn func(error)) *Folder {
+	u, _ := upkeeps.LoadOrStore(path, new(upkeep))
+	f := &Folder{upkeep: u.(*upkeep), ctx: ctx, path: path, warn: warn}
 	f.limit.Store(defaultFolderLimit)
 	return f
 }
@@ -213,14 +223,16 @@ func replaceFile(path string, content []byte) error {
 	return err
 }
 
-// sweepIfDue sweeps in the background once a day, and whenever the folder is full.
+// sweepIfDue sweeps in the background once a day, and whenever the folder is full. A sweep
+// that is cancelled stays due.
 func (f *Folder) sweepIfDue() {
 	due := instant(f.sweepAt.Load()) <= now() || f.used.Load() > f.limit.Load()
 	if due && f.sweeping.CompareAndSwap(false, true) {
-		f.sweepAt.Store(int64(now().add(24 * time.Hour)))
 		go func() {
 			defer f.sweeping.Store(false)
-			f.sweep()
+			if f.sweep(); f.ctx.Err() == nil {
+				f.sweepAt.Store(int64(now().add(24 * time.Hour)))
+			}
 		}()
 	}
 }
@@ -242,15 +254,17 @@ func (f *Folder) sweep() {
 				total += info.Size() + blockSize
 			}
 		}
-		return nil
+		return f.ctx.Err()
 	})
 	slices.SortFunc(files, func(a, b file) int { return cmp.Compare(a.usedAt, b.usedAt) })
 	for _, oldest := range files {
-		if total <= f.limit.Load()/10*9 && time.Since(time.Unix(oldest.usedAt, 0)) < maxUnused {
+		if f.ctx.Err() != nil || total <= f.limit.Load()/10*9 && time.Since(time.Unix(oldest.usedAt, 0)) < maxUnused {
 			break
 		}
 		_ = os.Remove(oldest.path)
 		total -= oldest.size
 	}
-	f.used.Add(total - counted)
+	if f.ctx.Err() == nil {
+		f.used.Add(total - counted)
+	}
 }

@@ -2,6 +2,7 @@ package source
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -22,7 +23,7 @@ func must(t *testing.T, err error) {
 // restarted returns a fixture with nothing in memory, and counts its warnings.
 func restarted(t *testing.T, dir string, source Func, warnings *int) *fixture {
 	f := newFixture(t, source)
-	f.Store = NewFolder(dir, func(error) { *warnings++ }).Store("test")
+	f.Store = NewFolder(t.Context(), dir, func(error) { *warnings++ }).Store("test")
 	return f
 }
 
@@ -120,7 +121,7 @@ func TestADamagedFolderCausesOneWarning(t *testing.T) {
 
 func TestTheFolderIsBoundedAndUnusedCopiesExpire(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		folder := NewFolder(t.TempDir(), func(err error) { t.Error(err) })
+		folder := NewFolder(t.Context(), t.TempDir(), func(err error) { t.Error(err) })
 		folder.limit.Store(20 * blockSize)
 		store := folder.Store("test")
 		for i := range 50 {
@@ -153,5 +154,27 @@ func TestSavedCopiesAreServedWhileTheirReadsQueueAtAnUnresponsiveSource(t *testi
 		f.Limiter = NewLimiter(testLimits)
 		f.visit(states, time.Millisecond)
 		equal(t, "the last in the queue", valueOf(f.get("49", &states[49], true)), "saved")
+	})
+}
+
+func TestTheSweepIsDailyAcrossReloadsAndCanBeCancelled(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		dir := t.TempDir()
+		must(t, os.Mkdir(filepath.Join(dir, "00"), 0o700))
+		sweeps := func(ctx context.Context) bool {
+			expired := filepath.Join(dir, "00", "expired")
+			must(t, os.WriteFile(expired, nil, 0o600))
+			must(t, os.Chtimes(expired, time.Time{}, time.Now().Add(-2*maxUnused)))
+			NewFolder(ctx, dir, func(err error) { t.Error(err) }).Store("test").load("a.example")
+			synctest.Wait()
+			return len(savedFiles(t, dir)) == 0
+		}
+		unloaded, cancel := context.WithCancel(t.Context())
+		cancel()
+		equal(t, "a configuration that has ended", sweeps(unloaded), false)
+		equal(t, "the next one", sweeps(t.Context()), true)
+		equal(t, "after a reload", sweeps(t.Context()), false)
+		time.Sleep(24 * time.Hour)
+		equal(t, "a day later", sweeps(t.Context()), true)
 	})
 }
