@@ -293,6 +293,7 @@ func TestHandlersThatNeverReturnAreBounded(t *testing.T) {
 			http.NotFound(w, r)
 		})
 		a.visit(3 * time.Hour)
+		const maxAbandoned = 32 // the limit of routes.AnonymousClient
 		if n := a.abandoned.Load(); n < maxAbandoned || n >= maxAbandoned+4 {
 			t.Errorf("%d handlers were abandoned", n)
 		}
