@@ -63,7 +63,8 @@ type Options struct {
 func Inspect(ctx context.Context, endpoint *url.URL, opts Options) (*Server, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	t := &transport{Options: opts, ctx: ctx, endpoint: endpoint}
+	t := &transport{Options: opts, ctx: ctx}
+	t.endpoint.Store(endpoint)
 	client := mcp.NewClient(&mcp.Implementation{Name: "caddy-ard", Version: "1"}, &mcp.ClientOptions{Capabilities: &mcp.ClientCapabilities{}})
 	// The SDK does not expose the versions in the result of server/discover, so a middleware
 	// records them.
@@ -82,7 +83,7 @@ func Inspect(ctx context.Context, endpoint *url.URL, opts Options) (*Server, err
 		HTTPClient: &http.Client{Transport: t},
 	}, nil)
 	if err != nil {
-		if !t.spokeJSONRPC() {
+		if !t.jsonRPC.Load() {
 			err = ErrNotMCP
 		}
 		return nil, cmp.Or(ctx.Err(), t.lastError(), err)
@@ -90,7 +91,7 @@ func Inspect(ctx context.Context, endpoint *url.URL, opts Options) (*Server, err
 	defer session.Close()
 
 	initialized := session.InitializeResult()
-	server := &Server{URL: t.currentURL(), Instructions: initialized.Instructions, ProtocolVersions: versions[:min(len(versions), maxVersions)]}
+	server := &Server{URL: t.endpoint.Load(), Instructions: initialized.Instructions, ProtocolVersions: versions[:min(len(versions), maxVersions)]}
 	if !slices.Contains(server.ProtocolVersions, initialized.ProtocolVersion) {
 		server.ProtocolVersions = []string{initialized.ProtocolVersion}
 	}

@@ -11,6 +11,7 @@ import (
 	"regexp"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/caddyard/caddy-ard/internal/web"
@@ -43,33 +44,23 @@ type transport struct {
 	Options
 	ctx context.Context
 
-	mu       sync.Mutex
-	endpoint *url.URL
-	received int
+	// endpoint changes with each redirect.
+	endpoint atomic.Pointer[url.URL]
+	received atomic.Int64
 	// jsonRPC is set once a response body has looked like JSON-RPC.
-	jsonRPC bool
+	jsonRPC atomic.Bool
+
+	mu sync.Mutex
 	// err is the error of the last request.
 	err error
 	// final is set if err is one that a further request cannot recover from.
 	final bool
 }
 
-func (t *transport) currentURL() *url.URL {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.endpoint
-}
-
 func (t *transport) lastError() error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.err
-}
-
-func (t *transport) spokeJSONRPC() bool {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.jsonRPC
 }
 
 // setResult records the error of a request, which is nil for a success, and returns it. It
@@ -109,7 +100,7 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	start, _ := io.ReadAll(io.LimitReader(resp.Body, 16<<10))
 	_, _ = io.CopyN(io.Discard, resp.Body, 1<<20)
 	switch status := resp.StatusCode; {
-	case status == http.StatusAccepted, status == http.StatusNoContent, status == http.StatusOK && len(start) == 0 && t.spokeJSONRPC():
+	case status == http.StatusAccepted, status == http.StatusNoContent, status == http.StatusOK && len(start) == 0 && t.jsonRPC.Load():
 		_ = t.setResult(nil, false)
 	case status/100 == 2:
 		return nil, t.setResult(ErrNotMCP, true)
@@ -143,7 +134,7 @@ func (t *transport) send(req *http.Request) (*http.Response, error) {
 			return nil, err
 		}
 		out := req.Clone(t.ctx)
-		out.URL, out.Host = t.currentURL(), ""
+		out.URL, out.Host = t.endpoint.Load(), ""
 		if req.GetBody != nil {
 			out.Body, _ = req.GetBody() // This cannot fail, because the body is in memory.
 		}
@@ -169,9 +160,7 @@ func (t *transport) send(req *http.Request) (*http.Response, error) {
 			return resp, nil
 		}
 		_ = resp.Body.Close()
-		t.mu.Lock()
-		t.endpoint = next
-		t.mu.Unlock()
+		t.endpoint.Store(next)
 	}
 }
 
@@ -181,7 +170,7 @@ func (t *transport) endSession(req *http.Request) (*http.Response, error) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(t.ctx), time.Second)
 	defer cancel()
 	out := req.Clone(ctx)
-	out.URL, out.Host = t.currentURL(), ""
+	out.URL, out.Host = t.endpoint.Load(), ""
 	resp, err := t.Transport.RoundTrip(out)
 	if err != nil {
 		return nil, err
@@ -202,11 +191,10 @@ type countedBody struct {
 
 func (b *countedBody) Read(p []byte) (int, error) {
 	n, err := b.ReadCloser.Read(p)
-	b.t.mu.Lock()
-	b.t.received += n
-	b.t.jsonRPC = b.t.jsonRPC || bytes.Contains(p[:n], jsonRPCMember)
-	total := b.t.received
-	b.t.mu.Unlock()
+	if bytes.Contains(p[:n], jsonRPCMember) {
+		b.t.jsonRPC.Store(true)
+	}
+	total := int(b.t.received.Add(int64(n)))
 	if total > maxBytes {
 		return 0, b.t.setResult(web.TooLargeError(maxBytes), true)
 	}

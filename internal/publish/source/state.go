@@ -115,7 +115,7 @@ func (s *State[T]) StoreWithCopy(extra string) string {
 	if s.status.MemorySize() > small {
 		return extra
 	}
-	copyEnd, versionEnd := len(s.status.Copy.gzip), s.status.MemorySize()
+	copyEnd, versionEnd := len(s.status.Copy.gzip), len(s.status.Copy.gzip)+len(s.status.Version)
 	joined := s.status.Copy.gzip + s.status.Version + extra
 	s.status.Copy.gzip, s.status.Version = joined[:copyEnd], joined[copyEnd:versionEnd]
 	return joined[versionEnd:]
