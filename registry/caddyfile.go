@@ -55,6 +55,8 @@ func parseCaddyfile(helper httpcaddyfile.Helper) ([]httpcaddyfile.ConfigValue, e
 //		}
 //		block   <domain...>
 //		recrawl <duration>
+//		inspect own | all | off
+//		recheck <duration>
 //
 //		embeddings <base URL> <model> {
 //			header          <name> <value>
@@ -99,6 +101,8 @@ func (h *Handler) UnmarshalCaddyfile(d *caddyfile.Dispenser) error {
 		"submit":     {Parse: func() error { return h.unmarshalSubmit(d) }},
 		"block":      {Repeats: true, Parse: func() error { return list(d, "block <domain...>", 1, &h.Block, parseBlocked) }},
 		"recrawl":    {Parse: func() error { return directive.Duration(d, &h.Recrawl) }},
+		"inspect":    {Parse: func() error { return one(d, "inspect own|all|off", &h.Inspect, parseInspect) }},
+		"recheck":    {Parse: func() error { return directive.Duration(d, &h.Recheck) }},
 		"embeddings": {Parse: func() error { return h.unmarshalEmbeddings(d) }},
 		"index":      {Parse: func() error { return h.unmarshalIndex(d) }},
 		"upstream":   {Repeats: true, Parse: func() error { return h.unmarshalUpstream(d) }},

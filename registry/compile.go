@@ -24,6 +24,7 @@ import (
 	"github.com/caddyard/caddy-ard/registry/internal/embeddings"
 	"github.com/caddyard/caddy-ard/registry/internal/federation"
 	"github.com/caddyard/caddy-ard/registry/internal/index/opensearch"
+	"github.com/caddyard/caddy-ard/registry/internal/inspect"
 )
 
 const defaultID = "default"
@@ -76,6 +77,9 @@ func (h *Handler) compile() (c compiled, err error) {
 	if !h.hasSource() {
 		errs = append(errs, errNoSource)
 	}
+	if h.Recheck < 0 {
+		errs = append(errs, errors.New("recheck is negative; write a duration such as 10m"))
+	}
 	if h.Recrawl < 0 {
 		errs = append(errs, errors.New("recrawl is negative; write a duration such as 6h"))
 	}
@@ -87,6 +91,8 @@ func (h *Handler) compile() (c compiled, err error) {
 		Files:   parseAll(&errs, "crawl_file", h.CrawlFiles, parseText),
 		Block:   parseAll(&errs, "block", h.Block, parseBlocked),
 		Recrawl: cmp.Or(time.Duration(h.Recrawl), 24*time.Hour),
+		Inspect: parseAll(&errs, "inspect", []string{cmp.Or(h.Inspect, string(inspect.Own))}, parseInspect)[0],
+		Recheck: cmp.Or(time.Duration(h.Recheck), time.Hour),
 		Submit:  h.Submit != nil,
 	}
 	c.config.Store.ID = parseAll(&errs, "id", []string{cmp.Or(h.ID, defaultID)}, parseID)[0]
@@ -167,6 +173,13 @@ func parseID(text string) (string, error) {
 		return "", fmt.Errorf("%q is not a valid name; use up to 64 small letters, digits, - and _", text)
 	}
 	return text, nil
+}
+
+func parseInspect(text string) (inspect.Mode, error) {
+	if mode := inspect.Mode(text); mode == inspect.Own || mode == inspect.All || mode == inspect.Off {
+		return mode, nil
+	}
+	return "", fmt.Errorf("inspect %q is unknown; write own, all or off", text)
 }
 
 func parseBlocked(text string) (string, error) {

@@ -90,9 +90,10 @@ func (l *localSites) Target(ctx context.Context, host string) (crawl.Target, boo
 		}
 		origin, _ := web.NewOrigin(m.TLS, m.Request.Host)
 		address, err := url.Parse(origin.String() + manifest.Path)
-		var publishers []string
+		var publishers, origins []string
 		for _, block := range m.Blocks {
 			publishers = append(publishers, block.Site(origin).Publisher)
+			origins = append(origins, block.Site(origin).Origin)
 		}
 		server := unlessPrivate(m, l.servers[m.Server].routes)
 		listener := ""
@@ -100,7 +101,7 @@ func (l *localSites) Target(ctx context.Context, host string) (crawl.Target, boo
 			listener = " " + m.Local.String()
 		}
 		return crawl.Target{
-			URL: address, Listener: listener, Listed: true, Publishers: publishers, MaxEntries: manifest.MaxEntries,
+			URL: address, Listener: listener, Origins: origins, Listed: true, Publishers: publishers, MaxEntries: manifest.MaxEntries,
 			InMemory: routes.AnonymousClient{Server: server, Host: host, Listener: m.Local, TLS: m.TLS, ClientIPHeaders: m.Server.ClientIPHeaders, SeesManifest: true, Abandoned: &l.abandoned},
 		}, err == nil
 	}

@@ -77,6 +77,14 @@ type Handler struct {
 	// How soon a source is crawled again. Default: 24h.
 	Recrawl caddy.Duration `json:"recrawl,omitempty"`
 
+	// Which entries' documents and MCP servers are read, to learn their tools and whether they are
+	// up: `own` for those within the registered domain that the manifest came from, `all` to lift
+	// that for `crawls`, `crawl_files` and `local`, or `off`. No tool is ever called. Default: `own`.
+	Inspect string `json:"inspect,omitempty"`
+
+	// How soon they are read again. Those of a submission are read at its recrawl. Default: 1h.
+	Recheck caddy.Duration `json:"recheck,omitempty"`
+
 	// If set, entries are ranked by meaning as well as by keywords.
 	Embeddings *Embeddings `json:"embeddings,omitempty"`
 

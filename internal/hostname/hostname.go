@@ -119,3 +119,12 @@ func HasKnownTLD(name string) bool {
 	_, icann := publicsuffix.PublicSuffix(name[strings.LastIndexByte(name, '.')+1:])
 	return icann && strings.Contains(name, ".")
 }
+
+// RegisteredDomain returns the domain that a normalised name was registered under. An IP address
+// or a name of one label stands for itself.
+func RegisteredDomain(host string) string {
+	if domain, err := publicsuffix.EffectiveTLDPlusOne(host); err == nil && IsDomain(host) {
+		return domain
+	}
+	return host
+}

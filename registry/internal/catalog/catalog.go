@@ -20,6 +20,7 @@ import (
 	"github.com/caddyard/caddy-ard/internal/web"
 	"github.com/caddyard/caddy-ard/registry/internal/crawl"
 	"github.com/caddyard/caddy-ard/registry/internal/index"
+	"github.com/caddyard/caddy-ard/registry/internal/inspect"
 	"github.com/caddyard/caddy-ard/registry/internal/quota"
 	"github.com/caddyard/caddy-ard/registry/internal/record"
 	"github.com/caddyard/caddy-ard/registry/internal/schedule"
@@ -43,6 +44,9 @@ type Config struct {
 	// Block holds the domains that are left out, with their subdomains.
 	Block   []string
 	Recrawl time.Duration
+	// Inspect says which entries' documents and servers are read, and Recheck how often.
+	Inspect inspect.Mode
+	Recheck time.Duration
 
 	Log *zap.Logger
 	// OnCrawl is called with the outcome of each crawl.
@@ -62,8 +66,8 @@ type Catalog struct {
 	// Lists are read in the lane listing, records loaded in loading, and local sites asked for
 	// the first time under a configuration in firstPolls.
 	listing, loading, firstPolls, polls schedule.Lane
-	// crawling has a lane for each kind of source, and another for those whose last crawl failed.
-	crawling   map[crawlClass]*schedule.Lane
+	// crawling has the lanes for the work that goes to other servers.
+	crawling   map[workClass]*schedule.Lane
 	listJobs   [listCount]schedule.Job
 	cleanupJob schedule.Job
 
@@ -87,7 +91,8 @@ type Catalog struct {
 type Run struct {
 	*Catalog
 	Config
-	crawler *crawl.Crawler
+	crawler   *crawl.Crawler
+	startedAt time.Time
 	// hasSeenOwner is set once the owner of the shared index has been read from the storage.
 	hasSeenOwner atomic.Bool
 	// localSites counts the sites of the option local.
@@ -109,7 +114,7 @@ func New(ix index.Index) *Catalog {
 	c := &Catalog{
 		Index: ix, sources: map[record.Key]*source{}, byHost: map[string][]*source{}, used: quota.Ledger{},
 		listing: schedule.Lane{Width: listCount, Limit: listCount}, loading: schedule.Lane{Width: 8, Limit: 8},
-		firstPolls: schedule.Lane{Width: 32, Limit: 512}, polls: schedule.Lane{Width: 32, Limit: 512}, crawling: map[crawlClass]*schedule.Lane{},
+		firstPolls: schedule.Lane{Width: 32, Limit: 512}, polls: schedule.Lane{Width: 32, Limit: 512}, crawling: map[workClass]*schedule.Lane{},
 	}
 	c.Shared, _ = ix.(index.Shared)
 	logFailure := &rate.Sometimes{Interval: time.Minute}
@@ -135,7 +140,7 @@ func (c *Catalog) Close() {
 
 // Start makes cfg the catalog's configuration, and returns at once.
 func (c *Catalog) Start(cfg Config) *Run {
-	r := &Run{Catalog: c, Config: cfg, crawler: crawl.New(cfg.Allow, cfg.Network, cfg.DNS)}
+	r := &Run{Catalog: c, Config: cfg, crawler: crawl.New(cfg.Allow, cfg.Network, cfg.DNS), startedAt: time.Now()}
 	c.runsMu.Lock()
 	defer c.runsMu.Unlock()
 	c.runs = append(c.runs, r)
@@ -166,7 +171,7 @@ func (r *Run) activate() {
 	previous := r.active.Swap(a)
 	if previous != nil {
 		previous.stop()
-		if !slices.Equal(previous.Block, r.Block) || previous.Recrawl != r.Recrawl {
+		if !slices.Equal(previous.Block, r.Block) || previous.Recrawl != r.Recrawl || previous.Inspect != r.Inspect || previous.Recheck != r.Recheck {
 			for _, s := range r.allSources() {
 				r.syncSoon(s)
 			}

@@ -51,7 +51,7 @@ func (a *activeRun) readList(ctx context.Context, i int) error {
 	}
 	l.lastErr = fmt.Sprint(err)
 	for _, s := range a.apply(found) {
-		if a.index(ctx, s, nil) != nil {
+		if a.withdraw(ctx, s) != nil {
 			a.syncSoon(s)
 		}
 	}
@@ -73,6 +73,9 @@ func (a *activeRun) apply(found listing) (gone []*source) {
 		hasNewTarget := isNew || before.target != t
 		if s := a.want(key, t); s.isLocal() && hasNewTarget {
 			a.scheduler.Restart(&s.crawlJob, schedule.Place{Lane: &a.firstPolls})
+			if len(s.inspected) > 0 {
+				a.syncSoon(s) // That makes its inspections due.
+			}
 		} else if isNew {
 			a.syncSoon(s)
 		}

@@ -19,7 +19,7 @@ import (
 	"github.com/caddyard/caddy-ard/registry/internal/crawl"
 	"github.com/caddyard/caddy-ard/registry/internal/crawl/crawltest"
 	"github.com/caddyard/caddy-ard/registry/internal/index"
-	"github.com/caddyard/caddy-ard/registry/internal/index/memory"
+	"github.com/caddyard/caddy-ard/registry/internal/inspect"
 	"github.com/caddyard/caddy-ard/registry/internal/record"
 )
 
@@ -61,7 +61,7 @@ func runOn(t *testing.T, kind storagetest.Kind, name string, test func(*fixture)
 			Store: record.Store{Storage: storageutil.Wrap(storage), ID: "default"},
 			// The web has no TLS, and plain HTTP is only for these networks.
 			Allow:  []netip.Prefix{netip.MustParsePrefix("203.0.113.0/24")},
-			Submit: true, MaxMemory: 1 << 30, Recrawl: day, Network: web, DNS: web,
+			Submit: true, MaxMemory: 1 << 30, Recrawl: day, Inspect: inspect.Own, Recheck: time.Hour, Network: web, DNS: web,
 			Log: zap.NewNop(), OnCrawl: func(record.Kind, record.State) {},
 		}}
 		defer settle(time.Minute) // for the web's handlers
@@ -102,7 +102,7 @@ func (f *fixture) start() { f.restartAfter(0) }
 func (f *fixture) restartAfter(pause time.Duration) {
 	f.stop()
 	time.Sleep(pause)
-	f.run = New(new(memory.Index)).Start(f.Config)
+	f.run = New(new(recordingIndex)).Start(f.Config)
 	settle(moment)
 }
 

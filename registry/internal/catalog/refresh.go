@@ -20,24 +20,31 @@ const (
 	localPoll = 2 * time.Second
 )
 
-type crawlClass struct {
-	kind      record.Kind
-	isFailing bool
+// workClass names a lane. Each kind of source has one for its crawls, one for the crawls of those
+// that are failing, and one for inspections.
+type workClass struct {
+	kind                    record.Kind
+	isFailing, isInspection bool
+}
+
+// laneFor needs c.mu to be held.
+func (c *Catalog) laneFor(class workClass) *schedule.Lane {
+	if c.crawling[class] == nil {
+		c.crawling[class] = &schedule.Lane{Width: 64, Limit: 512}
+	}
+	return c.crawling[class]
 }
 
 // scheduleCrawl makes a source's next crawl due.
 func (r *Run) scheduleCrawl(s *source) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	switch class := (crawlClass{s.key.Kind, s.State == record.Failing}); {
+	switch class := (workClass{kind: s.key.Kind, isFailing: s.State == record.Failing}); {
 	case !r.isCrawled(s.sourceState):
 	case s.isLocal(): // Together they are asked up to 1,000 times a second.
 		r.scheduler.After(max(localPoll, time.Duration(r.localSites.Load())*time.Millisecond), &s.crawlJob, schedule.Place{Lane: &r.polls})
 	default:
-		if r.crawling[class] == nil {
-			r.crawling[class] = &schedule.Lane{Width: 64, Limit: 512}
-		}
-		r.scheduler.After(time.Until(s.DueAt(s.key, r.Recrawl)), &s.crawlJob, schedule.Place{Lane: r.crawling[class], Host: s.target.URL.Host})
+		r.scheduler.After(time.Until(s.DueAt(s.key, r.Recrawl)), &s.crawlJob, schedule.Place{Lane: r.laneFor(class), Host: s.target.URL.Host})
 	}
 }
 
@@ -59,7 +66,7 @@ func (r *Run) poll(ctx context.Context, s *source) {
 	known := r.snapshot(s)
 	hide := func() {
 		r.update(s, func() { s.hidden = true })
-		if r.index(ctx, s, nil) != nil {
+		if r.withdraw(ctx, s) != nil {
 			r.syncSoon(s)
 		}
 	}
@@ -115,7 +122,7 @@ func (r *Run) refresh(ctx context.Context, s *source, force bool) error {
 			zap.String("code", string(errs[0].Code)), zap.Stringer("finding", errs[0]), zap.Int("errors", len(errs)))
 	}
 	err = s.whileStoring(ctx, func() error {
-		if reason := r.reserve(s, next.Record); reason != "" {
+		if reason := r.reserve(s, &s.usage, s.usageOf(next.Record)); reason != "" {
 			next.Documents, next.FirstSeen, next.Findings = last.Documents, last.FirstSeen, refused("its earlier entries stay, because "+reason, askOperator)
 		}
 		r.update(s, func() {

@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,6 +24,7 @@ type SourceReport struct {
 	// AgeSeconds is the time since its entries were last confirmed.
 	AgeSeconds *int64            `json:"age_seconds,omitempty"`
 	Entries    int               `json:"entries"`
+	Tools      int               `json:"tools"`
 	Findings   manifest.Findings `json:"findings"`
 }
 
@@ -65,7 +67,11 @@ func (r *Run) report(ctx context.Context, s *source) SourceReport {
 	known := r.snapshot(s)
 	rec, err := r.draftOf(ctx, s.key, known)
 	report := SourceReport{Host: known.target.host, Kind: s.key.Kind, State: known.State, Entries: known.entries, Findings: rec.AllFindings()}
-	if err != nil {
+	source, loadErr := r.inspectionsOf(ctx, s.key, known, rec.Record)
+	for _, item := range source.Items {
+		report.Tools, report.Findings = report.Tools+len(item.Tools), append(report.Findings, item.Findings...)
+	}
+	if err = cmp.Or(err, loadErr); err != nil {
 		report.Findings = manifest.Findings{{Code: "source-unreadable", Severity: manifest.Error, Message: "its record cannot be loaded: " + err.Error(), Fix: "check the storage"}}
 	}
 	if known.State == record.Indexed && !known.polledAt.IsZero() {
@@ -102,6 +108,7 @@ func (r *Run) CrawlNow(ctx context.Context, host string, port uint16) (SourcePag
 	page := SourcePage{Sources: []SourceReport{}}
 	var errs []error
 	for _, s := range r.sourcesOn(host, port, func(s *source) bool { return r.isCrawled(s.sourceState) }) {
+		r.update(s, func() { s.recheckSince = time.Now() })
 		err := r.refresh(ctx, s, true)
 		if err == nil {
 			err = errors.Join(r.Store.Announce(ctx, s.key), r.flush(ctx, s.key))
@@ -124,7 +131,7 @@ func (r *Run) Forget(ctx context.Context, host string, port uint16) (found bool,
 				return fmt.Errorf("deleting the record %s from the storage: %w", s.key, err)
 			}
 			r.update(s, func() { s.wanted = false })
-			return errors.Join(r.index(ctx, s, nil), r.Store.Announce(ctx, s.key))
+			return errors.Join(r.withdraw(ctx, s), r.Store.Announce(ctx, s.key))
 		}), r.flush(ctx, s.key))
 	}
 	return found, err

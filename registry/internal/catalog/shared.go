@@ -80,7 +80,7 @@ func (r storedEntries) Entries(ctx context.Context, name string) ([]index.Entry,
 	case known.hidden:
 		return nil, index.ErrUnknownSource
 	case known.unsaved != nil:
-		return r.entriesOf(known.target.host, known.unsaved.Record), nil
+		return r.withTools(ctx, key, known, known.unsaved.Record)
 	}
 
 	rec, err := r.Store.Load(ctx, key)
@@ -98,8 +98,14 @@ func (r storedEntries) Entries(ctx context.Context, name string) ([]index.Entry,
 	case err != nil:
 		return nil, fmt.Errorf("loading the record %s from the storage: %w", key, err)
 	}
-	if t := targetOf(rec.URL); t != nil {
-		return r.entriesOf(t.host, rec), nil
+	return r.withTools(ctx, key, known, rec)
+}
+
+func (r storedEntries) withTools(ctx context.Context, key record.Key, known sourceState, rec *record.Record) ([]index.Entry, error) {
+	t := targetFor(key, known, rec)
+	tools, err := r.inspectionsOf(ctx, key, known, rec)
+	if t == nil || err != nil {
+		return nil, err
 	}
-	return nil, nil
+	return r.entriesOf(t, rec, tools), nil
 }

@@ -16,8 +16,8 @@ import (
 
 // source is what is kept in memory for one site or manifest URL.
 type source struct {
-	key               record.Key
-	syncJob, crawlJob schedule.Job
+	key                           record.Key
+	syncJob, crawlJob, inspectJob schedule.Job
 	// storing is a lock that is held while the record is loaded, saved and indexed. indexing is
 	// held only for the last of those, so that removing entries never waits for the storage.
 	storing  chan struct{}
@@ -33,12 +33,18 @@ type sourceState struct {
 	wanted, removed bool
 	// unsaved is the latest record, if the storage does not have it yet.
 	unsaved *draft
+	// unsavedInspections is the same for what has been learnt of its entries. No inspection from
+	// before recheckSince counts.
+	unsavedInspections []record.Inspection
+	recheckSince       time.Time
 
 	// These come from the record that was last indexed.
 	record.Schedule
 	entries   int
 	hasErrors bool
 	usage     quota.Usage
+	toolUsage quota.Usage
+	inspected map[uint64]inspected // by entryKey
 	// root is its first document without the entries, for a conditional request.
 	root *record.Document
 
@@ -69,6 +75,7 @@ func (c *Catalog) want(key record.Key, t *target) *source {
 		s.State, s.hidden = record.Pending, s.isLocal()
 		s.syncJob.Work = func(ctx context.Context) error { return c.active.Load().sync(ctx, s) }
 		s.crawlJob.Work = func(ctx context.Context) error { return c.active.Load().refreshIfDue(ctx, s) }
+		s.inspectJob.Work = func(ctx context.Context) error { return c.active.Load().inspect(ctx, s) }
 		c.sources[key] = s
 	}
 	s.wanted = true
@@ -92,10 +99,12 @@ func (c *Catalog) remove(s *source) {
 	s.removed = true
 	c.scheduler.Drop(&s.syncJob)
 	c.scheduler.Drop(&s.crawlJob)
+	c.scheduler.Drop(&s.inspectJob)
 	delete(c.sources, s.key)
 	if s.target != nil {
 		host := s.target.host
-		c.setUsage(s, quota.Usage{})
+		c.setUsage(s, &s.toolUsage, quota.Usage{})
+		c.setUsage(s, &s.usage, quota.Usage{})
 		c.byHost[host] = slices.DeleteFunc(c.byHost[host], func(other *source) bool { return other == s })
 		if len(c.byHost[host]) == 0 {
 			delete(c.byHost, host)
@@ -107,6 +116,13 @@ func (c *Catalog) allSources() []*source {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return slices.Collect(maps.Values(c.sources))
+}
+
+// sourceWith returns nil if there is no source with the key.
+func (c *Catalog) sourceWith(key record.Key) *source {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.sources[key]
 }
 
 // stateOf returns the zero state if there is no source with the key.

@@ -145,14 +145,14 @@ func (r *Run) accept(ctx context.Context, key record.Key, d *draft, outcome Subm
 		if !before.wanted {
 			return errOvertaken
 		}
-		if reason = r.reserve(s, d.Record); reason == "" {
+		if reason = r.reserve(s, &s.usage, s.usageOf(d.Record)); reason == "" {
 			if _, err = r.save(ctx, s, d); err == nil {
 				r.update(s, func() { s.unsaved = nil })
 				return errors.Join(r.index(ctx, s, d.Record), r.Store.Announce(ctx, key))
 			}
 		}
 		r.update(s, func() {
-			r.setUsage(s, before.usage)
+			r.setUsage(s, &s.usage, before.usage)
 			// A source that was added only for this submission goes again.
 			s.wanted = s.wanted && (before.State != record.Pending || !d.basis.IsZero() || errors.Is(err, errOvertaken))
 			if errors.Is(err, errOvertaken) {
@@ -160,7 +160,7 @@ func (r *Run) accept(ctx context.Context, key record.Key, d *draft, outcome Subm
 			}
 		})
 		r.syncSoon(s)
-		return errors.Join(err, r.index(ctx, s, nil))
+		return errors.Join(err, r.withdraw(ctx, s))
 	})
 	switch {
 	case err != nil:
@@ -172,13 +172,12 @@ func (r *Run) accept(ctx context.Context, key record.Key, d *draft, outcome Subm
 	return outcome, r.flush(ctx, key)
 }
 
-// reserve counts a new record towards the limits on submissions, or says which it would pass.
-func (r *Run) reserve(s *source, rec *record.Record) (reason string) {
-	next := s.usageOf(rec)
+// reserve counts a part of a source's usage towards the limits on submissions, or says which it would pass.
+func (r *Run) reserve(s *source, part *quota.Usage, next quota.Usage) (reason string) {
 	r.update(s, func() {
 		if s.isSubmission() && !s.removed {
-			if reason = r.used.Excess(s.target.host, s.usage, next, r.MaxMemory); reason == "" {
-				r.setUsage(s, next)
+			if reason = r.used.Excess(s.target.host, *part, next, r.MaxMemory); reason == "" {
+				r.setUsage(s, part, next)
 			}
 		}
 	})
@@ -193,10 +192,10 @@ func (s *source) usageOf(rec *record.Record) quota.Usage {
 	return quota.Of(rec)
 }
 
-// setUsage counts what a source takes, if it is a submission. c.mu must be held.
-func (c *Catalog) setUsage(s *source, next quota.Usage) {
+// setUsage counts a part of what a source takes, if it is a submission. c.mu must be held.
+func (c *Catalog) setUsage(s *source, part *quota.Usage, next quota.Usage) {
 	if s.isSubmission() {
-		c.used.Replace(s.target.host, s.usage, next)
-		s.usage = next
+		c.used.Replace(s.target.host, *part, next)
+		*part = next
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/caddyard/caddy-ard/internal/hostname"
 	"github.com/caddyard/caddy-ard/manifest"
 	"github.com/caddyard/caddy-ard/registry/internal/index"
+	"github.com/caddyard/caddy-ard/registry/internal/inspect"
 	"github.com/caddyard/caddy-ard/registry/internal/record"
 	"github.com/caddyard/caddy-ard/registry/internal/schedule"
 )
@@ -164,9 +165,18 @@ func (r *Run) inherit(ctx context.Context, t *target) (*record.Record, error) {
 	return &record.Record{Schedule: record.Schedule{State: record.Pending}}, nil
 }
 
-// index gives the index a record's entries, and schedules the next crawl. Without a record, it
-// only takes out the entries of a source that must have none.
-func (c *Catalog) index(ctx context.Context, s *source, rec *record.Record) error {
+// index gives the index a record's entries with their tools, and schedules the next work on the
+// source. rec may be nil. The source's storing lock must be held.
+func (r *Run) index(ctx context.Context, s *source, rec *record.Record) error {
+	saveErr := r.saveInspections(ctx, s)
+	tools, loadErr := r.inspectionsOf(ctx, s.key, r.snapshot(s), rec)
+	return errors.Join(saveErr, loadErr, r.replace(ctx, s, rec, tools))
+}
+
+// withdraw takes out the entries of a source that must have none. It does not use the storage.
+func (c *Catalog) withdraw(ctx context.Context, s *source) error { return c.replace(ctx, s, nil, nil) }
+
+func (c *Catalog) replace(ctx context.Context, s *source, rec *record.Record, tools *inspect.Source) error {
 	s.indexing.Lock()
 	defer s.indexing.Unlock()
 	r := c.active.Load()
@@ -183,9 +193,10 @@ func (c *Catalog) index(ctx context.Context, s *source, rec *record.Record) erro
 		return nil
 	case rec != nil && known.wanted:
 		if isShown {
-			entries = r.entriesOf(known.target.host, rec)
+			entries = r.entriesOf(known.target, rec, tools)
 		}
 		c.noteRecord(s, rec, len(entries))
+		r.noteInspections(s, rec, tools)
 		defer r.scheduleCrawl(s)
 	case isShown:
 		if known.State == record.Pending && !s.isSubmission() { // A first crawl can do without the storage.
@@ -213,25 +224,31 @@ func (c *Catalog) noteRecord(s *source, rec *record.Record, entries int) {
 	hasErrors, used := rec.AllFindings().Err() != nil, s.usageOf(rec)
 	c.update(s, func() {
 		s.Schedule, s.hasErrors, s.root, s.entries = rec.Schedule, hasErrors, root, entries
-		c.setUsage(s, used)
+		c.setUsage(s, &s.usage, used)
 	})
 }
 
-// entriesOf returns the entries to index from the record of a source on a host.
-func (r *Run) entriesOf(host string, rec *record.Record) (entries []index.Entry) {
-	own := manifest.PublisherFor(host)
-	for _, e := range rec.Entries() {
-		publisher := e.Publisher()
-		if r.blocks(publisher) || r.blocks(host) {
-			continue
+// entriesOf returns the entries to index from a source's record.
+func (r *Run) entriesOf(t *target, rec *record.Record, tools *inspect.Source) (entries []index.Entry) {
+	own, submitter, items := manifest.PublisherFor(t.host), "", tools.Items
+	if !t.Listed {
+		submitter = hostname.RegisteredDomain(t.host)
+	}
+	for i, e := range rec.Entries() {
+		entry := index.Entry{JSON: index.WithoutOwnMembers(e.JSON), FirstSeen: rec.FirstSeen[e.Identifier], Submitter: submitter}
+		if len(items) > 0 && items[0].Index == i {
+			entry.Tools, entry.Endpoint, entry.State = items[0].Tools, items[0].Endpoint, items[0].State
+			items = items[1:]
 		}
-		entry := index.Entry{JSON: e.JSON, FirstSeen: rec.FirstSeen[e.Identifier]}
+		publisher := e.Publisher()
 		if publisher == own {
 			entry.Authority = 2
 		} else if hostname.EqualIgnoringWWW(publisher, own) {
 			entry.Authority = 1
 		}
-		entries = append(entries, entry)
+		if !r.blocks(publisher) && !r.blocks(t.host) {
+			entries = append(entries, entry)
+		}
 	}
 	return entries
 }

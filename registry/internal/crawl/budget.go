@@ -1,10 +1,13 @@
 package crawl
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
+	"net/http"
 	"slices"
+	"sync"
 
 	"github.com/caddyard/caddy-ard/internal/web"
 )
@@ -83,6 +86,45 @@ func (cr *crawl) readBody(ctx context.Context, body io.Reader, length int64, req
 		return io.ReadAll(io.LimitReader(metered, req.limit))
 	}
 	return web.ReadAll(ctx, metered, -1, req.limit)
+}
+
+// meteredTransport reads all its responses within one share. The MCP SDK reads them in goroutines
+// that may outlast the probe, so the share has a lock.
+type meteredTransport struct {
+	http.RoundTripper
+	ctx context.Context
+
+	mu    sync.Mutex
+	share share
+	read  int
+}
+
+func (t *meteredTransport) RoundTrip(r *http.Request) (*http.Response, error) {
+	resp, err := t.RoundTripper.RoundTrip(r)
+	if err != nil {
+		return nil, err
+	}
+	body := resp.Body
+	resp.Body = struct {
+		io.Reader
+		io.Closer
+	}{readerFunc(func(p []byte) (int, error) {
+		n, err := body.Read(p[:min(len(p), freeBytes)])
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		if t.read += n; t.ctx.Err() != nil {
+			return n, cmp.Or(err, t.ctx.Err())
+		}
+		return n, cmp.Or(t.share.grow(t.ctx, t.read), err)
+	}), body}
+	return resp, nil
+}
+
+// release must be called once ctx has ended.
+func (t *meteredTransport) release() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.share.release()
 }
 
 type readerFunc func([]byte) (int, error)

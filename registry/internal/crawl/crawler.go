@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/netip"
+	"net/url"
 	"slices"
 	"time"
 
@@ -109,6 +110,8 @@ type crawl struct {
 	// last holds the documents of the previous crawl, and changed is set if any differs now.
 	last    []record.Document
 	changed bool
+	// mayAsk, if set, reports whether a URL is within the bounds of a Visit.
+	mayAsk func(*url.URL) bool
 	// robots caches robots.txt by origin.
 	robots map[string]robotsFile
 	// seen holds the URLs of the documents that have been read or tried.
@@ -120,11 +123,16 @@ type crawl struct {
 	share                  share
 }
 
+func (c *Crawler) newCrawl(target Target, last []record.Document) *crawl {
+	cr := &crawl{Crawler: c, Target: target, last: last, robots: map[string]robotsFile{}, seen: map[string]bool{}, paused: map[string]bool{}}
+	cr.share.budget = c.budgets[target.Listed]
+	return cr
+}
+
 // Crawl crawls one source. last holds the documents of its previous crawl, if there was
 // one.
 func (c *Crawler) Crawl(ctx context.Context, target Target, last []record.Document) Result {
-	cr := &crawl{Crawler: c, Target: target, last: last, robots: map[string]robotsFile{}, seen: map[string]bool{}, paused: map[string]bool{}}
-	cr.share.budget = c.budgets[target.Listed]
+	cr := c.newCrawl(target, last)
 	defer cr.share.release()
 	found, err := cr.find(ctx)
 	if err == nil && found.root != nil {

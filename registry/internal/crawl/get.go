@@ -61,22 +61,9 @@ func (cr *crawl) get(ctx context.Context, req request) (resp response, err error
 // getOnce makes one request, if the limits and robots.txt allow it. location is set
 // if the response is a redirect that should be followed.
 func (cr *crawl) getOnce(ctx context.Context, u *url.URL, req request) (resp response, location string, err error) {
-	target, err := web.ParseURL(u.String())
-	switch {
-	case err != nil || target.User != nil || len(target.String()) > maxURL:
-		return response{}, "", cr.notAllowedError(req.address)
-	case cr.paused[target.Host]:
-		return response{}, "", newFetchError(codeFailed, req.address, "the server has asked for a pause", "try again later")
-	}
-	// A URL that robots.txt forbids counts too, which limits the work of matching its rules.
-	cr.fetches++
-	if cr.fetches > maxFetches {
-		return response{}, "", limitError(req.address, fmt.Sprintf("%d fetches", maxFetches))
-	}
-	if !req.isRobots && !cr.isListed(target) {
-		if err := cr.robotsOf(ctx, target).check(req.address, target); err != nil {
-			return response{}, "", err
-		}
+	target, err := cr.admit(ctx, u, req)
+	if err != nil {
+		return response{}, "", err
 	}
 	resp, err = cr.send(ctx, target, req)
 	// The redirect of a local site is not followed, because it means that the site is
@@ -88,10 +75,33 @@ func (cr *crawl) getOnce(ctx context.Context, u *url.URL, req request) (resp res
 	return resp, "", cr.responseError(req, resp, err)
 }
 
-// isListed reports whether a URL is on the origin that the operator has configured, or on
-// the same host with HTTPS.
-func (cr *crawl) isListed(u *url.URL) bool {
-	return cr.Listed && (web.SameOrigin(u, cr.URL) || web.SameOrigin(u, &url.URL{Scheme: "https", Host: cr.Host()}))
+// admit returns a URL in its normal form, if the limits and robots.txt allow a request for it.
+func (cr *crawl) admit(ctx context.Context, u *url.URL, req request) (*url.URL, error) {
+	target, err := web.ParseURL(u.String())
+	switch {
+	case err != nil || target.User != nil || len(target.String()) > maxURL:
+		return nil, cr.notAllowedError(req.address)
+	case cr.mayAsk != nil && !cr.mayAsk(target):
+		return nil, newFetchError(codeNotAllowed, req.address, "it is outside the domain that the manifest came from", "serve it there, or have the registry's operator list the site with inspect all")
+	case cr.paused[target.Host]:
+		return nil, newFetchError(codeFailed, req.address, "the server has asked for a pause", "try again later")
+	}
+	// A URL that robots.txt forbids counts too, which limits the work of matching its rules.
+	cr.fetches++
+	if cr.fetches > maxFetches {
+		return nil, limitError(req.address, fmt.Sprintf("%d fetches", maxFetches))
+	}
+	if !req.isRobots && !cr.IsListedOrigin(target) {
+		if err := cr.robotsOf(ctx, target).check(req.address, target); err != nil {
+			return nil, err
+		}
+	}
+	return target, nil
+}
+
+// lockHost waits until no other request to a URL's host is under way.
+func (cr *crawl) lockHost(ctx context.Context, u *url.URL) (unlock func(), err error) {
+	return cr.hosts.lock(ctx, strings.TrimSuffix(strings.TrimSuffix(u.Host, ":443"), ":80"))
 }
 
 // isLocalRoot reports whether an address is the manifest of one of this Caddy's own sites.
@@ -103,9 +113,9 @@ func (cr *crawl) isLocalRoot(address string) bool {
 // lead to.
 func (cr *crawl) transport(u *url.URL) http.RoundTripper {
 	switch {
-	case cr.InMemory != nil && cr.isListed(u):
+	case cr.InMemory != nil && cr.IsListedOrigin(u):
 		return cr.InMemory
-	case cr.isListed(u):
+	case cr.IsListedOrigin(u):
 		return cr.anywhere
 	case u.Scheme != "https":
 		return cr.allowed
@@ -119,7 +129,7 @@ func (cr *crawl) transport(u *url.URL) http.RoundTripper {
 
 func (cr *crawl) send(ctx context.Context, target *url.URL, req request) (response, error) {
 	result := response{url: target}
-	unlock, err := cr.hosts.lock(ctx, strings.TrimSuffix(strings.TrimSuffix(target.Host, ":443"), ":80"))
+	unlock, err := cr.lockHost(ctx, target)
 	if err != nil {
 		return result, err
 	}

@@ -31,16 +31,12 @@ func (cr *crawl) fetchDocument(ctx context.Context, req request, parse func(resp
 		doc := *req.last
 		doc.FailingSince = time.Time{}
 		return doc, nil
-	case len(resp.body) >= web.LargeSize:
-		done, err := web.AdmitDocument(ctx, len(resp.body))
-		if err != nil {
-			return record.Document{}, cr.responseError(req, resp, err)
-		}
-		defer done()
-	default:
-		cr.smallParses <- struct{}{} // The wait is short, since parsing waits for nothing.
-		defer func() { <-cr.smallParses }()
 	}
+	done, err := cr.awaitParsing(ctx, resp.body)
+	if err != nil {
+		return record.Document{}, cr.responseError(req, resp, err)
+	}
+	defer done()
 	doc := record.Document{URL: req.address, Final: resp.url.String(), Condition: web.Condition(resp.header)}
 	if len(doc.Condition) > maxURL {
 		doc.Condition = ""
@@ -52,6 +48,15 @@ func (cr *crawl) fetchDocument(ctx context.Context, req request, parse func(resp
 	doc.Findings = slices.Clone(doc.Findings[:min(len(doc.Findings), maxFindings)])
 	cr.changed = true
 	return doc, nil
+}
+
+// awaitParsing waits for a turn to parse a body, which takes many times its size in memory.
+func (cr *crawl) awaitParsing(ctx context.Context, body []byte) (done func(), err error) {
+	if len(body) >= web.LargeSize {
+		return web.AdmitDocument(ctx, len(body))
+	}
+	cr.smallParses <- struct{}{} // The wait is short, since parsing waits for nothing.
+	return func() { <-cr.smallParses }, nil
 }
 
 // fetchManifest fetches and parses a manifest. depth is 0 for the source's own manifest, 1

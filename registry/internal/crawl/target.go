@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -28,6 +29,8 @@ type Target struct {
 	MaxEntries int
 	// InMemory, if set, handles the requests for the target's origin instead of the network.
 	InMemory http.RoundTripper
+	// Origins holds the public origins of a local site, which InMemory handles too.
+	Origins []string
 	// Listener is the address that InMemory stands for, if the host may show other entries on
 	// another. Each such address has a record of its own.
 	Listener string
@@ -70,4 +73,10 @@ func ParseTarget(text string) (*url.URL, error) {
 func (t Target) Host() string {
 	name, _, _ := hostname.Split(t.URL.Host)
 	return name
+}
+
+// IsListedOrigin reports whether a URL is on the origin that the operator has configured, on the
+// same host with HTTPS, or on one of Origins.
+func (t Target) IsListedOrigin(u *url.URL) bool {
+	return t.Listed && (web.SameOrigin(u, t.URL) || web.SameOrigin(u, &url.URL{Scheme: "https", Host: t.Host()}) || slices.Contains(t.Origins, u.Scheme+"://"+u.Host))
 }

@@ -40,6 +40,14 @@ type Entry struct {
 	FirstSeen time.Time
 	// Authority is highest for the publisher's own copy.
 	Authority int
+	// Submitter is the registered domain that has submitted the entry. It is empty for one that the
+	// operator lists.
+	Submitter string
+
+	// These come from the entry's document and server. No two Tools have one name.
+	Tools    []Tool
+	Endpoint string
+	State    State
 }
 
 // Query says which entries match. The zero Query matches all.
@@ -85,6 +93,8 @@ type Paging struct {
 	Descending bool
 	// After is the Next of the page before, or nil.
 	After *Cursor
+	// Tools is how many of its best matching tools each hit has at most.
+	Tools int
 	// Count asks for Page.Total.
 	Count bool
 	// Ranking, if set, makes this search rank in the same way as the earlier one that returned
@@ -142,6 +152,15 @@ type Hit struct {
 	// Score runs from 0 to 100, and says how much of the request the entry covers.
 	// It is 0 for a query without text.
 	Score int
+	// Relevance is the same from 0 to 1. An entry with tools has at least that of its best tool.
+	Relevance float32
+
+	// Source, Endpoint and State are as given to Replace.
+	Source, Endpoint string
+	State            State
+	// Tools holds the best tools that match, in order. ToolCount counts all that the entry has.
+	Tools     []ToolHit
+	ToolCount int
 }
 
 // Facet asks for the commonest values at a key.

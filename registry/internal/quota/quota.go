@@ -6,7 +6,6 @@ import (
 	"fmt"
 
 	"github.com/dustin/go-humanize"
-	"golang.org/x/net/publicsuffix"
 
 	"github.com/caddyard/caddy-ard/internal/hostname"
 	"github.com/caddyard/caddy-ard/registry/internal/index"
@@ -32,6 +31,17 @@ func Of(rec *record.Record) Usage {
 	return u
 }
 
+// OfTools returns what the tools of one submission take. Their schemas count as bytes.
+func OfTools(all []record.Inspection) (u Usage) {
+	for _, inspection := range all {
+		u.Bytes += int64(inspection.Size)
+		for _, tool := range inspection.Tools {
+			u.Memory += int64(index.ToolMemory(tool))
+		}
+	}
+	return u
+}
+
 // replacing returns the usage that results if a part of it changes.
 func (u Usage) replacing(old, next Usage) Usage {
 	return Usage{u.Hosts - old.Hosts + next.Hosts, u.Bytes - old.Bytes + next.Bytes, u.Memory - old.Memory + next.Memory}
@@ -42,7 +52,7 @@ type Ledger map[string]Usage
 
 // Replace notes that a host's submission has changed from old to next.
 func (l Ledger) Replace(host string, old, next Usage) {
-	for _, under := range []string{"", registeredDomain(host)} {
+	for _, under := range []string{"", hostname.RegisteredDomain(host)} {
 		if l[under] = l[under].replacing(old, next); l[under].Hosts == 0 {
 			delete(l, under)
 		}
@@ -51,7 +61,7 @@ func (l Ledger) Replace(host string, old, next Usage) {
 
 // Excess says which limit that change would pass, or is empty. What does not grow is never refused.
 func (l Ledger) Excess(host string, old, next Usage, maxMemory int64) string {
-	domain := registeredDomain(host)
+	domain := hostname.RegisteredDomain(host)
 	own, all := l[domain].replacing(old, next), l[""].replacing(old, next)
 	switch {
 	case next.Hosts > old.Hosts && own.Hosts > hostsPerDomain:
@@ -64,11 +74,4 @@ func (l Ledger) Excess(host string, old, next Usage, maxMemory int64) string {
 		return fmt.Sprintf("the submissions would be past the registry's max_memory of %s", humanize.IBytes(uint64(max(maxMemory, 0))))
 	}
 	return ""
-}
-
-func registeredDomain(host string) string {
-	if domain, err := publicsuffix.EffectiveTLDPlusOne(host); err == nil && hostname.IsDomain(host) {
-		return domain
-	}
-	return host
 }

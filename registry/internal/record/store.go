@@ -90,8 +90,11 @@ func (s Store) Save(ctx context.Context, key Key, r *Record) error {
 	return s.Storage.Store(ctx, s.file(key), encoded.Bytes())
 }
 
-// Delete removes a record, if there is one.
+// Delete removes a record, if there is one, and what has been learnt of its entries.
 func (s Store) Delete(ctx context.Context, key Key) error {
+	if err := s.SaveInspections(ctx, key, nil); err != nil {
+		return err
+	}
 	if err := s.Storage.Delete(ctx, s.file(key)); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
@@ -124,6 +127,11 @@ func (s Store) Lock(ctx context.Context, key Key) (unlock func(), err error) {
 // LockSaving keeps them from replacing or deleting a record. Unlike Lock, it is held only briefly.
 func (s Store) LockSaving(ctx context.Context, key Key) (unlock func(), err error) {
 	return s.lockBriefly(ctx, "save_"+key.Name)
+}
+
+// LockInspecting keeps them from reading the same documents and servers.
+func (s Store) LockInspecting(ctx context.Context, key Key) (unlock func(), err error) {
+	return s.lock(ctx, "inspect_"+key.Name, longWait)
 }
 
 // LockIndex keeps all servers that share the storage from building a shared index, until unlock is called.
