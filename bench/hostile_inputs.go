@@ -24,6 +24,8 @@ func (h *hostileRun) submit(ctx context.Context, kind string) error {
 		return err
 	case strings.Contains(gjson.GetBytes(reply, "message").Str, "max_memory"):
 		return errFull
+	case status == http.StatusTooManyRequests: // Other large documents are being read.
+		return h.submit(ctx, kind)
 	case status != http.StatusOK:
 		return fmt.Errorf("a submission gets %d: %.400s", status, reply)
 	}

@@ -115,6 +115,9 @@ func (r *Run) submit(ctx context.Context, u *url.URL) (Submission, error) {
 		// Only the URL that the entries came from can withdraw them.
 		rec = r.crawl(ctx, record.Submitted, stored, last.Record)
 	}
+	if crawl.WasBusy(rec) {
+		return Submission{}, quota.LimitError{Message: rec.Findings[0].Message, RetryAfter: 5 * time.Second}
+	}
 	outcome := Submission{Findings: rec.AllFindings()}
 	if rec.State == record.Failing {
 		return outcome, nil

@@ -251,3 +251,29 @@ func TestSubmissionsPastAByteLimitAreRefusedAndNothingStoredIsDropped(t *testing
 		f.wantIndexToMatchRecords()
 	})
 }
+
+func TestASubmissionThatFindsNoRoomIsToldToTryAgain(t *testing.T) {
+	run(t, func(f *fixture) {
+		f.start()
+		var slow sync.WaitGroup
+		defer slow.Wait()
+		f.Set(shop, func(w http.ResponseWriter, r *http.Request) {
+			time.Sleep(time.Second) // The others take the room meanwhile, and keep it for longer.
+			heavy("shop.test", 2)(w, r)
+		})
+		for i := range 4 {
+			host := fmt.Sprintf("slow%d.test", i)
+			f.Set(host+manifest.Path, func(w http.ResponseWriter, r *http.Request) {
+				_, _ = w.Write(make([]byte, 2<<20))
+				<-r.Context().Done()
+			})
+			slow.Go(func() {
+				time.Sleep(moment)
+				f.wantRefusal(host, "within 15s")
+			})
+		}
+		if _, err := f.run.Add(f.Context(), someone, "http://shop.test"); !errors.As(err, new(quota.LimitError)) {
+			f.Errorf("it gives %v", err)
+		}
+	})
+}

@@ -10,6 +10,8 @@ import (
 	"sync"
 
 	"github.com/caddyard/caddy-ard/internal/web"
+	"github.com/caddyard/caddy-ard/manifest"
+	"github.com/caddyard/caddy-ard/registry/internal/record"
 )
 
 // freeBytes is how much a crawl may read without a slot, so most never wait.
@@ -22,6 +24,11 @@ var slotSizes = []slotSize{{256 << 10, 96}, {web.LargeSize, 16}, {0, 4}}
 type slotSize struct{ bytes, count int }
 
 var errNoSlot = errors.New("the registry is busy with other large documents")
+
+// WasBusy reports whether a crawl has failed for the registry's lack of memory, and not for its source.
+func WasBusy(rec *record.Record) bool {
+	return rec.State == record.Failing && slices.ContainsFunc(rec.Findings, func(f manifest.Finding) bool { return f.Message == errNoSlot.Error() })
+}
 
 // budget bounds the memory of the documents that crawls hold. It has a semaphore for each of slotSizes.
 type budget []chan struct{}
