@@ -8,6 +8,7 @@ import (
 	"github.com/caddyserver/caddy/v2"
 
 	"github.com/caddyard/caddy-ard/internal/directive"
+	"github.com/caddyard/caddy-ard/internal/disk"
 	"github.com/caddyard/caddy-ard/internal/publish/site"
 	"github.com/caddyard/caddy-ard/internal/publish/source"
 	"github.com/caddyard/caddy-ard/internal/publish/tenantstore"
@@ -43,6 +44,9 @@ func (h *Handler) loadTenant(ctx caddy.Context, persist bool) (*site.Tenant, err
 		folder.RememberIn(dataFolder("folders"), persist)
 		t.Config += folder.Identity()
 		t.Local = true
+		t.Unchanged = func(host, version string) bool {
+			return disk.IsLocal(version) && disk.Unchanged(directive.WithHost(path, host), version)
+		}
 	}
 	if lister, ok := loaded.(tenant.Lister); ok {
 		t.Hosts = lister.Hosts

@@ -22,6 +22,12 @@ type Opener func(name string, flag int, perm fs.FileMode) (*os.File, error)
 // is younger than that could change again and keep the same timestamps.
 const settleTime = 2 * time.Second
 
+// A version is the hash of a file's identity. localMark follows if the file is on a local disk.
+const (
+	hashSize  = 8
+	localMark = "l"
+)
+
 // Read returns the content of a regular file of at most limit bytes, and a
 // version for Unchanged. The version is empty if the file is too new to have one.
 func Read(ctx context.Context, open Opener, name string, limit int64) (content []byte, version string, err error) {
@@ -42,7 +48,10 @@ func Read(ctx context.Context, open Opener, name string, limit int64) (content [
 		return nil, "", fmt.Errorf("%s: %w", name, err)
 	}
 	if id := identityOf(info); time.Since(time.Unix(0, id.changed)).Abs() > settleTime {
-		version = id.version()
+		version = string(id.appendHash(nil))
+		if isLocal(f) {
+			version += localMark
+		}
 	}
 	return content, version, nil
 }
@@ -60,12 +69,17 @@ func Names(folder string) ([]string, error) {
 // Unchanged reports whether the file at path still has the version that Read returned.
 // It costs one system call.
 func Unchanged(path, version string) bool {
-	if version == "" {
+	if len(version) < hashSize {
 		return false
 	}
-	info, err := os.Stat(path)
-	return err == nil && identityOf(info).version() == version
+	id, err := statIdentity(path)
+	var buffer [hashSize]byte
+	return err == nil && string(id.appendHash(buffer[:0])) == version[:hashSize]
 }
+
+// IsLocal reports whether Read has found the file with this version on a local disk. For
+// any other file, Unchanged may block for as long as a file server is down.
+func IsLocal(version string) bool { return len(version) > hashSize && version[hashSize:] == localMark }
 
 // identity holds the attributes that differ once a file has been changed or replaced.
 type identity struct {
@@ -75,7 +89,7 @@ type identity struct {
 
 var seed = maphash.MakeSeed()
 
-// version returns a short hash of the identity, which is valid within this process.
-func (id identity) version() string {
-	return string(binary.LittleEndian.AppendUint64(nil, maphash.Comparable(seed, id)))
+// appendHash appends a short hash of the identity, which is valid within this process.
+func (id identity) appendHash(out []byte) []byte {
+	return binary.LittleEndian.AppendUint64(out, maphash.Comparable(seed, id))
 }

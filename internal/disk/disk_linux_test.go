@@ -24,8 +24,30 @@ func TestVersions(t *testing.T) {
 	if string(content) != "one" || !Unchanged(path, version) {
 		t.Errorf("got %q at version %q: %v", content, version, err)
 	}
+	folder, err := os.Open(filepath.Dir(path))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer folder.Close()
+	if IsLocal(version) != isLocal(folder) {
+		t.Errorf("version %q does not say whether the file is local", version)
+	}
 	write("two")
 	if Unchanged(path, version) {
 		t.Error("the edit went unnoticed")
+	}
+}
+
+func TestOnlyKnownFileSystemsAreLocal(t *testing.T) {
+	// The first is a tmpfs. The second stands for any file system that is not listed, such as NFS.
+	for path, want := range map[string]bool{"/dev/shm": true, "/proc/version": false} {
+		f, err := os.Open(path)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer f.Close()
+		if got := isLocal(f); got != want {
+			t.Errorf("isLocal(%s) = %t", path, got)
+		}
 	}
 }

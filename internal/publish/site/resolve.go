@@ -55,6 +55,7 @@ func (l *lookup) readSources(r *http.Request) {
 	s := b.site(l.host, listener)
 	l.site = s
 	if b.tenants != nil {
+		b.tenants.Revalidate(l.caller, &s.tenant, l.host, b.env.Tenant.Unchanged)
 		l.tenant = b.tenants.Get(l.caller, &s.tenant, func() source.Job[tenantDocument] { return b.tenantJob(l.host, s, l.origin) })
 	}
 	if l.readsApp() && l.enabled() {

@@ -129,6 +129,41 @@ func (r *Refresher[T]) Get(c Caller, s *State[T], job func() Job[T]) Status[T] {
 	}
 }
 
+// Revalidate is an optimization to call before Get. If a manifest request would have to
+// wait for a read of a local source, Revalidate asks unchanged whether the copy's version
+// is still current. It usually is, and Get then finds no read due. A read in a new goroutine
+// would cost several times as much as this check.
+//
+// unchanged runs in the caller's goroutine, where MaxWait does not apply, so it must return
+// false if finding out could take long. In case it blocks all the same, as on a failing
+// disk, the limiter bounds how many requests it can hold.
+func (r *Refresher[T]) Revalidate(c Caller, s *State[T], host string, unchanged func(host, version string) bool) {
+	if unchanged == nil || !c.MayWait || r.Limiter == nil {
+		return
+	}
+	s.mu.Lock()
+	r.adopt(s)
+	dueAt, version := s.dueAt, s.status.Version
+	eligible := !s.needsFirstRead() && dueAt <= c.start && s.reading == nil && version != "" && s.status.Err == nil
+	s.mu.Unlock()
+	if !eligible || !r.Limiter.acquire(priority, tryAcquire) {
+		return
+	}
+	current := unchanged(host, version)
+	r.Limiter.release(priority)
+	if !current {
+		return
+	}
+	if r.OnRead != nil {
+		r.OnRead(Unchanged)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.dueAt == dueAt && s.reading == nil {
+		s.status.confirmedAt, s.dueAt = c.start, c.start.add(r.Refresh)
+	}
+}
+
 // Read reads the document even if no read is due, or joins the read in progress.
 // It waits until the read has ended or ctx is done.
 func (r *Refresher[T]) Read(ctx context.Context, s *State[T], job Job[T]) Status[T] {

@@ -305,6 +305,23 @@ func TestOnlySomeCopiesExpireOnReload(t *testing.T) {
 	}
 }
 
+func TestRevalidateStartsNoRead(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f, s := newFixture(t, returning("one")), new(State[string])
+		f.Local, f.Limiter = true, NewLimiter(testLimits)
+		f.manifest(s)
+		for _, step := range []struct {
+			current string
+			reads   int
+		}{{"v-o", 1}, {"v-t", 2}} {
+			time.Sleep(f.Refresh)
+			f.Revalidate(NewCaller(t.Context(), true), s, "a.example", func(_, version string) bool { return version == step.current })
+			f.manifest(s)
+			equal(t, "reads when the current version is "+step.current, len(f.recordedCalls()), step.reads)
+		}
+	})
+}
+
 // step is a Progress that asks for another read at a time.
 type step struct {
 	at      time.Time
