@@ -10,7 +10,7 @@ import (
 
 const (
 	perClientAndHour = 60
-	// One client can have this many submissions in progress, and all clients together maxAtOnce.
+	// PerClientAtOnce limits one client's submissions in progress, and maxAtOnce those of all clients.
 	PerClientAtOnce = 32
 	maxAtOnce       = 256
 )

@@ -138,7 +138,8 @@ func (s *Scheduler) Drain(ctx context.Context, l *Lane) {
 		defer s.mu.Unlock()
 		return l.running+len(l.queue) > 0
 	}
-	for isBusy() && web.Sleep(ctx, 2*time.Millisecond) {
+	for isBusy() && ctx.Err() == nil {
+		web.Sleep(ctx, 2*time.Millisecond)
 	}
 }
 
