@@ -27,7 +27,7 @@ const (
 // Cache, so it outlives a reload that leaves the block as it is.
 type Cache struct {
 	hasApp bool
-	sites  *hostMap
+	sites  hostMap
 	// only is the one site of a block that serves the same manifest to all hosts.
 	only site
 	// tooSmall is set when a known host is evicted, and cleared by the block that warns of it.
@@ -43,12 +43,12 @@ type Cache struct {
 // evicted host was known to be real.
 func NewCache(cfg Config, onEvict func(known bool)) *Cache {
 	c := &Cache{hasApp: !cfg.Plan.Empty()}
-	c.sites = newHostMap(func(p part) {
+	c.sites.onEvict = func(p part) {
 		if p == knownHosts {
 			c.tooSmall.Store(true)
 		}
 		onEvict(p == knownHosts)
-	})
+	}
 	return c
 }
 

@@ -1,7 +1,8 @@
 package site
 
 import (
-	"maps"
+	"hash/maphash"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"sync"
@@ -31,23 +32,30 @@ const (
 // hostMap holds sites by their siteKey, which is usually just the host name, within a size
 // limit for each part. To make room, it compares a random sample of sites, and evicts the
 // least recently used.
+//
+// Its layout is chosen for the garbage collector, whose work is a large cost of having
+// many sites. A Go map of pointers, or a cache library's linked lists, make it visit the
+// sites in random order, with several cache misses for each. Here the table has no
+// pointers, and the slices have the sites in about the order in which they were allocated.
 type hostMap struct {
 	onEvict func(part)
 
-	mu    sync.RWMutex
+	mu sync.RWMutex
+	// table maps the hash of a host name to its site's position in parts.
+	table hashTable
 	parts [2]struct {
-		sites       map[string]*site
+		sites       []*site
 		used, limit int64 // in bytes
 	}
 }
 
-func newHostMap(onEvict func(part)) *hostMap {
-	m := &hostMap{onEvict: onEvict}
-	for p := range m.parts {
-		m.parts[p].sites = map[string]*site{}
-	}
-	return m
-}
+// position says where a site is in a hostMap. Its lowest bit is the part, and the others
+// are the index in that part's sites.
+type position uint32
+
+func newPosition(p part, index int) position { return position(index<<1) | position(p) } //nolint:gosec // the index fits in 31 bits
+func (pos position) part() part              { return part(pos & 1) }
+func (pos position) index() int              { return int(pos >> 1) }
 
 // mapEntry is what a hostMap keeps in each site. size, pins and part are guarded by the
 // map's mutex.
@@ -67,19 +75,25 @@ func rankNow(bonus time.Duration) uint32 {
 	return uint32((time.Since(processStart) + bonus) / time.Second) //nolint:gosec // it lasts for 136 years
 }
 
-// find returns a host's site or nil. m.mu must be held.
-func (m *hostMap) find(host string) *site {
-	if s := m.parts[knownHosts].sites[host]; s != nil {
-		return s
+// hashOf returns the hash of a host name, which is never zero.
+func hashOf(host string) uint32 { return max(uint32(maphash.String(seed, host)>>32), 1) }
+
+// find returns a host's site and its item in the table, or a nil site. m.mu must be held.
+func (m *hostMap) find(host string) (*site, item) {
+	for candidate := range m.table.lookup(hashOf(host)) {
+		if s := m.parts[candidate.pos.part()].sites[candidate.pos.index()]; s.entry.key == host {
+			return s, candidate
+		}
 	}
-	return m.parts[unknownHosts].sites[host]
+	return nil, item{}
 }
 
 // peek returns a host's site or nil. It does not count as a use of the site.
 func (m *hostMap) peek(host string) *site {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
-	return m.find(host)
+	s, _ := m.find(host)
+	return s
 }
 
 // get returns a host's site. If there is none, it adds the result of create to the
@@ -98,7 +112,7 @@ func (m *hostMap) get(host string, create func(host string) *site) *site {
 	s.entry.rank.Store(rankNow(0))
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if other := m.find(host); other != nil {
+	if other, _ := m.find(host); other != nil {
 		return other
 	}
 	m.insert(s)
@@ -109,7 +123,7 @@ func (m *hostMap) get(host string, create func(host string) *site) *site {
 // insert adds a site to the part that its entry names. It does nothing if the host
 // already has a site. m.mu must be held.
 func (m *hostMap) insert(s *site) {
-	if m.find(s.entry.key) != nil {
+	if other, _ := m.find(s.entry.key); other != nil {
 		return
 	}
 	p := &m.parts[s.entry.part]
@@ -117,14 +131,25 @@ func (m *hostMap) insert(s *site) {
 		m.onEvict(s.entry.part) // A site that can never fit must not evict all the others first.
 		return
 	}
-	p.sites[s.entry.key] = s
+	m.table.add(item{hashOf(s.entry.key), newPosition(s.entry.part, len(p.sites))})
+	p.sites = append(p.sites, s)
 	p.used += int64(s.entry.size)
 }
 
-// remove deletes a site that is in the map. m.mu must be held.
+// remove deletes a site that is in the map, and moves the part's last site into the gap.
+// m.mu must be held.
 func (m *hostMap) remove(s *site) {
 	p := &m.parts[s.entry.part]
-	delete(p.sites, s.entry.key)
+	_, removed := m.find(s.entry.key)
+	m.table.remove(removed)
+	last := len(p.sites) - 1
+	if moved := p.sites[last]; moved != s {
+		hash := hashOf(moved.entry.key)
+		m.table.remove(item{hash, newPosition(s.entry.part, last)})
+		m.table.add(item{hash, removed.pos})
+		p.sites[removed.pos.index()] = moved
+	}
+	p.sites = slices.Delete(p.sites, last, last+1)
 	p.used -= int64(s.entry.size)
 }
 
@@ -133,7 +158,7 @@ func (m *hostMap) remove(s *site) {
 func (m *hostMap) update(s *site, size int32, p part) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.find(s.entry.key) == s {
+	if current, _ := m.find(s.entry.key); current == s {
 		m.remove(s)
 	}
 	s.entry.size, s.entry.part = size, p
@@ -176,7 +201,7 @@ func (m *hostMap) usage(p part) float64 {
 	return float64(m.parts[p].used) / float64(max(m.parts[p].limit, 1))
 }
 
-// evict removes sites until a part is within its limit, or has only pinned
+// evict removes sites until a part is within its limit, or until a sample has only pinned
 // sites. m.mu must be held.
 func (m *hostMap) evict(p part) {
 	for m.parts[p].used > m.parts[p].limit {
@@ -189,30 +214,23 @@ func (m *hostMap) evict(p part) {
 	}
 }
 
-// leastRecentlyUsed returns the site with the lowest rank in a sample, leaving out pinned
-// sites. The sample is random because the order of a map is.
-func leastRecentlyUsed(sites map[string]*site) (oldest *site) {
-	sampled := 0
-	for _, s := range sites {
-		if s.entry.pins > 0 {
-			continue
+// leastRecentlyUsed returns the site with the lowest rank in a random sample, leaving out
+// pinned sites. If there are only a few sites, the sample is all of them.
+func leastRecentlyUsed(sites []*site) (oldest *site) {
+	for i := range min(len(sites), evictionSample) {
+		if len(sites) > evictionSample {
+			i = rand.IntN(len(sites)) //nolint:gosec // the choice is no secret
 		}
-		if oldest == nil || s.entry.rank.Load() < oldest.entry.rank.Load() {
+		if s := sites[i]; s.entry.pins == 0 && (oldest == nil || s.entry.rank.Load() < oldest.entry.rank.Load()) {
 			oldest = s
-		}
-		if sampled++; sampled == evictionSample {
-			break
 		}
 	}
 	return oldest
 }
 
 // all returns every site.
-func (m *hostMap) all() (sites []*site) {
+func (m *hostMap) all() []*site {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
-	for _, p := range m.parts {
-		sites = slices.AppendSeq(sites, maps.Values(p.sites))
-	}
-	return sites
+	return slices.Concat(m.parts[knownHosts].sites, m.parts[unknownHosts].sites)
 }

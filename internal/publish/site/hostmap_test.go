@@ -14,7 +14,7 @@ const testSiteSize = 10
 // number of evictions from each part.
 func newTestMap(sites int64) (*hostMap, *[2]atomic.Int32) {
 	evictions := new([2]atomic.Int32)
-	m := newHostMap(func(p part) { evictions[p].Add(1) })
+	m := &hostMap{onEvict: func(p part) { evictions[p].Add(1) }}
 	m.setLimit(knownHosts, sites*testSiteSize)
 	m.setLimit(unknownHosts, sites*testSiteSize)
 	return m, evictions
@@ -81,6 +81,26 @@ func TestASiteThatCanNeverFitEvictsNoOther(t *testing.T) {
 	m.update(m.get("huge", newTestSite), 11*testSiteSize, unknownHosts)
 	if n := evictions[unknownHosts].Load(); m.peek("huge") != nil || n != 1 {
 		t.Errorf("%d sites were evicted, want only the huge one", n)
+	}
+}
+
+func TestHostsWithTheSameHashKeepTheirOwnSites(t *testing.T) {
+	// It takes about 80,000 names to find two with the same hash.
+	var first, second string
+	for i, seen := 0, map[uint32]string{}; first == ""; i++ {
+		second = fmt.Sprint("host", i)
+		first = seen[hashOf(second)]
+		seen[hashOf(second)] = second
+	}
+	m, _ := newTestMap(10)
+	a := m.get(first, newTestSite)
+	if m.peek(second) != nil {
+		t.Fatalf("%s got the site of %s", second, first)
+	}
+	b := m.get(second, newTestSite)
+	m.update(a, testSiteSize, knownHosts)
+	if a == b || m.peek(first) != a || m.peek(second) != b {
+		t.Errorf("%s and %s do not each have their own site", first, second)
 	}
 }
 
