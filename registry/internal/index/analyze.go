@@ -42,6 +42,8 @@ type Analyzer[T cmp.Ordered] struct {
 	// Whole returns one term that stands for all the terms of a request together. It finds the
 	// entries that have the whole request as a representative query.
 	Whole func(request []T) T
+	// Exact returns the term for a whole name, which differs from that of any word.
+	Exact func(name string) T
 }
 
 // TermCount is a term of an entry, and how many times it counts there.

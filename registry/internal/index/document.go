@@ -16,12 +16,15 @@ type Doc struct {
 	FirstSeen, UpdatedAt      int64 // in Unix milliseconds
 	Source                    string
 	Authority                 int
+	Submitter, Endpoint       string
+	// State is never empty.
+	State State
 }
 
 // NewDoc reads an entry of a source.
 func NewDoc(source string, e Entry) *Doc {
 	d := &Doc{JSON: string(e.JSON), FirstSeen: e.FirstSeen.UnixMilli(), Source: source, Authority: e.Authority}
-	d.UpdatedAt = d.FirstSeen
+	d.UpdatedAt, d.Submitter, d.Endpoint, d.State = d.FirstSeen, e.Submitter, e.Endpoint, cmp.Or(e.State, Unchecked)
 	gjson.Parse(d.JSON).ForEach(func(name, value gjson.Result) bool {
 		switch name.Str {
 		case IdentifierKey:

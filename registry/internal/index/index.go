@@ -72,7 +72,7 @@ type Filter struct {
 // Order is what a page is sorted by. Ties go by identifier.
 type Order int
 
-// These are the orders. For a query without text, ByRelevance is the same as ByIdentifier.
+// These are the orders. ByRelevance is that of Arrange, and the same as ByIdentifier for a query without text.
 const (
 	ByRelevance Order = iota
 	ByIdentifier
@@ -131,6 +131,12 @@ type Cursor struct {
 	Number     float64 `json:"n,omitempty"`
 	Text       string  `json:"t,omitempty"`
 	Identifier string  `json:"i"`
+	// The next four are only for a text's order by relevance. See CompareRanks and Arrange.
+	Down      bool  `json:"d,omitempty"`
+	Submitted bool  `json:"s,omitempty"`
+	FirstSeen int64 `json:"f,omitempty"`
+	// Placed marks the entries that have had the first places. Identifier is empty until others follow.
+	Placed string `json:"p,omitempty"`
 	// Ranking is that of the first page. The later pages must be ranked alike.
 	Ranking Ranking `json:"m,omitempty"`
 }

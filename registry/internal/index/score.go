@@ -17,6 +17,20 @@ const (
 	ListedBonus = 0.75
 )
 
+// EntryShare is the part of a tool's relevance that comes from its entry. The rest is the tool's own, which
+// is computed as for an entry, with the statistics of all tools. An entry ranks by the higher of its own
+// relevance and its best tool's, so having tools gives it no bonus.
+const EntryShare = 0.2
+
+// ToolRelevance returns the relevance of a tool that matches.
+func ToolRelevance(own, entry float32) float32 { return (1-EntryShare)*own + EntryShare*entry }
+
+// NamedBonus applies, as ListedBonus does, if the request is the exact name of an entry or a tool.
+const NamedBonus = 0.99
+
+// Named returns the relevance of an entry or a tool whose name is the request.
+func Named(relevance float32) float32 { return relevance + (1-relevance)*NamedBonus }
+
 // IDF returns the inverse document frequency of a term. some is the number of entries that
 // have the term, and all is the total number of entries.
 func IDF(some, all int) float64 {

@@ -2,6 +2,8 @@ package index
 
 import (
 	"bytes"
+	"cmp"
+	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -41,9 +43,62 @@ const (
 // StateKey is the key by which filters and facets reach an entry's State.
 const StateKey = "caddyard:status.state"
 
-// ToolMemory returns about the most bytes that a tool takes in the embedded index, without its embedding.
+// ToolUnit is what a word of a tool's description counts, in the tool's terms and in its length.
+const ToolUnit = 10
+
+// maxEntryTerms is how many terms of an entry's display name each of its tools has.
+const maxEntryTerms = 6
+
+// Tool returns the terms of a tool, sorted and each once, and the length of its text. entryName is
+// the display name of its entry. The terms include the Name of the tool.
+func (a Analyzer[T]) Tool(entryName string, t Tool) (counts []TermCount[T], length uint16) {
+	counts = make([]TermCount[T], 0, 64)
+	terms, total := make([]T, 0, 64), 0
+	// weight and repeats are as in textFields.
+	add := func(text string, weight uint16, repeats, maxTerms int) {
+		terms = terms[:0]
+		eachWord(text, true, func(word string) { terms = a.appendTerm(terms, word) })
+		terms = terms[:min(len(terms), maxTerms)]
+		total += int(weight) * len(terms)
+		slices.Sort(terms)
+		for i, term := range terms {
+			if i < repeats || terms[i-repeats] != term {
+				counts = append(counts, TermCount[T]{term, weight})
+			}
+		}
+	}
+	add(t.Name, 2*ToolUnit, 1, maxWords)
+	add(t.Description, ToolUnit, 3, maxWords)
+	add(entryName[:min(len(entryName), maxExactName)], ToolUnit, 1, maxEntryTerms)
+	add(t.Path, 0.3*ToolUnit, 1, maxWords)
+	add(t.Parameters, 0.3*ToolUnit, 3, maxWords)
+	var none T
+	if name := a.Name(t.Name); name != none {
+		counts = append(counts, TermCount[T]{name, 1})
+	}
+	slices.SortFunc(counts, func(a, b TermCount[T]) int { return cmp.Compare(a.Term, b.Term) })
+	summed := counts[:0]
+	for _, c := range counts {
+		if last := len(summed) - 1; last >= 0 && summed[last].Term == c.Term {
+			summed[last].Count += c.Count
+		} else {
+			summed = append(summed, c)
+		}
+	}
+	return summed, uint16(min(total, maxWords)) //nolint:gosec // it is capped
+}
+
+// ToolMemory returns the most bytes that a tool takes in the embedded index, without its
+// embedding. It takes less if it shares words with other tools.
 func ToolMemory(t Tool) int {
-	return 200 + 3*(len(t.Name)+len(t.Description)+len(t.Path)+len(t.Parameters))
+	const fixed = 64
+	words, size := make([]string, 0, 128), len(t.Method)
+	for _, text := range [...]string{t.Name, t.Description, t.Path, t.Parameters} {
+		eachWord(text, true, func(word string) { words = append(words, word) })
+		size += len(text)
+	}
+	slices.Sort(words)
+	return fixed + size*5/4 + (len(slices.Compact(words))+maxEntryTerms+1)*itemMemory
 }
 
 // OwnPrefix starts the names of the members that this registry adds to a result.
