@@ -10,6 +10,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/caddyard/caddy-ard/internal/jsondoc"
+	"github.com/caddyard/caddy-ard/manifest"
 )
 
 const (
@@ -68,6 +69,47 @@ func mcpEndpoints(card object, at Location) []string {
 	return resolveEndpoints([]string{card["endpoint"].Str, card["url"].Str}, at)
 }
 
+// streamableEndpoints returns those of a card's addresses that are for streamable HTTP.
+func streamableEndpoints(card object, at Location) []string {
+	var refs []string
+	add := func(transport, ref string) {
+		transport = strings.ToLower(transport)
+		isHTTP := strings.Contains(transport, "http") && !strings.Contains(transport, "sse")
+		if isHTTP || strings.Contains(transport, "streamable") || transport == "" && !strings.HasSuffix(strings.TrimSuffix(ref, "/"), "/sse") {
+			refs = append(refs, ref)
+		}
+	}
+	for _, remote := range items(card["remotes"]) {
+		add(remote.Get("type").Str, serverURL(remote))
+	}
+	transport := membersOf(card["transport"])
+	named := cmp.Or(transport["type"].Str, card["transport"].Str)
+	add(named, cmp.Or(transport["endpoint"].Str, transport["url"].Str, card["endpoint"].Str))
+	// The card's own url may be a home page, which would look like a server that is down.
+	if own := card["url"].Str; named != "" || strings.HasSuffix(strings.TrimSuffix(own, "/"), "/mcp") {
+		add(named, own)
+	}
+	return resolveEndpoints(refs, at)
+}
+
+// bestEndpoint returns the first http or https address, or "". It prefers one that is not private,
+// since documents often list a developer's machine first, and the HTTPS form of the same address.
+func bestEndpoint(addresses []string, base *url.URL) string {
+	addresses = slices.DeleteFunc(addresses, func(address string) bool {
+		u, err := url.Parse(address)
+		return err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || u.User != nil
+	})
+	if len(addresses) == 0 {
+		return ""
+	}
+	site := manifest.Site{Origin: base.Scheme + "://" + base.Host}
+	best := addresses[max(0, slices.IndexFunc(addresses, func(address string) bool { return !isPrivate(address, site) }))]
+	if secure := "https" + strings.TrimPrefix(best, "http"); slices.Contains(addresses, secure) {
+		return secure
+	}
+	return best
+}
+
 func agentEndpoints(card object, at Location) []string {
 	return resolveEndpoints(slices.Concat([]string{card["url"].Str}, urls(card["additionalInterfaces"]), urls(card["supportedInterfaces"])), at)
 }
@@ -75,7 +117,7 @@ func agentEndpoints(card object, at Location) []string {
 func openAPIEndpoints(doc object, at Location) []string {
 	if doc.has("openapi") {
 		if len(items(doc["servers"])) == 0 {
-			return []string{"/"}
+			return resolveEndpoints([]string{"/"}, at)
 		}
 		return resolveEndpoints(urls(doc["servers"]), at)
 	}
@@ -96,31 +138,34 @@ func openAPIEndpoints(doc object, at Location) []string {
 	return resolveEndpoints(refs, at)
 }
 
-// urls returns the url of each item of a list, with server variables replaced by their
-// defaults.
+// urls returns the url of each item of a list.
 func urls(list gjson.Result) []string {
 	var out []string
 	for _, item := range items(list) {
-		server := membersOf(item)
-		ref := cmp.Or(server["url"].Str, item.Str)
-		if len(ref) > maxURL {
-			continue
-		}
-		defaults := map[string]string{}
-		for name, definition := range jsondoc.Members(server["variables"]) {
-			if value := definition.Get("default"); value.Exists() {
-				defaults["{"+name+"}"] = shortText(value)
-			}
-		}
-		ref = variable.ReplaceAllStringFunc(ref, func(name string) string {
-			if value, ok := defaults[name]; ok {
-				return value
-			}
-			return name
-		})
-		if len(ref) <= maxURL {
+		if ref := serverURL(item); len(ref) <= maxURL {
 			out = append(out, ref)
 		}
 	}
 	return out
+}
+
+// serverURL returns the url of a server, with its variables replaced by their defaults.
+func serverURL(item gjson.Result) string {
+	server := membersOf(item)
+	ref := cmp.Or(server["url"].Str, item.Str)
+	if len(ref) > maxURL {
+		return ref
+	}
+	defaults := map[string]string{}
+	for name, definition := range jsondoc.Members(server["variables"]) {
+		if value := definition.Get("default"); value.Exists() {
+			defaults["{"+name+"}"] = shortText(value)
+		}
+	}
+	return variable.ReplaceAllStringFunc(ref, func(name string) string {
+		if value, ok := defaults[name]; ok {
+			return value
+		}
+		return name
+	})
 }

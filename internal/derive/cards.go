@@ -23,13 +23,9 @@ func mcpCardEntry(card object, at Location) manifest.Entry {
 		Description: cmp.Or(description(info["description"].Str), description(card["description"].Str)),
 		Version:     shortText(info["version"]),
 	}
-	listed := card["tools"]
-	if !listed.Exists() {
-		listed = card["capabilities"].Get("tools")
-	}
 	names := uniqueList{max: maxCapabilities}
 	var tools []operation
-	for _, item := range items(listed) {
+	for _, item := range listedTools(card) {
 		tool := membersOf(item)
 		id := cmp.Or(shortText(tool["name"]), shortText(item))
 		// A card writes "dynamic" instead of a list if its tools can change.
@@ -41,6 +37,13 @@ func mcpCardEntry(card object, at Location) manifest.Entry {
 	}
 	e.Capabilities, e.Queries = names.items, toolQueries(tools, name)
 	return e
+}
+
+func listedTools(card object) []gjson.Result {
+	if listed := card["tools"]; listed.Exists() {
+		return items(listed)
+	}
+	return items(card["capabilities"].Get("tools"))
 }
 
 // toolQueries makes queries from the tools' descriptions, or else from their titles. Each

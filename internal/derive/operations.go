@@ -1,9 +1,7 @@
 package derive
 
 import (
-	"net/url"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/caddyard/caddy-ard/internal/jsondoc"
@@ -19,6 +17,8 @@ type operation struct {
 	id, summary, description string
 	tags                     []string
 	deprecated, webhook      bool
+	// fields holds all members of the operation, and item those of its path item.
+	fields, item object
 }
 
 // segments returns the segments in the first 200 bytes of the path, which covers any
@@ -31,7 +31,7 @@ func isParameter(segment string) bool { return strings.HasPrefix(segment, "{") }
 
 // readOperations returns the operations of a document's paths, and then of its webhooks.
 func readOperations(doc object) []operation {
-	reader := pathReader{objects: map[string]object{"": doc}, items: map[string][]operation{}}
+	reader := pathReader{references: references{"": doc}, items: map[string][]operation{}}
 	var all []operation
 	for _, section := range []string{"paths", "webhooks"} {
 		for path, item := range jsondoc.Members(doc[section]) {
@@ -56,8 +56,8 @@ const maxRefs = 8
 // pathReader reads OpenAPI path items. It caches the targets of references, so that many
 // references to one object do not parse it many times.
 type pathReader struct {
-	objects map[string]object
-	items   map[string][]operation
+	references
+	items map[string][]operation
 }
 
 // item returns a path item's own operations, followed by those of its $ref that it does
@@ -80,35 +80,16 @@ func (r *pathReader) item(item object, refs int) []operation {
 
 // follow reads the path item at a reference within the document. Other files are not fetched.
 func (r *pathReader) follow(ref string, refs int) []operation {
-	const maxSteps = 4
-	pointer, err := url.PathUnescape(strings.TrimPrefix(ref, "#"))
-	if !strings.HasPrefix(ref, "#/") || err != nil || refs == 0 || strings.Count(pointer, "/") > maxSteps {
+	target, key := r.lookUp(ref)
+	if !target.IsObject() || refs == 0 {
 		return nil
-	}
-	steps := strings.Split(pointer, "/")[1:]
-	var key string
-	for _, step := range steps {
-		name := pointerEscapes.Replace(step)
-		parent := r.objects[key]
-		if !parent[name].IsObject() {
-			return nil
-		}
-		// The key uses the decoded name, because a pointer can spell the same name in several
-		// ways.
-		key += strconv.Quote(name)
-		if _, known := r.objects[key]; !known {
-			r.objects[key] = membersOf(parent[name])
-		}
 	}
 	if _, known := r.items[key]; !known {
 		r.items[key] = nil // A loop of references ends here.
-		r.items[key] = r.item(r.objects[key], refs-1)
+		r.items[key] = r.item(membersOf(target), refs-1)
 	}
 	return r.items[key]
 }
-
-// pointerEscapes decodes a step of a JSON pointer (RFC 6901 section 4).
-var pointerEscapes = strings.NewReplacer("~1", "/", "~0", "~")
 
 func readOperation(method string, fields, item object) operation {
 	op := operation{
@@ -117,6 +98,8 @@ func readOperation(method string, fields, item object) operation {
 		summary:     textStart(fields["summary"].Str),
 		description: textStart(fields["description"].Str),
 		deprecated:  fields["deprecated"].Bool(),
+		fields:      fields,
+		item:        item,
 	}
 	if op.summary == "" && op.description == "" {
 		op.summary, op.description = textStart(item["summary"].Str), textStart(item["description"].Str)

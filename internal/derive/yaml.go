@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"regexp"
 	"runtime"
+	"strings"
 
 	"github.com/tidwall/gjson"
 	"go.yaml.in/yaml/v4"
@@ -47,16 +48,24 @@ func readYAML(text []byte, at Location) (*Document, error) {
 		}
 		return nil, ErrUnknown
 	}
-	if root := text[len(preamble.Find(text)):]; bytes.HasPrefix(root, []byte("{")) && flowVersion.Match(root) {
+	if isOpenAPIYAML(text) {
 		return readOpenAPIYAML(text, at)
+	}
+	return nil, ErrUnknown
+}
+
+// isOpenAPIYAML reports whether text that does not start with a brace names a version of OpenAPI.
+func isOpenAPIYAML(text []byte) bool {
+	if root := text[len(preamble.Find(text)):]; bytes.HasPrefix(root, []byte("{")) && flowVersion.Match(root) {
+		return true
 	}
 	for line := range bytes.Lines(text) {
 		// Testing the first byte avoids running the regular expression on most lines.
 		if bytes.IndexByte([]byte(`os"'`), line[0]) >= 0 && versionLine.Match(line) {
-			return readOpenAPIYAML(text, at)
+			return true
 		}
 	}
-	return nil, ErrUnknown
+	return false
 }
 
 // isFlowYAML reports whether text that starts with a brace is an OpenAPI file in YAML's
@@ -91,7 +100,9 @@ func withoutYAMLDirective(text []byte) []byte {
 }
 
 // parseYAML converts YAML to JSON, so that the same code can read both.
-func parseYAML(text []byte) (object, error) {
+func parseYAML(text []byte) (object, error) { return new(converter).parse(text, rootDepth) }
+
+func (c *converter) parse(text []byte, depth int) (object, error) {
 	nodes := estimateNodes(text)
 	if nodes > maxNodes {
 		return nil, errors.New("the YAML is past the limit of 1.5 million values; serve it as JSON")
@@ -108,8 +119,7 @@ func parseYAML(text []byte) (object, error) {
 	if len(root.Content) == 0 {
 		return nil, ErrUnknown
 	}
-	var c converter
-	c.value(root.Content[0], rootDepth)
+	c.value(root.Content[0], depth)
 	if c.overLimit() {
 		return nil, errors.New("the YAML's aliases expand it past the limit of 16 MiB")
 	}
@@ -137,7 +147,9 @@ func estimateNodes(text []byte) (n int) {
 // converter writes YAML as JSON. Every scalar becomes a string, exactly as it was written. A
 // library's conversion would turn version 1.10 into 1.1, and refuse a repeated key.
 type converter struct {
-	out bytes.Buffer
+	// forSchemas keeps numbers and booleans as such, and converts all members to the same depth.
+	forSchemas bool
+	out        bytes.Buffer
 	// steps counts the merges with <<, which take time even if they write nothing.
 	steps int
 }
@@ -148,6 +160,10 @@ func (c *converter) value(n *yaml.Node, depth int) {
 	n = resolveAlias(n)
 	switch {
 	case c.overLimit():
+	case c.forSchemas && n.Tag == "!!bool" && gjson.Valid(strings.ToLower(n.Value)):
+		c.out.WriteString(strings.ToLower(n.Value))
+	case c.forSchemas && (n.Tag == "!!int" || n.Tag == "!!float") && gjson.Valid(n.Value):
+		c.out.WriteString(n.Value)
 	case n.Kind == yaml.ScalarNode && n.Tag != "!!null":
 		c.out.WriteString(jsondoc.Quote(n.Value))
 	case n.Kind == yaml.SequenceNode && depth > 0:
@@ -178,7 +194,7 @@ func (c *converter) members(n *yaml.Node, depth, merges int) {
 			c.writeComma()
 			c.out.WriteString(jsondoc.Quote(key.Value) + ":")
 			// Only components needs all of the rootDepth levels.
-			if depth == rootDepth && key.Value != "components" {
+			if !c.forSchemas && depth == rootDepth && key.Value != "components" {
 				c.value(value, depth-2)
 			} else {
 				c.value(value, depth-1)

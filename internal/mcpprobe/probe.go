@@ -5,6 +5,7 @@ package mcpprobe
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -46,6 +47,8 @@ type Tool struct {
 	Name        string `json:"name"`
 	Title       string `json:"title,omitempty"`
 	Description string `json:"description,omitempty"`
+	// InputSchema is left out of the JSON, from which a server's fingerprint is made.
+	InputSchema json.RawMessage `json:"-"`
 }
 
 // Options configures how Inspect connects to an endpoint.
@@ -118,9 +121,14 @@ func listTools(ctx context.Context, session *mcp.ClientSession) (tools []Tool, e
 			return nil, err
 		}
 		for _, tool := range page.Tools {
-			if tool != nil {
-				tools = append(tools, Tool{tool.Name, tool.Title, tool.Description})
+			if tool == nil {
+				continue
 			}
+			schema, err := json.Marshal(tool.InputSchema)
+			if err != nil {
+				return nil, err
+			}
+			tools = append(tools, Tool{tool.Name, tool.Title, tool.Description, schema})
 		}
 		if page.NextCursor == "" {
 			break
