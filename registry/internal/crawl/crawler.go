@@ -110,6 +110,8 @@ type crawl struct {
 	// last holds the documents of the previous crawl, and changed is set if any differs now.
 	last    []record.Document
 	changed bool
+	// mayBeServer is set if the target's URL has answered a GET as an MCP endpoint might.
+	mayBeServer bool
 	// mayAsk, if set, reports whether a URL is within the bounds of a Visit.
 	mayAsk func(*url.URL) bool
 	// robots caches robots.txt by origin.

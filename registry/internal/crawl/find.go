@@ -38,13 +38,14 @@ type manifestSearch struct {
 	tried   map[string]bool
 }
 
-// find looks for the target's entries. A URL with a path is a manifest or a page. For an
-// origin, or a page without entries, the whole site is searched.
-func (cr *crawl) find(ctx context.Context) (sources, error) {
+// findDocuments looks for the target's entries in documents. A URL with a path is a manifest, a
+// card, an OpenAPI file or a page. For an origin, or a page without entries, the whole site is searched.
+func (cr *crawl) findDocuments(ctx context.Context) (sources, error) {
 	s := &manifestSearch{crawl: cr, tried: map[string]bool{}}
 	if cr.URL.Path != "" || cr.URL.RawQuery != "" {
 		doc, err := cr.fetchManifest(ctx, cr.URL.String(), 0)
 		if !doc.Page || len(doc.Entries) > 0 {
+			cr.noteAnswer(err)
 			return sources{root: &doc}, err
 		}
 		s.pointers = append(s.pointers, doc)
@@ -171,6 +172,9 @@ func (s *manifestSearch) lookupFailed(f *fetchError) {
 // temporary error.
 func (s *manifestSearch) addPointer(ctx context.Context, address string, get func(context.Context, string) (record.Document, error)) {
 	doc, err := get(ctx, address)
+	if address == s.URL.String()+"/" {
+		s.noteAnswer(err)
+	}
 	if f, failed := errors.AsType[*fetchError](err); failed && !f.permanent {
 		if s.previous(address) != nil {
 			s.failure = f

@@ -173,10 +173,10 @@ func isInvalidIdentifier(f manifest.Finding) bool { return f.Code == codeInvalid
 func (cr *crawl) responseError(req request, resp response, err error) error {
 	const checkServer = "check that the server answers there for anonymous clients"
 	if _, tooLarge := errors.AsType[web.TooLargeError](err); tooLarge {
-		return limitError(req.address, fmt.Sprintf("%d MiB", manifest.MaxBytes>>20))
+		return limitError(req.address, fmt.Sprintf("%d MiB", max(req.limit, manifest.MaxBytes)>>20))
 	}
 	f := newFetchError(codeFailed, req.address, fmt.Sprintf("the answer is status %d", resp.status), checkServer)
-	f.gotResponse = err == nil
+	f.gotResponse, f.status = err == nil, resp.status
 	switch {
 	case errors.Is(err, web.ErrNotAllowed):
 		return cr.notAllowedError(req.address)

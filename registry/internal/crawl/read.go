@@ -2,6 +2,7 @@ package crawl
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 	"net/url"
 	"regexp"
@@ -9,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/caddyard/caddy-ard/internal/derive"
 	"github.com/caddyard/caddy-ard/internal/jsondoc"
 	"github.com/caddyard/caddy-ard/internal/web"
 	"github.com/caddyard/caddy-ard/manifest"
@@ -62,7 +64,12 @@ func (cr *crawl) awaitParsing(ctx context.Context, body []byte) (done func(), er
 // fetchManifest fetches and parses a manifest. depth is 0 for the source's own manifest, 1
 // for a catalog that it lists, and so on.
 func (cr *crawl) fetchManifest(ctx context.Context, address string, depth int) (record.Document, error) {
-	return cr.fetchDocument(ctx, request{address: address, accept: web.AcceptJSON, limit: manifest.MaxBytes}, func(resp response, doc *record.Document) error {
+	req := request{address: address, accept: web.AcceptJSON, limit: manifest.MaxBytes}
+	mayDerive := cr.mayDerive() && address == cr.URL.String()
+	if mayDerive {
+		req.limit = derive.MaxBytes
+	}
+	return cr.fetchDocument(ctx, req, func(resp response, doc *record.Document) error {
 		// Findings name the source and not the document if the address may be text that a
 		// submitted target has sent.
 		name := web.DisplayURL(cr.URL)
@@ -70,6 +77,15 @@ func (cr *crawl) fetchManifest(ctx context.Context, address string, depth int) (
 			name = web.DisplayURL(u)
 		}
 		m, repairs := manifest.Parse(name, resp.body)
+		if mayDerive && (m == nil || len(m.Entries) == 0) {
+			derived, err := derive.Read(resp.body, derive.Location{Host: cr.Host(), Path: cr.URL.RequestURI(), Final: resp.url.RequestURI()})
+			if err == nil && derived.Self != nil && derived.Kind != derive.Catalog {
+				return cr.addDerived(doc, *derived.Self, nil)
+			}
+		}
+		if len(resp.body) > manifest.MaxBytes {
+			return limitError(address, fmt.Sprintf("%d MiB", manifest.MaxBytes>>20))
+		}
 		if m == nil && cr.mayBePage(address) && web.IsHTML(resp.header["Content-Type"]) && !isBrokenManifest(resp.body) {
 			cr.readPage(resp, doc)
 			return nil

@@ -16,7 +16,7 @@ import (
 // Target says what to crawl, and how.
 type Target struct {
 	// URL is either an origin, on which the manifest is searched for, or the URL of the
-	// manifest itself.
+	// manifest itself. If it is listed, it may also be an MCP endpoint, a card or an OpenAPI file.
 	URL *url.URL
 	// Listed is set if the operator has configured the target, and not if someone has
 	// submitted it.

@@ -101,6 +101,8 @@ type Document struct {
 	Size      int    `json:"size,omitempty"`
 	// Page is set for a web page.
 	Page bool `json:"page,omitempty"`
+	// Live is set for an MCP endpoint, whose entry is made from what it answers.
+	Live bool `json:"live,omitempty"`
 	// FailingSince is set while the document cannot be fetched, and this is its last good copy.
 	FailingSince time.Time `json:"failing_since,omitzero"`
 	// Entries holds the valid entries, including those of inline catalogs.
