@@ -11,6 +11,8 @@ const (
 	maxExactName = 300
 	// maxNamedCapabilities is how many of an entry's capabilities count as names of its tools.
 	maxNamedCapabilities = 50
+	// maxNamedText is the bytes of text past which an entry counts as stuffed with keywords.
+	maxNamedText = 32 << 10
 )
 
 // Name returns the term for a whole name, which a request has only if it is that name, whatever its
@@ -26,6 +28,7 @@ func (a Analyzer[T]) Name(text string) (term T) {
 }
 
 // Names returns the terms for an entry's display name, its identifier and its capabilities.
+// An entry that is stuffed with keywords has only the one for its identifier.
 func (a Analyzer[T]) Names(d *Doc) (terms []T) {
 	add := func(name string) {
 		var none T
@@ -33,8 +36,11 @@ func (a Analyzer[T]) Names(d *Doc) (terms []T) {
 			terms = append(terms, t)
 		}
 	}
-	add(d.Name)
 	add(d.Identifier)
+	if isStuffed(d.JSON) {
+		return terms
+	}
+	add(d.Name)
 	left := maxNamedCapabilities
 	gjson.Get(d.JSON, "capabilities").ForEach(func(_, name gjson.Result) bool {
 		add(name.Str)
@@ -42,4 +48,15 @@ func (a Analyzer[T]) Names(d *Doc) (terms []T) {
 		return left > 0
 	})
 	return terms
+}
+
+func isStuffed(entry string) bool {
+	if len(entry) <= maxNamedText {
+		return false
+	}
+	size := 0
+	for _, field := range textFields {
+		size += len(gjson.Get(entry, field.member).Raw)
+	}
+	return size > maxNamedText
 }

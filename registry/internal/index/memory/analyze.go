@@ -12,6 +12,9 @@ import (
 // other keys are looked up in each entry's JSON.
 func keyIsIndexed(k index.Key) bool { return index.IsListed(k.Path) && k.Plain() }
 
+// keyIsState reports whether a key is answered by each doc's State.
+func keyIsState(k index.Key) bool { return k.Path == index.StateKey }
+
 // keyIsCounted reports whether Index.values has a key, so that a facet can go through its lists.
 func keyIsCounted(k index.Key) bool { return slices.Contains(index.CountedKeys, k.Path) && k.Plain() }
 
@@ -22,8 +25,6 @@ func (m *Index) withValue(path, text string) postings {
 	}
 	return m.terms.get(valueTerm(index.Value{Path: path, Text: text}))
 }
-
-type doc = index.Doc
 
 // analysis holds the keys under which a doc is listed in Index.terms and Index.values.
 type analysis struct {
@@ -40,6 +41,9 @@ func compareValues(a, b index.Value) int {
 func analyze(d *doc) *analysis {
 	a, extract := new(analysis), index.NewExtract(d.JSON)
 	a.terms, a.length = analyzer.Entry(extract)
+	for _, name := range analyzer.Names(&d.Doc) {
+		a.terms = append(a.terms, index.TermCount[term]{Term: name, Count: 1})
+	}
 	for _, v := range extract.Values {
 		if slices.Contains(index.CountedKeys, v.Path) {
 			v.Text = strings.Clone(v.Text) // or the list's key would keep a removed entry's JSON in memory

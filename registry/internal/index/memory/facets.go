@@ -32,7 +32,7 @@ func (m *Index) FacetsByMeaning(ctx context.Context, q index.Query, meaning *Mea
 }
 
 // isScanned reports whether a facet has no posting lists to count.
-func isScanned(f index.Facet) bool { return !keyIsCounted(f.Key) }
+func isScanned(f index.Facet) bool { return !keyIsCounted(f.Key) && !keyIsState(f.Key) }
 
 func (mt *matcher) countFacets(facets []index.Facet) ([]index.Counts, error) {
 	matching := make([]bool, len(mt.docs))
@@ -42,10 +42,12 @@ func (mt *matcher) countFacets(facets []index.Facet) ([]index.Counts, error) {
 	all := make([]index.Counts, len(facets))
 	var scanned []int
 	for i, facet := range facets {
-		// Posting lists can only be read under the lock.
-		if mt.isDetached || isScanned(facet) {
+		switch {
+		case keyIsState(facet.Key):
+			all[i] = topBuckets(mt.stateBuckets(matching), facet)
+		case mt.isDetached || isScanned(facet): // Posting lists can only be read under the lock.
 			scanned = append(scanned, i)
-		} else {
+		default:
 			all[i] = topBuckets(indexedBuckets(mt.values[facet.Key.Path], matching), facet)
 		}
 	}
@@ -61,6 +63,19 @@ func (mt *matcher) countFacets(facets []index.Facet) ([]index.Counts, error) {
 		all[i].OtherCount += uncounted
 	}
 	return all, nil
+}
+
+func (mt *matcher) stateBuckets(matching []bool) (buckets []index.Bucket) {
+	counts := map[index.State]int{}
+	for id, d := range mt.docs {
+		if matching[id] {
+			counts[d.State]++
+		}
+	}
+	for state, count := range counts {
+		buckets = append(buckets, index.Bucket{Value: string(state), Count: count})
+	}
+	return buckets
 }
 
 func indexedBuckets(lists map[string]postings, matching []bool) (buckets []index.Bucket) {

@@ -33,6 +33,8 @@ type matcher struct {
 	indexedFilters uint8
 	// scannedFilters holds the other filters, which need a look into each doc's JSON.
 	scannedFilters []valueSet
+	// states holds those that pass the filters.
+	states []index.State
 	// latestPassing caches the latest version that passes the filters, by identifier.
 	latestPassing map[string]docID
 }
@@ -58,14 +60,17 @@ type scratch struct {
 	relevance     []float32
 	filtersPassed []uint8
 	candidates    []docID
+	toolScratch
 }
+
+var allStates = []index.State{index.Up, index.Login, index.Down, index.Unchecked}
 
 var scratches = sync.Pool{New: func() any { return new(scratch) }}
 
 // needsScan reports whether a query has conditions that no posting list answers.
 func needsScan(q index.Query) bool {
 	return len(q.Names) > 0 || len(q.Filters) >= math.MaxUint8 || slices.ContainsFunc(q.Filters, func(f index.Filter) bool {
-		return !keyIsIndexed(f.Key) && (f.Key.Path != index.IdentifierKey || !f.Key.Plain())
+		return !keyIsIndexed(f.Key) && !keyIsState(f.Key) && (f.Key.Path != index.IdentifierKey || !f.Key.Plain())
 	})
 }
 
@@ -80,7 +85,7 @@ func isCostly(q index.Query) bool {
 func (m *Index) match(t *turn, q index.Query, meaning *Meaning) *matcher {
 	terms := analyzer.Request(q.Text)
 	mt := &matcher{Index: m, scratch: scratches.Get().(*scratch), turn: t, query: q, ranked: strings.TrimSpace(q.Text) != ""}
-	mt.query.Names = nil
+	mt.query.Names, mt.states = nil, slices.Clone(allStates)
 	for _, name := range q.Names {
 		mt.query.Names = append(mt.query.Names, index.Fold(name))
 	}
@@ -93,6 +98,8 @@ func (m *Index) match(t *turn, q index.Query, meaning *Meaning) *matcher {
 		mt.addFilter(f)
 	}
 	mt.rank(terms)
+	mt.rankTools(terms)
+	mt.rankNames(analyzer.Name(q.Text))
 	mt.rankByMeaning(meaning)
 	return mt
 }
@@ -132,6 +139,7 @@ func (mt *matcher) close() {
 		}
 	}
 	mt.candidates = mt.candidates[:0]
+	mt.reset()
 	if mt.indexedFilters > 0 {
 		clear(mt.filtersPassed)
 	}
@@ -151,6 +159,9 @@ func (mt *matcher) addFilter(f index.Filter) {
 		values[f.Key.Normalize(value)] = true
 	}
 	switch {
+	case keyIsState(f.Key):
+		mt.states = slices.DeleteFunc(mt.states, func(s index.State) bool { return !values[string(s)] })
+		return
 	case f.Key.Path == index.IdentifierKey && f.Key.Plain() && mt.indexedFilters < math.MaxUint8:
 		for value := range values {
 			for _, id := range mt.copies[value] {
@@ -271,6 +282,7 @@ func (mt *matcher) latestThatPasses(identifier string) docID {
 func (mt *matcher) passes(id docID) bool {
 	q := &mt.query
 	if mt.filtersPassed[id] != mt.indexedFilters ||
+		len(mt.states) < len(allStates) && !slices.Contains(mt.states, mt.docs[id].State) ||
 		!q.SeenAfter.IsZero() && mt.docs[id].FirstSeen <= q.SeenAfter.UnixMilli() ||
 		!q.UpdatedAfter.IsZero() && mt.docs[id].UpdatedAt <= q.UpdatedAfter.UnixMilli() {
 		return false

@@ -35,6 +35,7 @@ type Index struct {
 	values map[string]map[string]postings
 	// copies holds the docs of each identifier, with the latest of the winning source first.
 	copies map[string][]docID
+	tools  toolIndex
 
 	// vectors holds the docs' embeddings, all from one model. It may be shorter than docs.
 	vectors     []vector.Vector
@@ -44,7 +45,7 @@ type Index struct {
 
 type docID = uint32
 
-// largeSource is in bytes of JSON.
+// largeSource is in bytes of JSON and of tools.
 const largeSource = 1 << 20
 
 // visibility says whether queries see a doc.
@@ -60,20 +61,21 @@ const (
 type docChange struct {
 	id        docID
 	old, next *doc
-	analysis  *analysis // the terms and values of next
-	growth    float64   // what the change adds to totalLength
+	analysis  *analysis      // the terms and values of next
+	tools     []toolAnalysis // the terms of its tools
+	growth    float64        // what the change adds to totalLength
 }
 
-// Replace implements index.Index. Entries that have not changed cost nothing.
+// Replace implements index.Index. Entries that have not changed, or only in State or Endpoint, are not indexed again.
 func (m *Index) Replace(_ context.Context, source string, entries []index.Entry) error {
-	wanted := make(map[doc]*docChange, len(entries))
+	wanted := make(map[content]*docChange, len(entries))
 	var added []*docChange
 	size := 0
 	for _, e := range entries {
-		size += len(e.JSON)
-		c := &docChange{next: index.NewDoc(source, e)}
-		if wanted[*c.next] == nil {
-			wanted[*c.next] = c
+		c := &docChange{next: newDoc(source, e)}
+		size += len(e.JSON) + len(c.next.tools) + len(c.next.parameters)
+		if wanted[c.next.indexed()] == nil {
+			wanted[c.next.indexed()] = c
 			added = append(added, c)
 		}
 	}
@@ -81,14 +83,19 @@ func (m *Index) Replace(_ context.Context, source string, entries []index.Entry)
 	// ones take turns, since an analysis can be many times the size of its entry.
 	if size < largeSource && !m.hasSource(source) {
 		for _, c := range added {
-			c.analysis = analyze(c.next)
+			c.analysis, c.tools = analyze(c.next), analyzeTools(c.next)
 		}
 	}
 	var kept, removed []docID
+	restated := map[docID]*doc{} // the docs whose status alone changes
 	m.writeMu.Lock()
 	defer m.writeMu.Unlock()
 	for _, id := range m.sources[source] {
-		if c := wanted[*m.docs[id]]; c != nil {
+		if c := wanted[m.docs[id].indexed()]; c != nil {
+			if d := *m.docs[id]; d.State != c.next.State || d.Endpoint != c.next.Endpoint {
+				d.State, d.Endpoint = c.next.State, c.next.Endpoint
+				restated[id] = &d
+			}
 			c.next = nil // The index has this doc already.
 			kept = append(kept, id)
 		} else {
@@ -109,9 +116,21 @@ func (m *Index) Replace(_ context.Context, source string, entries []index.Entry)
 	if len(kept) == 0 {
 		delete(m.sources, source)
 	}
-	if len(changes) > 0 {
+	if len(changes)+len(restated) > 0 {
+		commitTools := m.tools.prepare(changes)
 		terms, values := postingChanges(changes)
-		m.commit(changes, m.terms.prepare(byList(terms, cmp.Compare)), m.prepareValues(values), m.sortCopies(changes))
+		termEdits, commitValues, copies := m.terms.prepare(byList(terms, cmp.Compare)), m.prepareValues(values), m.sortCopies(changes)
+
+		// This is the only part that makes queries wait.
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		m.terms.commit(termEdits)
+		commitValues()
+		commitTools()
+		m.commit(changes, copies)
+		for id, d := range restated {
+			m.docs[id] = d
+		}
 	}
 	return nil
 }
@@ -231,20 +250,18 @@ func (m *Index) sortCopies(changes []*docChange) map[string][]docID {
 		return m.docs[id]
 	}
 	for _, ids := range copies {
-		slices.SortFunc(ids, func(i, j docID) int { return cmp.Or(index.CompareCopies(docOf(i), docOf(j)), cmp.Compare(i, j)) })
+		slices.SortFunc(ids, func(i, j docID) int {
+			return cmp.Or(index.CompareCopies(&docOf(i).Doc, &docOf(j).Doc), cmp.Compare(i, j))
+		})
 	}
 	return copies
 }
 
-// commit applies prepared changes. It is the only part of Replace that makes queries wait.
-func (m *Index) commit(changes []*docChange, terms termEdits, commitValues func(), copies map[string][]docID) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
+// commit applies prepared changes to the docs. Both locks must be held.
+func (m *Index) commit(changes []*docChange, copies map[string][]docID) {
 	if m.copies == nil {
 		m.copies = map[string][]docID{}
 	}
-	m.terms.commit(terms)
-	commitValues()
 	for _, c := range changes {
 		if int(c.id) == len(m.docs) {
 			m.docs, m.visibility = append(m.docs, nil), append(m.visibility, hidden)

@@ -48,6 +48,17 @@ func (ps postings) edit(changes postings) postings {
 	return ps
 }
 
+// editCost returns about how many postings edit moves.
+func (ps postings) editCost(changes postings) int {
+	switch {
+	case len(ps)+len(changes) > cap(ps):
+		return len(ps) + len(changes)
+	case changes[0].doc > ps[len(ps)-1].doc:
+		return len(changes)
+	}
+	return len(ps) - ps.from(changes[0].doc) + len(changes)
+}
+
 // change is an edit to the list of one key.
 type change[K comparable] struct {
 	key K

@@ -14,10 +14,7 @@ import (
 )
 
 // sortedDoc is a doc and its place in an order.
-type sortedDoc struct {
-	id docID
-	index.Cursor
-}
+type sortedDoc = index.Ranked[docID]
 
 func compareCursors(a, b index.Cursor) int {
 	return cmp.Or(cmp.Compare(a.Number, b.Number), strings.Compare(a.Text, b.Text), strings.Compare(a.Identifier, b.Identifier))
@@ -43,57 +40,32 @@ func (m *Index) SearchByMeaning(ctx context.Context, q index.Query, meaning *Mea
 	return page, err
 }
 
-func (mt *matcher) page(paging index.Paging) (index.Page, error) {
-	byRelevance := mt.ranked && paging.Order == index.ByRelevance
-	compare := compareCursors
-	if paging.Descending && !byRelevance {
-		compare = func(a, b index.Cursor) int { return compareCursors(b, a) }
-	}
-	after := paging.After
-	if after != nil && byRelevance {
-		after = new(mt.followCursor(*after))
-	}
-
-	var page index.Page
-	// top holds the best so far, in order, and one more to show that a page follows.
-	size := paging.Skip + paging.Size
-	top := make([]sortedDoc, 0, size+2)
-	err := mt.each(func(id docID) {
-		full := len(top) > size
-		if paging.Count {
-			if !mt.matches(id) {
-				return
+func (mt *matcher) page(paging index.Paging) (page index.Page, err error) {
+	if paging.Count {
+		err = mt.each(func(id docID) {
+			if mt.matches(id) {
+				page.Total++
 			}
-			page.Total++
+		})
+		if err != nil {
+			return index.Page{}, err
 		}
-		// The cheap checks come first, and the filters last.
-		if full && byRelevance && -float64(mt.relevance[id]) > top[size].Number {
-			return
-		}
-		if mt.visibility[id] == hidden {
-			return
-		}
-		cursor := mt.cursorAt(id, paging.Order)
-		switch {
-		case full && compare(cursor, top[size].Cursor) > 0: // It is on a later page.
-			return
-		case after != nil && compare(cursor, *after) <= 0: // It was on an earlier page.
-			return
-		case !paging.Count && !mt.matches(id):
-			return
-		}
-		at, _ := slices.BinarySearchFunc(top, cursor, func(p sortedDoc, c index.Cursor) int { return compare(p.Cursor, c) })
-		top = slices.Insert(top, at, sortedDoc{id, cursor})
-		top = top[:min(len(top), size+1)]
-		if len(top) > size && byRelevance && !paging.Count {
-			mt.minRelevance = mt.relevance[top[size].id]
-		}
-	})
+	}
+	// top has one more than the page if another page follows.
+	var top []sortedDoc
+	if mt.ranked && paging.Order == index.ByRelevance {
+		paging.After = mt.followCursor(paging.After)
+		top, err = index.Arrange(paging, func(after *index.Cursor, n int, without []string) ([]sortedDoc, error) {
+			return mt.first(index.Paging{Size: n, After: after}, without)
+		})
+	} else {
+		top, err = mt.first(index.Paging{Size: paging.Skip + paging.Size + 1, After: paging.After, Order: paging.Order, Descending: paging.Descending}, nil)
+	}
 	if err != nil {
 		return index.Page{}, err
 	}
 	top = top[min(paging.Skip, len(top)):]
-	if n := paging.Fit(len(top), func(i int) int { return len(mt.docs[top[i].id].JSON) }); n < len(top) {
+	if n := paging.Fit(len(top), func(i int) int { return len(mt.docs[top[i].Item].JSON) }); n < len(top) {
 		top = top[:n]
 		if len(top) > 0 {
 			page.Next = &top[len(top)-1].Cursor
@@ -101,19 +73,65 @@ func (mt *matcher) page(paging index.Paging) (index.Page, error) {
 		}
 	}
 	for _, p := range top {
-		d := mt.docs[p.id]
-		page.Hits = append(page.Hits, index.Hit{JSON: []byte(d.JSON), FirstSeen: time.UnixMilli(d.FirstSeen).UTC(), Score: index.Score(mt.relevance[p.id])})
+		d, relevance := mt.docs[p.Item], mt.relevance[p.Item]
+		page.Hits = append(page.Hits, index.Hit{
+			JSON: []byte(d.JSON), FirstSeen: time.UnixMilli(d.FirstSeen).UTC(), Score: index.Score(relevance), Relevance: relevance,
+			Source: d.Source, Endpoint: d.Endpoint, State: d.State, Tools: mt.bestTools(p.Item, paging.Tools), ToolCount: d.toolCount(),
+		})
 	}
 	return page, nil
 }
 
-// cursorAt returns a doc's place in an order. Relevance is negated, so that the best doc sorts first.
+// first returns the first paging.Size docs that match and follow paging.After, less those of the submitters in without.
+func (mt *matcher) first(paging index.Paging, without []string) ([]sortedDoc, error) {
+	byRelevance, size, compare := mt.ranked && paging.Order == index.ByRelevance, paging.Size, compareCursors
+	if byRelevance {
+		compare = index.CompareRanks
+	} else if paging.Descending {
+		compare = func(a, b index.Cursor) int { return compareCursors(b, a) }
+	}
+	// top holds the best so far. It is sorted and cut to size whenever it has twice as many.
+	top := make([]sortedDoc, 0, min(2*size, 256))
+	var last *index.Cursor
+	cut := func() {
+		slices.SortFunc(top, func(a, b sortedDoc) int { return compare(a.Cursor, b.Cursor) })
+		top = top[:min(len(top), size)]
+	}
+	mt.minRelevance = 0
+	err := mt.each(func(id docID) {
+		// The cheap checks come first, and the filters last.
+		if mt.visibility[id] == hidden || slices.Contains(without, mt.docs[id].Submitter) {
+			return
+		}
+		cursor := mt.cursorAt(id, paging.Order)
+		switch {
+		case last != nil && compare(cursor, *last) > 0: // It is on a later page.
+			return
+		case paging.After != nil && compare(cursor, *paging.After) <= 0: // It was on an earlier page.
+			return
+		case !mt.matches(id):
+			return
+		}
+		if top = append(top, sortedDoc{Cursor: cursor, Submitter: mt.docs[id].Submitter, Item: id}); len(top) == 2*size {
+			cut()
+			if last = new(top[size-1].Cursor); byRelevance && !last.Down {
+				mt.minRelevance = mt.relevance[top[size-1].Item]
+			}
+		}
+	})
+	cut()
+	return top, err
+}
+
+// cursorAt returns a doc's place in an order.
 func (mt *matcher) cursorAt(id docID, order index.Order) index.Cursor {
 	d := mt.docs[id]
 	c := index.Cursor{Identifier: d.Identifier}
 	switch order {
 	case index.ByRelevance:
-		c.Number = -float64(mt.relevance[id])
+		if mt.ranked {
+			return d.RankAt(mt.relevance[id])
+		}
 	case index.ByName:
 		c.Text = d.SortName()
 	case index.ByFirstSeen:
@@ -150,12 +168,16 @@ func (mt *matcher) wholeCursor(c *index.Cursor) *index.Cursor {
 	return &whole
 }
 
-// followCursor moves a cursor to where its entry is now. Every change to the index shifts
+// followCursor gives a cursor the relevance that its entry has now. Every change to the index shifts
 // all relevances a little, so the cursor's old relevance would make the next page repeat or
 // skip entries.
-func (mt *matcher) followCursor(c index.Cursor) index.Cursor {
-	if id := mt.latestThatPasses(c.Identifier); id != noDoc && mt.relevance[id] > 0 {
-		return mt.cursorAt(id, index.ByRelevance)
+func (mt *matcher) followCursor(c *index.Cursor) *index.Cursor {
+	if c == nil {
+		return nil
 	}
-	return c
+	moved := *c
+	if id := mt.latestThatPasses(c.Identifier); id != noDoc && mt.relevance[id] > 0 {
+		moved.Number = -float64(mt.relevance[id])
+	}
+	return &moved
 }

@@ -11,7 +11,7 @@ import (
 // that have the same one. Zero stands for a stop word.
 type term uint64
 
-var analyzer = index.Analyzer[term]{Term: termOf, Whole: wholeRequest}
+var analyzer = index.Analyzer[term]{Term: termOf, Whole: wholeRequest, Exact: nameTerm}
 
 var seed = maphash.MakeSeed()
 
@@ -42,5 +42,7 @@ func wholeRequest(terms []term) (whole term) {
 	}
 	return whole
 }
+
+func nameTerm(name string) term { return valueTerm(index.Value{Path: "displayName", Text: name}) }
 
 func valueTerm(v index.Value) term { return term(maphash.Comparable(seed, v)) }

@@ -11,6 +11,9 @@ const (
 	maxRare = 32
 	// bucketBits is how many of a term's first bits choose its bucket.
 	bucketBits = 16
+	// maxMoved is how many postings a change moves at most while queries wait, which takes about 10 ms.
+	// It edits copies of any further lists.
+	maxMoved = 2 << 20
 )
 
 // termLists holds the postings of each term. Most terms are rare, and a publisher can invent any
@@ -67,7 +70,7 @@ type termEdits struct {
 func (l *termLists) prepare(changes iter.Seq2[term, postings]) termEdits {
 	e := termEdits{map[term]postings{}, map[term]postings{}, map[int][]rarePosting{}}
 	// Bucket n is being rebuilt in done, and rest is what remains of its former content.
-	n := -1
+	n, moved := -1, 0
 	var done, rest []rarePosting
 	finish := func() {
 		if n >= 0 {
@@ -78,7 +81,11 @@ func (l *termLists) prepare(changes iter.Seq2[term, postings]) termEdits {
 		list, isCommon := l.common[t]
 		if isCommon {
 			if len(list)-len(edits) > maxRare { // It stays common, whatever the edits are.
-				e.edited[t] = slices.Clone(edits)
+				if cost := list.editCost(edits); moved+cost <= maxMoved {
+					e.edited[t], moved = slices.Clone(edits), moved+cost
+				} else {
+					e.replaced[t] = append(make(postings, 0, len(list)+len(list)/16+len(edits)), list...).edit(edits)
+				}
 				continue
 			}
 			list = slices.Clone(list)
