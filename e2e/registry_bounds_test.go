@@ -49,7 +49,7 @@ func identifiersOfAllPages(t *testing.T, list string, page func(token string) gj
 
 func TestAReplyHasAtMost4MiBAndItsTokenLeadsToTheRest(t *testing.T) {
 	upstream := testbed.App(t, files(map[string]string{"/search": strings.Replace(largeManifest("c.localhost", 1, "c"), "entries", "results", 1)}))
-	// MCP writes six bytes for each <, so not even one such entry fits.
+	// MCP writes six bytes for each <, so even one such entry must be shortened.
 	escaped := testbed.App(t, files(map[string]string{ardPath: largeManifest("b.localhost", 1, "<")}))
 	c := startRegistry(t, registryOver(t, largeManifest("a.localhost", 5, "a"),
 		"crawl http://"+escaped+" {\npublishers *\n}", "upstream http://"+upstream))
@@ -72,7 +72,7 @@ func TestAReplyHasAtMost4MiBAndItsTokenLeadsToTheRest(t *testing.T) {
 
 	call := strings.Replace(toolCall(`{"query": {"text": "atlas"}, "federation": "none"}`), `"id": 1`, `"id": %d`, 1)
 	batch := expectBounded(t, c.Do("POST", "/mcp", "["+numbered(8, call)+"]", mcpAccept, asJSONBody))
-	equal(t, "the results of a batch", batch.Get("#.result.structuredContent.results.#").Raw, "[1,1,1,1,1,1,1,1]")
+	equal(t, "the results of a batch", batch.Get("#.result.structuredContent.results.#").Raw, "[4,4,4,4,4,4,4,4]")
 	expectAPIError(t, c.Do("POST", "/mcp", "["+numbered(9, call)+"]", mcpAccept, asJSONBody), 400, "INVALID_ARGUMENT", "8 messages")
 
 	counted := expectBounded(t, c.Do("POST", "/explore", `{"resultType": {"facets": [{"field": "data.note"}]}}`))

@@ -123,7 +123,7 @@ func TestLeanResultsReachEveryClient(t *testing.T) {
 		return found.Get("results.#").Int() == 2
 	})
 	tools := c.Do("POST", "/mcp", `{"jsonrpc": "2.0", "id": 1, "method": "tools/list"}`, "Content-Type: application/json", "Accept: application/json, text/event-stream")
-	required := gjson.Get(tools.Body, "result.tools.0.outputSchema.properties.results.items.required")
+	required := gjson.Get(tools.Body, `result.tools.#(name=="search").outputSchema.properties.results.items.required`)
 	contains(t, required.Raw, "identifier")
 	for _, member := range required.Array() {
 		equal(t, "the result has "+member.Str+", which the tool's schema requires", found.Get("results.0."+member.Str).Exists(), true)

@@ -71,7 +71,7 @@ func searchOverMCP(t *testing.T, endpoint, arguments string) (result *mcp.CallTo
 	defer session.Close()
 	tools, err := session.ListTools(t.Context(), nil)
 	testbed.Must(t, err)
-	equal(t, "tools", len(tools.Tools), 1)
+	equal(t, "tools", len(tools.Tools), 3)
 	result, err = session.CallTool(t.Context(), &mcp.CallToolParams{Name: "search", Arguments: json.RawMessage(arguments)})
 	testbed.Must(t, err)
 	encoded, err := json.Marshal(result.StructuredContent)

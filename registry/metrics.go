@@ -1,12 +1,14 @@
 package registry
 
 import (
+	"net/http"
 	"strconv"
-	"time"
 
+	"github.com/caddyserver/caddy/v2"
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/caddyard/caddy-ard/internal/admin"
+	"github.com/caddyard/caddy-ard/registry/internal/api"
 	"github.com/caddyard/caddy-ard/registry/internal/embeddings"
 	"github.com/caddyard/caddy-ard/registry/internal/federation"
 	"github.com/caddyard/caddy-ard/registry/internal/record"
@@ -20,7 +22,10 @@ var (
 		Name: "caddy_ard_registry_requests_total", Help: "Requests to a registry, by route and status code.",
 	}, []string{"id", "route", "code"})
 	searchDurations = prometheus.NewHistogramVec(prometheus.HistogramOpts{
-		Name: "caddy_ard_registry_search_duration_seconds", Help: "How long POST /search takes.", Buckets: prometheus.ExponentialBuckets(0.00025, 4, 8),
+		Name: "caddy_ard_registry_search_duration_seconds", Help: "How long a search takes, through the API, MCP or the page.", Buckets: prometheus.ExponentialBuckets(0.00025, 4, 8),
+	}, []string{"id"})
+	emptySearches = prometheus.NewCounterVec(prometheus.CounterOpts{
+		Name: "caddy_ard_registry_empty_searches_total", Help: "Searches that found nothing.",
 	}, []string{"id"})
 	crawls = prometheus.NewCounterVec(prometheus.CounterOpts{
 		Name: "caddy_ard_registry_crawls_total", Help: "Crawls of a source, by its kind and the outcome.",
@@ -59,13 +64,24 @@ func (entryCounts) Collect(metrics chan<- prometheus.Metric) {
 }
 
 func registerMetrics(registry *prometheus.Registry) error {
-	return admin.RegisterMetrics(registry, requests, searchDurations, crawls, upstreamSearches, entryCounts{})
+	return admin.RegisterMetrics(registry, requests, searchDurations, emptySearches, crawls, upstreamSearches, entryCounts{})
 }
 
-func countRequest(id, route string, status int, took time.Duration) {
+func countRequest(id, route string, status int) {
 	requests.WithLabelValues(id, route, strconv.Itoa(status)).Inc()
-	if route == "search" {
-		searchDurations.WithLabelValues(id).Observe(took.Seconds())
+}
+
+// searchObserver returns a function that counts a request's searches, and sets their placeholders.
+func searchObserver(id string, r *http.Request) func(api.Search) {
+	repl := r.Context().Value(caddy.ReplacerCtxKey).(*caddy.Replacer)
+	return func(s api.Search) {
+		searchDurations.WithLabelValues(id).Observe(s.Took.Seconds())
+		// The series starts at zero with the first search, so that a rate sees its first step.
+		if empty := emptySearches.WithLabelValues(id); s.FoundNothing {
+			empty.Inc()
+		}
+		repl.Set("http.ard_registry.search.text", s.Text)
+		repl.Set("http.ard_registry.search.results", s.Results)
 	}
 }
 

@@ -43,6 +43,13 @@ func init() { caddy.RegisterModule(new(Handler)) }
 //
 // It only answers a client that the site's routes would let in at the same path, even if
 // their authentication or other guards come later in the route.
+//
+// After a search it sets these placeholders, for use with `log_append`:
+//
+// Placeholder | Description
+// ------------|------------
+// `{http.ard_registry.search.text}` | The text that was searched for
+// `{http.ard_registry.search.results}` | The number of results in the reply
 type Handler struct {
 	// Answers every client that reaches this handler, whatever guards come later in the
 	// route. Default: false.
@@ -224,7 +231,8 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyht
 	client, _ := caddyhttp.GetVar(r.Context(), caddyhttp.ClientIPVarKey).(string)
 	reg.Client, _ = netip.ParseAddr(client) // Clients without an address share one submission limit.
 
-	start := time.Now()
+	reg.OnSearch = searchObserver(h.config.Store.ID, r)
+
 	// The API and the page get a copy of the request whose path is relative to the base.
 	relative := new(*r)
 	relative.URL = &url.URL{Path: path, RawQuery: r.URL.RawQuery}
@@ -234,7 +242,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyht
 	} else {
 		status = reg.Serve(w, relative, route)
 	}
-	countRequest(h.config.Store.ID, route, status, time.Since(start))
+	countRequest(h.config.Store.ID, route, status)
 	return nil
 }
 

@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -97,12 +98,15 @@ func (s server) askRegistry(t *testing.T) string {
 		return s.site.Get("/agents?filter="+url.QueryEscape("createdAfter > '"+at.Format(time.RFC3339)+"'"), host).JSON("total")
 	}
 	return strings.Join([]string{
-		s.site.Get("/agents?orderBy=identifier", host).JSON("items|@pretty"),
+		gjson.Get(ownMembers.ReplaceAllString(s.site.Get("/agents?orderBy=identifier", host).Body, ""), "items|@pretty").Raw,
 		"first seen since a minute before the recording: " + createdAfter(recordedAt.Add(-time.Minute)),
 		"first seen since the recording: " + createdAfter(recordedAt),
 		s.admin.Get("/ard/registry/sources?id=default").JSON(`sources.#.{host,kind,state,entries,"findings":findings.#.code}|@pretty`),
 	}, "\n")
 }
+
+// ownMembers matches what the registry adds to an entry, which the release did not.
+var ownMembers = regexp.MustCompile(`,"@context":\{"caddyard":.*?"caddyard:status":\{.*?\}`)
 
 // recordData runs the release's binary with sources that work, and keeps what it stores.
 func recordData(t *testing.T) {

@@ -30,6 +30,13 @@ const (
 	MissedHeader = "ARD-Missed-Upstreams"
 )
 
+// These are the members that our own registry adds to a result.
+const (
+	ToolsMember    = "caddyard:tools"
+	EndpointMember = "caddyard:endpoint"
+	StatusMember   = "caddyard:status"
+)
+
 // The federation modes of a search.
 const (
 	// FederationAuto merges the results of the registry's upstreams with its own.

@@ -16,14 +16,10 @@ import (
 	"github.com/caddyard/caddy-ard/registry/internal/index"
 )
 
-// serveAgents handles GET /agents and GET /agents/<identifier>.
+// serveAgents handles GET /agents, and the paths below it.
 func (reg Registry) serveAgents(w *replyWriter, r *http.Request, _ []byte) error {
-	if identifier := strings.TrimPrefix(strings.TrimPrefix(r.URL.Path, "/agents"), "/"); identifier != "" {
-		hit, err := reg.Entry(r.Context(), identifier)
-		if err == nil {
-			writeJSON(w, http.StatusOK, hit.JSON)
-		}
-		return err
+	if path := strings.TrimPrefix(strings.TrimPrefix(r.URL.Path, "/agents"), "/"); path != "" {
+		return reg.serveEntry(w, r, path)
 	}
 	if len(r.URL.RawQuery) > maxBody {
 		return errTooLarge
@@ -43,7 +39,7 @@ func (reg Registry) serveAgents(w *replyWriter, r *http.Request, _ []byte) error
 	}
 	items := []json.RawMessage{}
 	for _, hit := range page.Hits {
-		items = append(items, hit.JSON)
+		items = append(items, withOwnMembers(hit, reg.StatusOf(hit)))
 	}
 	writeJSON(w, http.StatusOK, struct {
 		Items     []json.RawMessage `json:"items"`
@@ -51,6 +47,21 @@ func (reg Registry) serveAgents(w *replyWriter, r *http.Request, _ []byte) error
 		PageToken string            `json:"pageToken,omitempty"`
 	}{items, page.Total, next})
 	return nil
+}
+
+// serveEntry handles GET /agents/<identifier> and GET /agents/<identifier>/tools. An identifier may
+// itself end in /tools, and then comes first.
+func (reg Registry) serveEntry(w *replyWriter, r *http.Request, path string) error {
+	hit, err := reg.Entry(r.Context(), path)
+	if err == nil {
+		writeJSON(w, http.StatusOK, withOwnMembers(hit, reg.StatusOf(hit)))
+	}
+	if missing, ok := errors.AsType[*Error](err); ok && len(missing.Findings) == 0 {
+		if identifier, ok := strings.CutSuffix(strings.TrimSuffix(path, "/"), "/tools"); ok {
+			return reg.serveTools(w, r, identifier)
+		}
+	}
+	return err
 }
 
 // Entry returns the latest version of an identifier. If the entry was left out of the
@@ -76,15 +87,21 @@ var orders = map[string]index.Order{
 	"identifier": index.ByIdentifier, "name": index.ByName, "displayname": index.ByName, "createdat": index.ByFirstSeen, "updatedat": index.ByUpdatedAt,
 }
 
-// parseListing reads the query parameters of GET /agents.
-func parseListing(parameters url.Values) (index.Query, index.Paging, error) {
-	const defaultSize = 20
-	paging := index.Paging{Order: index.ByIdentifier, Count: true, MaxBytes: maxEntryBytes}
+func parsePageSize(parameters url.Values, defaultSize int) (int, error) {
 	size, err := strconv.ParseUint(cmp.Or(parameters.Get("pageSize"), "0"), 10, 31)
 	if err != nil && !errors.Is(err, strconv.ErrRange) {
-		return index.Query{}, paging, invalid("pageSize must be a whole number that is not negative")
+		return 0, invalid("pageSize must be a whole number that is not negative")
 	}
-	paging.Size = min(cmp.Or(int(size), defaultSize), maxPageSize)
+	return min(cmp.Or(int(size), defaultSize), maxPageSize), nil
+}
+
+// parseListing reads the query parameters of GET /agents.
+func parseListing(parameters url.Values) (index.Query, index.Paging, error) {
+	size, err := parsePageSize(parameters, 20)
+	paging := index.Paging{Size: size, Order: index.ByIdentifier, Count: true, MaxBytes: maxEntryBytes - size*maxOwnMembers}
+	if err != nil {
+		return index.Query{}, paging, err
+	}
 
 	// The index breaks ties by identifier, so only the first of several keys is used.
 	first, _, _ := strings.Cut(parameters.Get("orderBy"), ",")

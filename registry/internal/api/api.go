@@ -1,5 +1,5 @@
 // Package api serves a registry's HTTP API, which section 5.3 of ARD v0.91 defines,
-// and its MCP tool.
+// and its MCP tools.
 package api
 
 import (
@@ -16,6 +16,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 
 	"go.uber.org/zap"
 
@@ -60,6 +61,25 @@ type Registry struct {
 	Private bool
 	// Upstreams are the registries that this one federates with.
 	Upstreams []*federation.Upstream
+	// OnSearch, if set, is called after each search. Over MCP that happens in another goroutine.
+	OnSearch func(Search)
+}
+
+// Search describes a search that has been made.
+type Search struct {
+	Text string
+	// Results counts those in the reply.
+	Results int
+	// FoundNothing is not set for a search that has failed, nor for a later page.
+	FoundNothing bool
+	Took         time.Duration
+}
+
+// Searched reports a search to OnSearch.
+func (reg Registry) Searched(s Search) {
+	if reg.OnSearch != nil {
+		reg.OnSearch(s)
+	}
 }
 
 // route is one of the API's paths.

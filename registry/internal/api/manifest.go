@@ -14,7 +14,7 @@ func (reg Registry) Manifest() []byte {
 	queries := []string{"find an agent or a tool for my task", "search for MCP servers, A2A agents, APIs and skills"}
 	tool := manifest.Entry{
 		Identifier: "registry-mcp", DisplayName: reg.Name + " search", Type: manifest.TypeMCP,
-		Description: searchDescription, Queries: queries, Capabilities: []string{searchTool.Name}, Version: "1.0.0",
+		Description: searchDescription, Queries: queries, Capabilities: []string{findToolsTool.Name, getToolTool.Name, searchTool.Name}, Version: "1.0.0",
 	}
 	tool.Data = (&derive.Remote{Path: base.EscapedPath() + "/mcp"}).Card(tool, site)
 	m := &manifest.Manifest{Entries: []manifest.Entry{

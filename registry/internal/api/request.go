@@ -17,8 +17,9 @@ import (
 )
 
 const (
-	maxPageSize = 100
-	maxBuckets  = 1000
+	defaultPageSize = 10
+	maxPageSize     = 100
+	maxBuckets      = 1000
 )
 
 // object holds the members of a JSON object. A member that is null counts as absent.
@@ -80,11 +81,15 @@ type query struct {
 	hasText    bool
 }
 
-func parseQuery(value gjson.Result) (q query, err error) {
+func parseQuery(value gjson.Result) (query, error) {
 	members, err := parseObject("query", value)
 	if err != nil {
-		return q, err
+		return query{}, err
 	}
+	return queryOf(members)
+}
+
+func queryOf(members object) (q query, err error) {
 	if q.Text, err = members.text("text"); err != nil {
 		return q, err
 	}
@@ -170,6 +175,11 @@ func parseSearch(body []byte) (req searchRequest, err error) {
 	if err != nil {
 		return req, err
 	}
+	return searchOf(q, members)
+}
+
+// searchOf reads the members of a search other than its query.
+func searchOf(q query, members object) (req searchRequest, err error) {
 	req.query = q
 	if !q.hasText {
 		return req, invalid(`query.text is missing; write {"query": {"text": "what you need"}}, or an empty text to list everything`)
@@ -179,7 +189,7 @@ func parseSearch(body []byte) (req searchRequest, err error) {
 	if err != nil || !slices.Contains(ardapi.FederationModes, req.federation) {
 		return req, invalid("federation must be auto, referrals or none")
 	}
-	if req.pageSize, err = members.count("pageSize", 10, maxPageSize); err != nil {
+	if req.pageSize, err = members.count("pageSize", defaultPageSize, maxPageSize); err != nil {
 		return req, err
 	}
 	req.pageToken, err = members.text("pageToken")

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -43,31 +44,33 @@ type searchReply struct {
 	results   []federation.Result
 	referrals []ardapi.Referral
 	pageToken string
+	// notes are for a model. ARD allows no such member in the reply of /search.
+	notes []string
 	// missed and keywordsOnly go into headers.
 	missed       []string
 	keywordsOnly bool
 }
 
-// search answers the body of a search request, for both /search and the MCP tool.
-func (reg Registry) search(ctx context.Context, body []byte, space room) (searchReply, error) {
-	req, err := parseSearch(body)
-	if err != nil {
-		return searchReply{}, err
-	}
-	paging := index.Paging{Size: req.pageSize, MaxBytes: space.entryBytes()}
+// search answers a request, for both /search and the MCP tool.
+func (reg Registry) search(ctx context.Context, req searchRequest, space room, notes []string) (found searchReply, err error) {
+	paging := index.Paging{Size: req.pageSize, MaxBytes: maxEntryBytes, Tools: ToolsPerResult}
 	t, err := decodeToken(req.Query, paging, req.pageToken)
 	if err != nil {
 		return searchReply{}, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, QueryTimeout)
 	defer cancel()
+	defer func(start time.Time) {
+		foundNothing := err == nil && len(found.results) == 0 && req.pageToken == "" && found.pageToken == ""
+		reg.Searched(Search{Text: req.Text, Results: len(found.results), FoundNothing: foundNothing, Took: time.Since(start)})
+	}(time.Now())
 	for {
-		found, err := reg.searchPage(ctx, req, paging, t)
-		if err != nil {
+		if found, err = reg.searchPage(ctx, req, paging, t); err != nil {
 			return found, err
 		}
-		// Upstreams' results, or escapes, can overfill a reply. Only a shorter page has the right token.
-		if paging.Size = space.fit(found); paging.Size == len(found.results) {
+		found.notes = slices.Clip(notes)
+		// Upstreams' results, or our own members, can overfill a reply. Only a shorter page has the right token.
+		if paging.Size = reg.fit(&found, space); paging.Size == len(found.results) {
 			return found, nil
 		}
 	}
@@ -81,8 +84,8 @@ func (reg Registry) searchPage(ctx context.Context, req searchRequest, paging in
 
 	page, next, err := reg.findAfter(ctx, req.Query, paging, t)
 	found := searchReply{results: make([]federation.Result, len(page.Hits)), pageToken: next, keywordsOnly: page.Ranking == index.KeywordsOnly}
-	for i, hit := range page.Hits {
-		found.results[i] = federation.Result{Entry: hit.JSON, Score: hit.Score, Source: reg.Base}
+	for i := range page.Hits {
+		found.results[i] = federation.OwnResult(&page.Hits[i], reg.Base)
 	}
 	if req.federation == ardapi.FederationReferrals {
 		for _, u := range reg.Upstreams {
@@ -100,7 +103,7 @@ func (reg Registry) searchFederated(ctx context.Context, req searchRequest, pagi
 	}
 	page, err := federation.Search(ctx, reg.Upstreams, federation.Request{
 		Index: reg.Index, Base: reg.Base, Block: reg.Block,
-		Query: req.Query, Context: req.rawContext, PageSize: paging.Size, MaxBytes: paging.MaxBytes, State: state,
+		Query: req.Query, Context: req.rawContext, PageSize: paging.Size, MaxBytes: paging.MaxBytes, Tools: paging.Tools, State: state,
 	})
 	return searchReply{
 		results: page.Results, pageToken: token{Merged: page.Next}.encode(req.Query, index.Paging{}),
@@ -136,6 +139,9 @@ func (r searchReply) encode() []byte {
 	if r.pageToken != "" {
 		out = append(out, `,"pageToken":"`+r.pageToken+`"`...)
 	}
+	if len(r.notes) > 0 {
+		out = append(append(out, `,"notes":`...), marshal(r.notes)...)
+	}
 	return append(out, "}\n"...)
 }
 
@@ -154,7 +160,11 @@ func (r searchReply) setHeaders(h http.Header) {
 }
 
 func (reg Registry) serveSearch(w *replyWriter, r *http.Request, body []byte) error {
-	found, err := reg.search(r.Context(), body, room{bytes: index.MaxReply})
+	req, err := parseSearch(body)
+	if err != nil {
+		return err
+	}
+	found, err := reg.search(r.Context(), req, room{bytes: index.MaxReply}, nil)
 	if err != nil {
 		return err
 	}

@@ -169,6 +169,9 @@ func (s *search) hasEnough(b *batch) (bool, error) {
 	own, err := s.ownPage()
 	nextRank := b.end.Rank + b.end.Offset
 	n := min(max(nextRank+1-s.State.OwnRank, 0), len(own.Hits))
+	if firstDown := slices.IndexFunc(own.Hits, func(hit index.Hit) bool { return hit.State == index.Down }); firstDown >= 0 {
+		n = min(n, firstDown)
+	}
 	for _, c := range b.candidates {
 		if !c.indexed {
 			n++

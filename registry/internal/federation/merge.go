@@ -1,6 +1,10 @@
 package federation
 
-import "github.com/caddyard/caddy-ard/registry/internal/index"
+import (
+	"math"
+
+	"github.com/caddyard/caddy-ard/registry/internal/index"
+)
 
 // candidate is a result that may go on the page.
 type candidate struct {
@@ -26,12 +30,16 @@ type merged struct {
 
 // merge fills a page with the candidates of the lowest ranks, and takes each identifier
 // once. Scores play no part, because each registry has its own scale. At equal rank our
-// own index comes first, and then the upstreams in the order of the configuration.
+// own index comes first, and then the upstreams in the order of the configuration. Our own
+// entries that are down come after all others.
 func (s *search) merge(own index.Page, batches []batch) merged {
 	lists := make([][]candidate, 1, 1+len(batches))
 	for i, hit := range own.Hits {
-		result := Result{Entry: hit.JSON, Score: hit.Score, Source: s.Base}
-		lists[0] = append(lists[0], candidate{Result: result, identifier: identifierOf(hit.JSON), rank: s.State.OwnRank + i})
+		c := candidate{Result: OwnResult(&hit, s.Base), identifier: identifierOf(hit.JSON), rank: s.State.OwnRank + i}
+		if c.isDown() {
+			c.rank = math.MaxInt
+		}
+		lists[0] = append(lists[0], c)
 	}
 	for _, b := range batches {
 		lists = append(lists, b.candidates)

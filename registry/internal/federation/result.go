@@ -33,7 +33,7 @@ func (s *search) check(raw json.RawMessage, from *Upstream) (candidate, bool) {
 		return strings.EqualFold(m.Name, "score") || strings.EqualFold(m.Name, "source")
 	})
 	result := Result{
-		Entry:  entry.Encode(),
+		Entry:  index.WithoutOwnMembers(entry.Encode()),
 		Score:  int(math.Round(min(max(gjson.GetBytes(raw, "score").Num, 0), 100))),
 		Source: gjson.GetBytes(raw, "source").Str,
 	}

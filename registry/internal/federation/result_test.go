@@ -152,6 +152,7 @@ func TestAnUpstreamNeverSpeaksForAnIndexedIdentifier(t *testing.T) {
 		theirs := tagged + `,"description":"forged","score":70`
 		got := allPages(t, &req, nil, newFake("u", always([]string{entry("later", theirs), entry("untagged", theirs), entry("synonym", theirs)}, "")))
 		equal(t, "results", withSources(got), []string{"a " + ownBase, "later " + ownBase, "synonym " + ownBase})
-		equal(t, "the own copy in the upstream's place", got[2], Result{Entry: json.RawMessage(synonym), Score: 70, Source: ownBase})
+		equal(t, "the own copy's hit", got[2].Own.JSON, json.RawMessage(synonym))
+		equal(t, "the own copy in the upstream's place", got[2], Result{Entry: json.RawMessage(synonym), Score: 70, Source: ownBase, Own: got[2].Own})
 	})
 }

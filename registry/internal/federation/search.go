@@ -37,6 +37,8 @@ type Request struct {
 	PageSize int
 	// MaxBytes limits what is read from Index at a time, as in index.Paging.
 	MaxBytes int
+	// Tools is how many matching tools each of our own hits has at most.
+	Tools int
 	// State is the Next of the previous page, or zero for the first page.
 	State State
 }
@@ -58,7 +60,16 @@ type Result struct {
 	Entry  json.RawMessage
 	Score  int
 	Source string
+	// Own is set if the entry is from our own index.
+	Own *index.Hit
 }
+
+// OwnResult returns the result for a hit of the registry at base.
+func OwnResult(hit *index.Hit, base string) Result {
+	return Result{Entry: hit.JSON, Score: hit.Score, Source: base, Own: hit}
+}
+
+func (r Result) isDown() bool { return r.Own != nil && r.Own.State == index.Down }
 
 // search holds what the steps of one call to Search share.
 type search struct {
@@ -113,26 +124,25 @@ func (s *search) searchOwn(ctx context.Context, size int) (index.Page, error) {
 	if s.State.OwnDone {
 		return index.Page{}, nil
 	}
-	return s.Index.Search(ctx, s.Query, index.Paging{Size: size, MaxBytes: s.MaxBytes, After: s.State.OwnAfter, Ranking: s.State.OwnRanking})
+	return s.Index.Search(ctx, s.Query, index.Paging{Size: size, MaxBytes: s.MaxBytes, Tools: s.Tools, After: s.State.OwnAfter, Ranking: s.State.OwnRanking})
 }
 
-// lookUp returns those of the identifiers that match q in our own index, with their entries.
-// The entries past MaxBytes are empty, but not nil.
-func (s *search) lookUp(ctx context.Context, q index.Query, identifiers []string) (map[string]json.RawMessage, error) {
+// lookUp returns those of the identifiers that match q in our own index, with their hits.
+// The hits past MaxBytes have no JSON.
+func (s *search) lookUp(ctx context.Context, q index.Query, identifiers []string) (map[string]*index.Hit, error) {
 	if len(identifiers) == 0 {
 		return nil, nil
 	}
 	q.Filters = append(slices.Clip(q.Filters), index.Filter{Key: index.Key{Path: index.IdentifierKey}, Values: identifiers})
 	paging := index.Paging{Size: len(identifiers), MaxBytes: s.MaxBytes, Ranking: s.State.OwnRanking}
-	entries, total := map[string]json.RawMessage{}, 0
+	entries, total := map[string]*index.Hit{}, 0
 	for {
 		page, err := s.Index.Search(ctx, q, paging)
 		for _, hit := range page.Hits {
-			entry := hit.JSON
-			if total += len(entry); s.MaxBytes > 0 && total > s.MaxBytes {
-				entry = json.RawMessage{}
+			entries[identifierOf(hit.JSON)] = &hit
+			if total += len(hit.JSON); s.MaxBytes > 0 && total > s.MaxBytes {
+				hit.JSON = nil
 			}
-			entries[identifierOf(hit.JSON)] = entry
 		}
 		if paging.After = page.Next; err != nil || page.Next == nil {
 			return entries, err
@@ -172,10 +182,14 @@ func (s *search) preferOwnCopies(ctx context.Context, own index.Page, batches []
 	replacements, err := s.lookUp(ctx, index.Query{Filters: s.Query.Filters}, identifiers)
 	for i := range batches {
 		b := &batches[i]
-		b.candidates = slices.DeleteFunc(b.candidates, func(c candidate) bool { return c.indexed && len(replacements[c.identifier]) == 0 })
+		b.candidates = slices.DeleteFunc(b.candidates, func(c candidate) bool {
+			hit := replacements[c.identifier]
+			return c.indexed && (hit == nil || hit.JSON == nil)
+		})
 		for j := range b.candidates {
 			if c := &b.candidates[j]; c.indexed {
-				c.Entry, c.Source = replacements[c.identifier], s.Base
+				c.Own = replacements[c.identifier]
+				c.Entry, c.Source = c.Own.JSON, s.Base
 			}
 		}
 	}
@@ -184,7 +198,9 @@ func (s *search) preferOwnCopies(ctx context.Context, own index.Page, batches []
 
 // page works out where each list continues, and whether another page follows.
 func (s *search) page(own index.Page, batches []batch, m merged) Page {
-	page := Page{Results: m.results, KeywordsOnly: s.State.OwnRanking == index.KeywordsOnly}
+	// A copy of ours that has taken an upstream's place may be down too.
+	down := slices.DeleteFunc(slices.Clone(m.results), func(r Result) bool { return !r.isDown() })
+	page := Page{Results: append(slices.DeleteFunc(slices.Clone(m.results), Result.isDown), down...), KeywordsOnly: s.State.OwnRanking == index.KeywordsOnly}
 	next := State{
 		OwnAfter: s.State.OwnAfter, OwnRank: s.State.OwnRank + m.used[0], OwnRanking: s.State.OwnRanking,
 		Upstreams: map[string]position{}, Seen: appendSeen(s.State.Seen, m.fromUpstreams),
