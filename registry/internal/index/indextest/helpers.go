@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/tidwall/gjson"
 
@@ -16,6 +17,12 @@ type entry struct {
 	ID        string `json:"-"`
 	Publisher string `json:"-"`
 	Authority int    `json:"-"`
+	// Day is the one on which it was first seen, unless it is zero.
+	Day       int          `json:"-"`
+	Submitter string       `json:"-"`
+	Endpoint  string       `json:"-"`
+	State     index.State  `json:"-"`
+	Tools     []index.Tool `json:"-"`
 	// More holds further members, as JSON.
 	More string `json:"-"`
 
@@ -39,7 +46,11 @@ func (e entry) encode() index.Entry {
 	if e.More != "" {
 		encoded = append(encoded[:len(encoded)-1], ","+e.More+"}"...)
 	}
-	return index.Entry{JSON: encoded, Authority: e.Authority}
+	result := index.Entry{JSON: encoded, Authority: e.Authority, Submitter: e.Submitter, Tools: e.Tools, Endpoint: e.Endpoint, State: e.State}
+	if e.Day != 0 {
+		result.FirstSeen = time.Date(2026, time.January, e.Day, 0, 0, 0, 0, time.UTC)
+	}
+	return result
 }
 
 func replace(t *testing.T, m index.Index, source string, entries ...entry) {

@@ -43,6 +43,15 @@ func (s Suite) Run(t *testing.T) {
 	t.Run("AnyCursorIsTaken", s.testAnyCursorIsTaken)
 	t.Run("MoreThanTenThousand", s.testMoreThanTenThousand)
 	t.Run("SourcesWriteOneIdentifierAtOnce", s.testSourcesWriteOneIdentifierAtOnce)
+	t.Run("AnEntryIsFoundByItsTools", s.testAnEntryIsFoundByItsTools)
+	t.Run("ToolsChangeWithTheirEntry", s.testToolsChangeWithTheirEntry)
+	t.Run("ManyToolsGiveNoBonus", s.testManyToolsGiveNoBonus)
+	t.Run("AnExactNameComesFirst", s.testAnExactNameComesFirst)
+	t.Run("AnEntryThatIsDownComesLast", s.testAnEntryThatIsDownComesLast)
+	t.Run("StateInFiltersAndFacets", s.testStateInFiltersAndFacets)
+	t.Run("PrecedenceAtLikeRelevance", s.testPrecedenceAtLikeRelevance)
+	t.Run("ASubmitterTakesThreeOfTheFirstTenPlaces", s.testASubmitterTakesThreeOfTheFirstTenPlaces)
+	t.Run("CopiesDoNotWin", s.testCopiesDoNotWin)
 	if !s.Shared {
 		t.Run("QueriesSeeEachSourceWhole", s.testQueriesSeeEachSourceWhole)
 	}
