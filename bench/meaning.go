@@ -9,6 +9,8 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -28,8 +30,54 @@ func (b *bench) meaning(ctx context.Context, selected *regexp.Regexp) error {
 		}
 	}
 	if speed {
-		return b.meaningSpeed(ctx)
+		return errors.Join(b.meaningSpeed(ctx), b.meaningRecall(ctx))
 	}
+	return nil
+}
+
+// meaningRecall measures what a search loses by comparing only the vectors whose signs may reach
+// the page. The search page is the reference: it counts all matches, so it compares each vector
+// that may match at all. ToolE's requests serve as the entries' texts, and others as the searches.
+func (b *bench) meaningRecall(ctx context.Context) error {
+	const name, searches = "Share of the best ten that a search keeps", 200
+	if b.toolE == "" || b.embeddings == "" {
+		printRow(name, "not measured without `-toole` and `-embeddings`")
+		return nil
+	}
+	tools, err := readToolE(b.toolE)
+	if err != nil {
+		return err
+	}
+	var texts []string
+	for _, tool := range tools {
+		texts = append(texts, tool.requests...)
+	}
+	rand.New(rand.NewPCG(7, 8)).Shuffle(len(texts), reflect.Swapper(texts))
+	var entries []labelledTool
+	for _, text := range texts[searches:][:3000] {
+		entries = append(entries, labelledTool{name: "Tool", description: text})
+	}
+	s, err := b.toolRegistry(ctx, "recall", entries, 0, "embeddings "+b.embeddings+" {\ntimeout 4s\n}")
+	if err != nil {
+		return err
+	}
+	defer s.stop()
+	link := regexp.MustCompile(`<h3><a href="\?entry=([^"]+)"`)
+	var kept, all float64
+	for _, text := range texts[:searches] {
+		results, searchErr := s.search(ctx, text)
+		page, err := s.get(ctx, s.addr, "/?q="+url.QueryEscape(text))
+		if err = errors.Join(searchErr, err); err != nil {
+			return err
+		}
+		for _, best := range link.FindAllStringSubmatch(page, -1) {
+			identifier, _ := url.QueryUnescape(best[1]) // a broken link counts as lost
+			if all++; slices.ContainsFunc(results, func(r result) bool { return r.Identifier == identifier }) {
+				kept++
+			}
+		}
+	}
+	printRow(name, fmt.Sprintf("%.3f of %s results, among %s entries", kept/all, thousands(all), thousands(float64(len(entries)))))
 	return nil
 }
 
@@ -97,8 +145,7 @@ func askNonsense(ctx context.Context, s *server, name string, parts []string, pa
 }
 
 // meaningSpeed measures a search without the call to the server, by asking each request a
-// second time. The time and the memory do not depend on the vectors' values, so a
-// stand-in makes them: a real model would take an hour on two cores.
+// second time. A stand-in makes the vectors, since a real model would take an hour on two cores.
 func (b *bench) meaningSpeed(ctx context.Context) error {
 	text, n := newCorpus(), b.sources*entriesPerSource
 	sites, err := startPublishers(b.sources, func(source, revision int) []entry { return text.entries(source, revision, entriesPerSource) })

@@ -14,7 +14,7 @@ import (
 	"github.com/caddyard/caddy-ard/registry/internal/index/memory"
 )
 
-// embedder applies one Config to an index. It embeds entries in the background, one source
+// embedder applies one Config to an index. It embeds entries and tools in the background, one source
 // at a time, and the texts of searches as they arrive.
 type embedder struct {
 	Config
@@ -100,7 +100,7 @@ func (e *embedder) step() error {
 	if m == nil || m.Unread == nil || e.modelChanged.Load() {
 		return e.renewModel()
 	}
-	source, ok := e.queue.pop()
+	next, ok := e.queue.pop()
 	if !ok {
 		select {
 		case <-e.queue.wake:
@@ -108,9 +108,9 @@ func (e *embedder) step() error {
 		}
 		return nil
 	}
-	finished, err := e.embedSource(m, source)
+	finished, err := e.embedSource(m, next)
 	if !finished {
-		e.queue.push(source)
+		e.queue.push(next)
 	}
 	return err
 }

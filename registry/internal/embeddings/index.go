@@ -144,7 +144,7 @@ func (ix *Index) Facets(ctx context.Context, q index.Query, facets []index.Facet
 // Len implements index.Index.
 func (ix *Index) Len() int { return ix.memory.Len() }
 
-// WithoutVector returns the number of entries that only keywords can find.
+// WithoutVector returns the number of entries that lack a vector of their own or of a tool.
 func (ix *Index) WithoutVector() int { return ix.memory.WithoutVector() }
 
 var _ index.Index = (*Index)(nil)

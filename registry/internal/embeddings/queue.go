@@ -2,25 +2,37 @@ package embeddings
 
 import "sync"
 
-// queue holds the sources that have entries to embed, each once and in order of arrival.
+// job is to embed either the entries or the tools of a source.
+type job struct {
+	source string
+	tools  bool
+}
+
+// queue holds each job once, in order of arrival. Those for entries go before those for tools,
+// since there are fewer of them.
 type queue struct {
 	// wake has a value after a push.
 	wake chan struct{}
 
-	mu      sync.Mutex
-	sources []string
-	queued  map[string]bool
+	mu             sync.Mutex
+	entries, tools []job
+	queued         map[job]bool
 }
 
-func (q *queue) push(source string) {
+func (q *queue) push(j job) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.queued == nil {
-		q.queued = map[string]bool{}
+		q.queued = map[job]bool{}
 	}
-	if !q.queued[source] {
-		q.queued[source], q.sources = true, append(q.sources, source)
+	switch {
+	case q.queued[j]:
+	case j.tools:
+		q.tools = append(q.tools, j)
+	default:
+		q.entries = append(q.entries, j)
 	}
+	q.queued[j] = true
 	q.notify()
 }
 
@@ -31,14 +43,18 @@ func (q *queue) notify() {
 	}
 }
 
-func (q *queue) pop() (source string, ok bool) {
+func (q *queue) pop() (j job, ok bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if len(q.sources) == 0 {
-		q.sources, q.queued = nil, nil // which frees their memory
-		return "", false
+	switch {
+	case len(q.entries) > 0:
+		j, q.entries = q.entries[0], q.entries[1:]
+	case len(q.tools) > 0:
+		j, q.tools = q.tools[0], q.tools[1:]
+	default:
+		q.entries, q.tools, q.queued = nil, nil, nil // which frees their memory
+		return job{}, false
 	}
-	source, q.sources = q.sources[0], q.sources[1:]
-	delete(q.queued, source)
-	return source, true
+	delete(q.queued, j)
+	return j, true
 }

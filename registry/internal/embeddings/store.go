@@ -42,7 +42,7 @@ type sourceVectors struct {
 	Version int `json:"version"`
 	// Model is the model's ID.
 	Model string `json:"model"`
-	// Vectors is keyed by the hash of an entry's texts.
+	// Vectors is keyed by the hash of an entry's or a tool's texts.
 	Vectors map[string][]byte `json:"vectors"`
 }
 

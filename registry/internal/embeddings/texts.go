@@ -9,6 +9,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/caddyard/caddy-ard/manifest"
+	"github.com/caddyard/caddy-ard/registry/internal/index/memory"
 )
 
 // maxTextBytes keeps an ordinary text within the 512 tokens that small models take.
@@ -17,14 +18,28 @@ const maxTextBytes = 1000
 // wordBoundary finds the places where a name in camelCase or snake_case lacks a space.
 var wordBoundary = regexp.MustCompile(`(\p{Ll})(\p{Lu})|_`)
 
+// textsOf returns the texts that an item's vector is made from. A tool's text says nothing of its
+// entry, so its vector outlasts a change to that.
+func textsOf(it memory.Item) []string {
+	if it.IsTool() {
+		return []string{shorten(summaryOf(it.ToolName, it.ToolDescription), maxTextBytes)}
+	}
+	return entryTexts(it.EntryJSON)
+}
+
+func summaryOf(name, description string) string {
+	summary := wordBoundary.ReplaceAllString(name, "$1 $2")
+	if description != "" {
+		summary += ": " + description
+	}
+	return summary
+}
+
 // entryTexts returns the texts whose vectors are averaged into an entry's. The first
 // is a summary of the entry, and the rest are its representative queries.
 func entryTexts(entryJSON string) []string {
 	members := gjson.GetMany(entryJSON, "displayName", "description", "capabilities", "tags", "representativeQueries")
-	summary := wordBoundary.ReplaceAllString(members[0].Str, "$1 $2")
-	if description := members[1].Str; description != "" {
-		summary += ": " + description
-	}
+	summary := summaryOf(members[0].Str, members[1].Str)
 	for _, label := range append(members[2].Array(), members[3].Array()...) {
 		if len(summary) < maxTextBytes {
 			summary += ", " + wordBoundary.ReplaceAllString(label.Str, "$1 $2")

@@ -84,6 +84,7 @@ type Query struct {
 	scale float32
 	// correction is the part of the offsets' effect on a dot product that depends on the query alone.
 	correction int64
+	signs      querySigns
 }
 
 // evenBytes selects every second byte of a word.
@@ -92,7 +93,7 @@ const evenBytes = 0x00ff_00ff_00ff_00ff
 // Query prepares v for comparisons.
 func (v Vector) Query() *Query {
 	reverse := func(w uint64) uint64 { return w<<48 | w>>16&0xffff<<32 | w>>32&0xffff<<16 | w>>48 }
-	q := &Query{words: make([]struct{ even, odd uint64 }, len(v.words)), scale: v.scale}
+	q := &Query{words: make([]struct{ even, odd uint64 }, len(v.words)), scale: v.scale, signs: v.querySigns()}
 	for i, word := range v.words {
 		q.words[i].even, q.words[i].odd = reverse(word&evenBytes), reverse(word>>8&evenBytes)
 	}

@@ -15,6 +15,7 @@ import (
 type matcher struct {
 	*Index
 	*scratch
+	meaningMatcher
 	turn  *turn
 	query index.Query
 
@@ -100,7 +101,7 @@ func (m *Index) match(t *turn, q index.Query, meaning *Meaning) *matcher {
 	mt.rank(terms)
 	mt.rankTools(terms)
 	mt.rankNames(analyzer.Name(q.Text))
-	mt.rankByMeaning(meaning)
+	mt.useMeaning(meaning)
 	return mt
 }
 
@@ -123,6 +124,7 @@ func (mt *matcher) detach(after *index.Cursor) {
 		}
 	}
 	mt.docs, mt.visibility, mt.copies, mt.isDetached = slices.Clone(mt.docs), slices.Clone(mt.visibility), copies, true
+	mt.sets = slices.Clone(mt.sets)
 	mt.mu.RUnlock()
 }
 
@@ -233,14 +235,17 @@ func addRelevance(relevance []float32, candidates []docID, list postings, weight
 // each calls visit for each doc that may match. visit must call matches to be sure.
 // That can be slow, so visit should first rule the doc out in cheaper ways.
 func (mt *matcher) each(visit func(docID)) error {
-	if mt.ranked {
+	switch {
+	case mt.meaning != nil:
+		mt.eachByMeaning(visit)
+	case mt.ranked:
 		relevance := mt.relevance
 		for _, id := range mt.candidates {
 			if relevance[id] >= mt.minRelevance && mt.filtersPassed[id] == mt.indexedFilters {
 				visit(id)
 			}
 		}
-	} else {
+	default:
 		for id := docID(0); int(id) < len(mt.docs); id++ {
 			if mt.filtersPassed[id] == mt.indexedFilters && mt.visibility[id] != hidden {
 				visit(id)

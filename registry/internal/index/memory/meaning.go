@@ -1,9 +1,9 @@
 package memory
 
 import (
-	"maps"
-	"slices"
+	"iter"
 
+	"github.com/caddyard/caddy-ard/registry/internal/index"
 	"github.com/caddyard/caddy-ard/registry/internal/vector"
 )
 
@@ -12,96 +12,122 @@ type Meaning struct {
 	// Model names the model that made Vector. The vectors of any other model are not compared with it.
 	Model  string
 	Vector *vector.Query
-	// MinCosine is the cosine at or below which an entry counts as unrelated.
+	// MinCosine is the cosine at or below which an entry or a tool counts as unrelated.
 	MinCosine float32
 }
 
-// rankByMeaning raises the relevance of each doc whose vector is close to the query's. A
-// similarity of s moves the relevance the fraction s of the way towards 1. So the relevance
-// never falls or exceeds 1, and a doc without a vector keeps its own.
-func (mt *matcher) rankByMeaning(meaning *Meaning) {
-	if meaning == nil || meaning.Model != mt.model || meaning.MinCosine >= 1 {
+// maxExact is the most vectors among which a query computes every cosine. Among more, it goes
+// by their signs first.
+const maxExact = 2000
+
+// meaningMatcher is the part of a matcher that ranks by meaning. A doc's cosines are computed
+// only when the query comes to it, and only if they may bring it onto the page. So no filter or
+// later page depends on a short list that was made without it.
+type meaningMatcher struct {
+	// meaning is nil if the query goes by keywords alone.
+	meaning *Meaning
+	// sets is the Index's own until detach, and a copy after it.
+	sets    []vector.Set
+	isExact bool
+	// isFused is set for each doc whose relevance includes its cosines.
+	isFused []bool
+}
+
+// useMeaning must follow all ranking by keywords.
+func (mt *matcher) useMeaning(meaning *Meaning) {
+	if meaning == nil || meaning.Model != mt.model || meaning.MinCosine >= 1 || !mt.ranked {
 		return
 	}
-	for id := docID(0); int(id) < len(mt.vectors); id++ {
+	mt.meaningMatcher = meaningMatcher{meaning, mt.vectors, mt.vectorCount <= maxExact, make([]bool, len(mt.docs))}
+	if mt.tools.count == 0 { // Otherwise rankTools has set it.
+		mt.ownOfDoc = append(mt.ownOfDoc[:0], mt.relevance[:len(mt.docs)]...)
+	}
+}
+
+// eachByMeaning is each for a query with a meaning.
+func (mt *matcher) eachByMeaning(visit func(docID)) {
+	for id := docID(0); int(id) < len(mt.docs); id++ {
 		if mt.filtersPassed[id] != mt.indexedFilters {
 			continue
 		}
-		cosine := meaning.Vector.Cosine(mt.vectors[id])
-		if cosine <= meaning.MinCosine {
-			continue
+		if mt.relevance[id] >= mt.minRelevance || mt.mayReachPage(id) {
+			if mt.fuseDoc(id); mt.relevance[id] > 0 && mt.relevance[id] >= mt.minRelevance {
+				visit(id)
+			}
 		}
-		if mt.relevance[id] == 0 {
-			mt.candidates = append(mt.candidates, id)
+	}
+}
+
+// mayReachPage reports whether a doc has a vector that is close enough to raise it to minRelevance.
+func (mt *matcher) mayReachPage(id docID) bool {
+	if int(id) >= len(mt.sets) || mt.isFused[id] {
+		return false
+	}
+	similarity := (mt.minRelevance - mt.relevance[id]) / (1 - mt.relevance[id])
+	const rounding = 0.001
+	for range mt.closeVectors(id, mt.meaning.MinCosine+similarity*(1-mt.meaning.MinCosine)-rounding) {
+		return true
+	}
+	return false
+}
+
+// closeVectors yields the position and the cosine of each of a doc's vectors whose cosine is above least.
+func (mt *matcher) closeVectors(id docID, least float32) iter.Seq2[int, float32] {
+	return func(yield func(int, float32) bool) {
+		set, q, bySigns := &mt.sets[id], mt.meaning.Vector, least
+		if mt.isExact {
+			bySigns = -1
 		}
-		similarity := min((cosine-meaning.MinCosine)/(1-meaning.MinCosine), 1)
-		mt.relevance[id] += (1 - mt.relevance[id]) * similarity
+		for at := set.Next(q, 0, bySigns); at >= 0; at = set.Next(q, at+1, bySigns) {
+			if cosine := q.Cosine(set.At(at)); cosine > least && !yield(at, cosine) {
+				return
+			}
+		}
 	}
 }
 
-// UseModel drops all vectors, unless they are from the named model. An empty name
-// means that the index is to have none.
-func (m *Index) UseModel(model string) {
-	m.writeMu.Lock()
-	defer m.writeMu.Unlock()
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.model != model {
-		m.model, m.vectors, m.vectorCount = model, nil, 0
-	}
-}
-
-// Sources returns the names of the sources that have entries.
-func (m *Index) Sources() []string {
-	m.writeMu.Lock()
-	defer m.writeMu.Unlock()
-	return slices.Sorted(maps.Keys(m.sources))
-}
-
-// Entries returns the JSON of a source's entries, and whether any of them lacks a vector.
-func (m *Index) Entries(source string) (entries []string, lacksVectors bool) {
-	m.writeMu.Lock()
-	defer m.writeMu.Unlock()
-	for _, id := range m.sources[source] {
-		entries = append(entries, m.docs[id].JSON)
-		lacksVectors = lacksVectors || !m.hasVector(id)
-	}
-	return entries, lacksVectors
-}
-
-// AddVectors gives vectors to those of a source's entries that have none. byEntry is
-// keyed by an entry's JSON. Vectors from another model than the one in use are ignored.
-func (m *Index) AddVectors(model, source string, byEntry map[string]vector.Vector) {
-	m.writeMu.Lock()
-	defer m.writeMu.Unlock()
-	if model != m.model || len(byEntry) == 0 {
+// fuseDoc raises a doc's relevance by its own vector, and to that of its best tool.
+func (mt *matcher) fuseDoc(id docID) {
+	if int(id) >= len(mt.sets) || mt.isFused[id] {
 		return
 	}
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.vectors = append(m.vectors, make([]vector.Vector, len(m.docs)-len(m.vectors))...)
-	for _, id := range m.sources[source] {
-		if v := byEntry[m.docs[id].JSON]; !v.IsZero() && !m.hasVector(id) {
-			m.vectors[id] = v
-			m.vectorCount++
+	mt.isFused[id] = true
+	own := mt.ownOfDoc[id]
+	if mt.relevance[id] >= index.Named(0) {
+		own = mt.relevance[id]
+	}
+	for at, cosine := range mt.closeVectors(id, mt.meaning.MinCosine) {
+		if at == 0 {
+			mt.raise(id, mt.fuse(own, cosine))
+		} else {
+			mt.raise(id, mt.fuse(mt.toolRelevance(id, at-1), cosine))
 		}
 	}
 }
 
-// WithoutVector returns the number of entries that have no vector.
-func (m *Index) WithoutVector() int {
-	m.mu.RLock()
-	defer m.mu.RUnlock()
-	return m.count - m.vectorCount
+// toolRelevances returns the relevance of each of a doc's tools, by keywords and by meaning.
+func (mt *matcher) toolRelevances(id docID) []float32 {
+	all := make([]float32, mt.docs[id].toolCount())
+	for n := range all {
+		all[n] = mt.toolRelevance(id, n)
+	}
+	if int(id) < len(mt.sets) {
+		for at, cosine := range mt.closeVectors(id, mt.meaning.MinCosine) {
+			if at > 0 {
+				all[at-1] = mt.fuse(all[at-1], cosine)
+			}
+		}
+	}
+	return all
 }
 
-func (m *Index) hasVector(id docID) bool { return int(id) < len(m.vectors) && !m.vectors[id].IsZero() }
-
-// dropVector forgets the vector of an ID that is freed or given to another doc. Both locks
-// must be held.
-func (m *Index) dropVector(id docID) {
-	if m.hasVector(id) {
-		m.vectors[id] = vector.Vector{}
-		m.vectorCount--
+// fuse adds a cosine to a relevance by keywords. A similarity of s moves the relevance the fraction
+// s of the way towards 1. So it never falls or exceeds 1, and without a vector it stays as it is.
+func (mt *matcher) fuse(relevance, cosine float32) float32 {
+	similarity := min((cosine-mt.meaning.MinCosine)/(1-mt.meaning.MinCosine), 1)
+	fused := relevance + (1-relevance)*similarity
+	if named := index.Named(0); relevance < named { // An exact name stays ahead.
+		return max(relevance, min(fused, named-0.001))
 	}
+	return fused
 }

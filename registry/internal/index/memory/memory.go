@@ -10,7 +10,6 @@ import (
 	"sync"
 
 	"github.com/caddyard/caddy-ard/registry/internal/index"
-	"github.com/caddyard/caddy-ard/registry/internal/vector"
 )
 
 // Index is an inverted index in memory. The zero value is empty.
@@ -37,10 +36,7 @@ type Index struct {
 	copies map[string][]docID
 	tools  toolIndex
 
-	// vectors holds the docs' embeddings, all from one model. It may be shorter than docs.
-	vectors     []vector.Vector
-	vectorCount int
-	model       string
+	embedded
 }
 
 type docID = uint32

@@ -176,8 +176,10 @@ func (mt *matcher) followCursor(c *index.Cursor) *index.Cursor {
 		return nil
 	}
 	moved := *c
-	if id := mt.latestThatPasses(c.Identifier); id != noDoc && mt.relevance[id] > 0 {
-		moved.Number = -float64(mt.relevance[id])
+	if id := mt.latestThatPasses(c.Identifier); id != noDoc {
+		if mt.fuseDoc(id); mt.relevance[id] > 0 {
+			moved.Number = -float64(mt.relevance[id])
+		}
 	}
 	return &moved
 }

@@ -202,8 +202,9 @@ func (mt *matcher) bestTools(id docID, limit int) (hits []index.ToolHit) {
 	if limit <= 0 || !mt.ranked {
 		return nil
 	}
+	relevances := mt.toolRelevances(id)
 	for n, tool := range mt.docs[id].shownTools() {
-		r := mt.toolRelevance(id, n)
+		r := relevances[n]
 		at := len(hits)
 		for at > 0 && hits[at-1].Relevance < r {
 			at--
