@@ -1,7 +1,6 @@
 package caddyard
 
 import (
-	"net/http"
 	"strconv"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -22,10 +21,6 @@ var (
 
 	knownUsage   = cacheUsage("known", func() float64 { known, _ := fullestCaches(); return known })
 	unknownUsage = cacheUsage("unknown", func() float64 { _, unknown := fullestCaches(); return unknown })
-
-	// These are counted on nearly every request, so their labels are looked up only once.
-	manifestsServed  = manifestAnswers.WithLabelValues("200")
-	tenantsUnchanged = sourceReads.WithLabelValues("tenant", string(source.Unchanged))
 )
 
 func counter(name, help string) prometheus.CounterOpts {
@@ -39,23 +34,16 @@ func cacheUsage(hosts string, value func() float64) prometheus.GaugeFunc {
 }
 
 func registerMetrics(registry *prometheus.Registry) error {
+	// The commonest series are exported from the start, at zero.
+	manifestAnswers.WithLabelValues("200")
+	sourceReads.WithLabelValues("tenant", string(source.Unchanged))
 	return admin.RegisterMetrics(registry, manifestAnswers, sourceReads, cacheEvictions, knownUsage, unknownUsage, pagesEdited, pagesSkipped)
 }
 
-func countAnswer(status int) {
-	if status == http.StatusOK {
-		manifestsServed.Inc()
-	} else {
-		manifestAnswers.WithLabelValues(strconv.Itoa(status)).Inc()
-	}
-}
+func countAnswer(status int) { manifestAnswers.WithLabelValues(strconv.Itoa(status)).Inc() }
 
 func countRead(kind string, outcome source.Outcome) {
-	if kind == "tenant" && outcome == source.Unchanged {
-		tenantsUnchanged.Inc()
-	} else {
-		sourceReads.WithLabelValues(kind, string(outcome)).Inc()
-	}
+	sourceReads.WithLabelValues(kind, string(outcome)).Inc()
 }
 
 func countEviction(known bool) {

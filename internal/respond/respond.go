@@ -53,50 +53,50 @@ type Request struct {
 // Answer writes the response, and returns its status. Either resolved.Advertised() or
 // resolved.Unavailable must be true.
 func Answer(w http.ResponseWriter, r Request, resolved Resolution) int {
-	h := header{Header: w.Header(), values: make([]string, 0, 10)}
+	h := w.Header()
 	if r.Private {
-		web.AllowPrivateOrigin(h.Header, r.Request)
+		web.AllowPrivateOrigin(h, r.Request)
 	} else {
-		h.setDefault("Access-Control-Allow-Origin", "*")
+		setDefault(h, "Access-Control-Allow-Origin", "*")
 	}
-	h.setDefault("Access-Control-Expose-Headers", "ETag")
-	h.set("X-Content-Type-Options", "nosniff")
+	setDefault(h, "Access-Control-Expose-Headers", "ETag")
+	h.Set("X-Content-Type-Options", "nosniff")
 	private := r.Private || r.Authenticated || len(r.Header["Authorization"]) > 0 || len(r.Header["Cookie"]) > 0
 	switch {
 	case resolved.Partial && private:
-		h.setDefault("Cache-Control", "private, no-cache")
+		setDefault(h, "Cache-Control", "private, no-cache")
 	case resolved.Partial:
-		h.setDefault("Cache-Control", "no-cache")
+		setDefault(h, "Cache-Control", "no-cache")
 	case private:
-		h.setDefault("Cache-Control", "private, max-age=300")
+		setDefault(h, "Cache-Control", "private, max-age=300")
 	default:
-		h.setDefault("Cache-Control", "public, max-age=300")
+		setDefault(h, "Cache-Control", "public, max-age=300")
 	}
 
 	var status int
 	switch {
 	case r.Method == http.MethodOptions:
-		h.set("Allow", allowed)
-		h.setDefault("Access-Control-Allow-Methods", allowed)
-		h.setDefault("Access-Control-Allow-Headers", "If-None-Match, *")
-		h.setDefault("Access-Control-Max-Age", "86400")
+		h.Set("Allow", allowed)
+		setDefault(h, "Access-Control-Allow-Methods", allowed)
+		setDefault(h, "Access-Control-Allow-Headers", "If-None-Match, *")
+		setDefault(h, "Access-Control-Max-Age", "86400")
 		status = http.StatusNoContent
 	case r.Method != http.MethodGet && r.Method != http.MethodHead:
-		h.set("Allow", allowed)
-		h.set("Cache-Control", "no-store")
+		h.Set("Allow", allowed)
+		h.Set("Cache-Control", "no-store")
 		status = http.StatusMethodNotAllowed
 	case resolved.Unavailable:
-		h.set("Retry-After", retryAfter)
-		h.set("Cache-Control", "no-store")
+		h.Set("Retry-After", retryAfter)
+		h.Set("Cache-Control", "no-store")
 		status = http.StatusServiceUnavailable
 	case resolved.Alias != nil:
-		h.set("Location", resolved.Alias.String()+manifest.Path)
+		h.Set("Location", resolved.Alias.String()+manifest.Path)
 		status = redirectStatus
 	case r.Redirect:
-		h.set("Location", manifest.Path)
+		h.Set("Location", manifest.Path)
 		status = redirectStatus
 	default:
-		return send(w, &h, r, resolved.Rendered)
+		return send(w, r, resolved.Rendered)
 	}
 	w.WriteHeader(status)
 	return status
@@ -109,7 +109,7 @@ func Fixed(w http.ResponseWriter, r *http.Request, body []byte, private bool) {
 }
 
 // send writes the representation of the manifest that the client prefers, or a 304.
-func send(w http.ResponseWriter, h *header, r Request, rendered *Rendered) int {
+func send(w http.ResponseWriter, r Request, rendered *Rendered) int {
 	// Each representation has a strong ETag of its own (RFC 9110 section 8.8.3), with -t for
 	// the other media type and -z for gzip. Caddy's encode handler would strip "-gzip" from requests.
 	var gzipped []byte
@@ -121,17 +121,18 @@ func send(w http.ResponseWriter, h *header, r Request, rendered *Rendered) int {
 		gzipped, etag = rendered.gzipped(), etag[:len(etag)-1]+`-z"`
 		length = len(gzipped)
 	}
-	h.set("Etag", etag)
-	h.add("Vary", "Accept, Accept-Encoding")
+	h := w.Header()
+	h.Set("Etag", etag)
+	h["Vary"] = append(slices.Clip(h["Vary"]), "Accept, Accept-Encoding")
 	if web.ListsETag(r.Header["If-None-Match"], etag) {
 		w.WriteHeader(http.StatusNotModified)
 		return http.StatusNotModified
 	}
 
-	h.set("Content-Type", mediaType)
-	h.set("Content-Length", strconv.Itoa(length))
+	h.Set("Content-Type", mediaType)
+	h.Set("Content-Length", strconv.Itoa(length))
 	if gzipped != nil {
-		h.set("Content-Encoding", "gzip")
+		h.Set("Content-Encoding", "gzip")
 	}
 	w.WriteHeader(http.StatusOK)
 	// A write fails only if the client has gone.
@@ -159,30 +160,9 @@ func prefers(accept []string, mediaType string) bool {
 	return strings.Contains(before, mediaType)
 }
 
-// header sets a response's fields with one allocation for all their values. The values
-// cannot be constants that responses share, because Caddy's header handler edits them in
-// place.
-type header struct {
-	http.Header
-	values []string
-}
-
-func (h *header) set(name, value string) {
-	h.values = append(h.values, value)
-	h.Header[name] = slices.Clip(h.values[len(h.values)-1:])
-}
-
 // setDefault sets a field unless Caddy's header directive has set it.
-func (h *header) setDefault(name, value string) {
-	if len(h.Header[name]) == 0 {
-		h.set(name, value)
-	}
-}
-
-func (h *header) add(name, value string) {
-	if present := h.Header[name]; len(present) > 0 {
-		h.Header[name] = append(slices.Clip(present), value)
-	} else {
-		h.set(name, value)
+func setDefault(h http.Header, name, value string) {
+	if len(h[name]) == 0 {
+		h.Set(name, value)
 	}
 }

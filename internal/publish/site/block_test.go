@@ -110,8 +110,7 @@ func TestAPageNeitherBuildsNorWaitsForALargeManifest(t *testing.T) {
 	withTenant, _ := newTestBlock(t, Config{LinkedData: true}, returning(large), DefaultCacheSize)
 	for _, b := range []*Block{withFile, withTenant} {
 		origin := web.Origin{Host: "large.example"}
-		var l lookup
-		l.init(b, origin, source.NewCaller(t.Context(), true))
+		l := b.newLookup(t.Context(), origin, true)
 		l.readSources(request)
 		leave, err := web.AdmitDocument(t.Context(), web.LargeSize)
 		if err != nil {

@@ -75,22 +75,18 @@ type SourceReport struct {
 // LastOrigin returns the origin under which a host's manifest was last requested. It
 // reports false if no manifest is cached.
 func (b *Block) LastOrigin(host string) (web.Origin, bool) {
-	s := b.cachedSite(host)
-	if s == nil {
-		return web.Origin{}, false
+	if s := b.cachedSite(host); s != nil {
+		if m, ok := s.latestManifest(); ok {
+			return web.Origin{Host: host, Port: m.port, HTTPS: m.https}, true
+		}
 	}
-	m, ok := s.latestManifest()
-	if !ok {
-		return web.Origin{}, false
-	}
-	return web.Origin{Host: host, Port: m.port, HTTPS: m.https}, true
+	return web.Origin{}, false
 }
 
 // Report describes a site, after reading its sources as a manifest request would. The
 // findings are computed anew, since caching them would double the size of a site.
 func (b *Block) Report(r *http.Request, requested web.Origin) Report {
-	var l lookup
-	l.init(b, requested, source.NewCaller(r.Context(), true))
+	l := b.newLookup(r.Context(), requested, true)
 	l.readSources(r)
 	res := l.resolve(true)
 	identity := b.Site(requested)
@@ -116,8 +112,7 @@ func (b *Block) Report(r *http.Request, requested web.Origin) Report {
 
 // ReadAll reads a host's sources, and unlike a request waits however long that takes.
 func (b *Block) ReadAll(r *http.Request, requested web.Origin) {
-	var l lookup
-	l.init(b, requested, source.NewCaller(r.Context(), true))
+	l := b.newLookup(r.Context(), requested, true)
 	listener := b.listenerOf(r)
 	s := b.site(l.host, listener)
 	if b.tenants != nil {

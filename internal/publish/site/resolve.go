@@ -1,6 +1,7 @@
 package site
 
 import (
+	"context"
 	"net/http"
 
 	"github.com/caddyard/caddy-ard/internal/publish/source"
@@ -10,8 +11,7 @@ import (
 
 // Manifest resolves a request for the manifest. It waits for sources if it must.
 func (b *Block) Manifest(r *http.Request, requested web.Origin) respond.Resolution {
-	var l lookup
-	l.init(b, requested, source.NewCaller(r.Context(), true))
+	l := b.newLookup(r.Context(), requested, true)
 	l.readSources(r)
 	return l.resolve(true)
 }
@@ -20,8 +20,7 @@ func (b *Block) Manifest(r *http.Request, requested web.Origin) respond.Resoluti
 // built only if the page needs the linked data, or if there is no other way to tell
 // whether the site has entries.
 func (b *Block) Page(r *http.Request, requested web.Origin, needsLinkedData bool) respond.Resolution {
-	var l lookup
-	l.init(b, requested, source.NewCaller(r.Context(), false))
+	l := b.newLookup(r.Context(), requested, false)
 	l.readSources(r)
 	return l.resolve(needsLinkedData)
 }
@@ -35,13 +34,13 @@ type lookup struct {
 	inputs
 }
 
-// init sets up a zero lookup in place, since the struct is too large to copy on every request.
-func (l *lookup) init(b *Block, requested web.Origin, caller source.Caller) {
-	l.block, l.caller, l.requested = b, caller, requested
+func (b *Block) newLookup(ctx context.Context, requested web.Origin, mayWait bool) lookup {
+	l := lookup{block: b, caller: source.NewCaller(ctx, mayWait), requested: requested}
 	l.host, l.origin = requested.Host, b.cfg.Identity.originFor(requested)
 	if !b.perHost {
 		l.host = b.cfg.Identity.Origin.Host
 	}
+	return l
 }
 
 // readSources takes each source's copy, and starts the reads that are due.

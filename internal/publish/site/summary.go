@@ -4,7 +4,6 @@ import (
 	"context"
 	"iter"
 
-	"github.com/caddyard/caddy-ard/internal/publish/source"
 	"github.com/caddyard/caddy-ard/internal/respond"
 	"github.com/caddyard/caddy-ard/internal/web"
 	"github.com/caddyard/caddy-ard/manifest"
@@ -31,9 +30,8 @@ func (s *Summary) Count(findings manifest.Findings) {
 // peek resolves a host from the cached copies, and starts no read. The state is Unread
 // if a source that could change the result has never been read.
 func (b *Block) peek(ctx context.Context, requested web.Origin, needsRendered bool) (lookup, respond.Resolution, State) {
-	var l lookup
 	mayWait := needsRendered // for the build, since there is no read to wait for
-	l.init(b, requested, source.NewCaller(ctx, mayWait))
+	l := b.newLookup(ctx, requested, mayWait)
 	l.site = b.cachedSite(l.host)
 	l.takeCopies()
 	if b.tenants != nil && !l.tenant.Attempted() || l.enabled() && l.readsApp() && !l.app.Attempted() {
