@@ -96,7 +96,6 @@ func (c *Catalog) setTarget(s *source, t *target) {
 
 // remove takes a source that is not wanted out of the catalog. c.mu must be held.
 func (c *Catalog) remove(s *source) {
-	s.removed = true
 	c.scheduler.Drop(&s.syncJob)
 	c.scheduler.Drop(&s.crawlJob)
 	c.scheduler.Drop(&s.inspectJob)
@@ -110,6 +109,7 @@ func (c *Catalog) remove(s *source) {
 			delete(c.byHost, host)
 		}
 	}
+	s.removed = true
 }
 
 func (c *Catalog) allSources() []*source {

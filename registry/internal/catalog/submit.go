@@ -197,7 +197,7 @@ func (s *source) usageOf(rec *record.Record) quota.Usage {
 
 // setUsage counts a part of what a source takes, if it is a submission. c.mu must be held.
 func (c *Catalog) setUsage(s *source, part *quota.Usage, next quota.Usage) {
-	if s.isSubmission() {
+	if s.isSubmission() && !s.removed {
 		c.used.Replace(s.target.host, *part, next)
 		*part = next
 	}

@@ -195,9 +195,11 @@ func (c *Catalog) replace(ctx context.Context, s *source, rec *record.Record, to
 		if isShown {
 			entries = r.entriesOf(known.target, rec, tools)
 		}
-		c.noteRecord(s, rec, len(entries))
 		r.noteInspections(s, rec, tools)
-		defer r.scheduleCrawl(s)
+		defer func() { // The source's new state shows only once searches find its entries.
+			c.noteRecord(s, rec)
+			r.scheduleCrawl(s)
+		}()
 	case isShown:
 		if known.State == record.Pending && !s.isSubmission() { // A first crawl can do without the storage.
 			r.scheduleCrawl(s)
@@ -216,14 +218,14 @@ func (c *Catalog) replace(ctx context.Context, s *source, rec *record.Record, to
 }
 
 // noteRecord keeps in memory what is needed of a record between crawls.
-func (c *Catalog) noteRecord(s *source, rec *record.Record, entries int) {
+func (c *Catalog) noteRecord(s *source, rec *record.Record) {
 	var root *record.Document
 	if s.isLocal() && len(rec.Documents) > 0 {
 		root = &record.Document{URL: rec.Documents[0].URL, Final: rec.Documents[0].Final, Condition: rec.Documents[0].Condition}
 	}
 	hasErrors, used := rec.AllFindings().Err() != nil, s.usageOf(rec)
 	c.update(s, func() {
-		s.Schedule, s.hasErrors, s.root, s.entries = rec.Schedule, hasErrors, root, entries
+		s.Schedule, s.hasErrors, s.root = rec.Schedule, hasErrors, root
 		c.setUsage(s, &s.usage, used)
 	})
 }
