@@ -9,6 +9,7 @@ replace github.com/caddyard/caddy-ard => ../..
 require (
 	github.com/Agent-Card/ai-catalog-go v0.3.0
 	github.com/a2aproject/a2a-go/v2 v2.7.0
+	github.com/google/jsonschema-go v0.4.3
 	github.com/modelcontextprotocol/go-sdk v1.8.0
 	github.com/caddyard/caddy-ard v0.0.0
 	github.com/tidwall/gjson v1.21.3
@@ -69,7 +70,6 @@ require (
 	github.com/google/certificate-transparency-go v1.3.3 // indirect
 	github.com/google/go-tpm v0.9.8 // indirect
 	github.com/google/go-tspi v0.3.0 // indirect
-	github.com/google/jsonschema-go v0.4.3 // indirect
 	github.com/google/s2a-go v0.1.10 // indirect
 	github.com/google/uuid v1.6.0 // indirect
 	github.com/googleapis/enterprise-certificate-proxy v0.3.22 // indirect
