@@ -15,13 +15,14 @@ const (
 	// maxWork is how many bytes are scanned for all schemas of an offer. References can make a small
 	// document stand for any amount.
 	maxWork = 256 << 20
+	// writeCost is how much longer it takes to write a byte than to scan one, and
+	// memberCost the same for parsing a member.
+	writeCost, memberCost = 8, 64
 	// maxNesting limits schemas within each other, counting references and alternatives.
 	maxNesting = 48
 )
 
 var (
-	// depths holds the numbers of levels with which a schema is tried, until it fits.
-	depths    = []int{16, 4, 2, 1}
 	jsonTypes = []string{"string", "number", "integer", "boolean", "object", "array", "null"}
 	// plainKeywords are those that hold no schema, and help to make a call. Others are left out.
 	plainKeywords = setOf(`title format enum const default example examples pattern deprecated contentEncoding contentMediaType
@@ -133,15 +134,15 @@ type schemaReader struct {
 	nesting int
 }
 
-// fit returns a schema with as many levels as fit into limit bytes, or nil if not even one does.
-func (r *schemaReader) fit(input func(*schemaReader, int) schema, limit int) (text json.RawMessage, isWhole bool) {
+// fit returns a schema at the first of the depths at which it fits into limit bytes, or nil.
+func (r *schemaReader) fit(input func(*schemaReader, int) schema, limit int, depths ...int) (text json.RawMessage, isWhole bool) {
 	for i, depth := range depths {
 		// What is read can be more than what is written, since schemas are merged.
-		if r.room, r.isCut = 2*limit, false; !r.spend(0, 0) {
+		if r.room, r.isCut = 2*limit, false; !r.isWithinLimits() {
 			break
 		}
 		s := input(r, depth)
-		if !r.spend(0, 0) {
+		if !r.spendOnNames(s) {
 			continue
 		}
 		if text, err := json.Marshal(json.RawMessage(s.String())); err == nil && len(text) <= limit {
@@ -153,9 +154,16 @@ func (r *schemaReader) fit(input func(*schemaReader, int) schema, limit int) (te
 
 // spend counts bytes that are scanned and written, and reports whether both are within their limits.
 func (r *schemaReader) spend(scanned, written int) bool {
-	// Writing, and the search for names that are already there, take longer than scanning.
-	r.work, r.room = r.work+scanned+4*written, r.room-written
-	return r.work <= maxWork && r.room > 0
+	r.work, r.room = r.work+scanned+writeCost*written, r.room-written
+	return r.isWithinLimits()
+}
+
+func (r *schemaReader) isWithinLimits() bool { return r.work <= maxWork && r.room > 0 }
+
+// spendOnNames counts the work of comparing each of a schema's names with the others.
+func (r *schemaReader) spendOnNames(s schema) bool {
+	names := len(s.properties) + len(s.required)
+	return r.spend(names*names, 0)
 }
 
 // read reads a schema, and depth levels of the schemas in it.
@@ -164,13 +172,16 @@ func (r *schemaReader) read(value gjson.Result, depth int) (s schema) {
 		return s
 	}
 	r.nesting++
-	defer func() { r.nesting-- }()
+	defer func() {
+		r.nesting--
+		r.spendOnNames(s)
+	}()
 	fields := membersOf(value)
-	r.spend(16*len(fields), 0)
+	r.spend(memberCost*len(fields), 0)
 	s.isReadOnly = r.isOpenAPI && fields["readOnly"].Bool()
 	var implied, readOnly []string
 	for name, field := range jsondoc.Members(value) {
-		if !r.spend(0, 0) {
+		if !r.isWithinLimits() {
 			return s
 		}
 		if t, ok := impliedTypes[name]; ok {
@@ -193,7 +204,8 @@ func (r *schemaReader) read(value gjson.Result, depth int) (s schema) {
 		case name == "anyOf", name == "oneOf":
 			list, types := r.readList(field, depth)
 			// Without their properties, alternatives cannot be told apart.
-			if implied = append(implied, types...); depth > 0 && list != "[]" {
+			implied, r.isCut = append(implied, types...), r.isCut || depth == 0
+			if depth > 0 && list != "[]" {
 				s.keywords.add(name, list)
 			}
 		case name == "prefixItems", name == "items" && field.IsArray():
@@ -217,7 +229,7 @@ func (r *schemaReader) read(value gjson.Result, depth int) (s schema) {
 		s.merge(r.follow(ref, depth))
 	}
 	for _, part := range items(fields["allOf"]) {
-		if other := r.read(part, depth); r.spend(0, 0) {
+		if other := r.read(part, depth); r.isWithinLimits() {
 			s.merge(other)
 		}
 	}
@@ -286,7 +298,7 @@ func (r *schemaReader) readList(value gjson.Result, depth int) (list string, typ
 	allowsAny := false
 	for _, item := range items(value) {
 		s := r.read(item, depth)
-		if !r.spend(0, 0) {
+		if !r.isWithinLimits() {
 			break
 		}
 		parts, types, allowsAny = append(parts, s.String()), append(types, s.types...), allowsAny || len(s.types) == 0

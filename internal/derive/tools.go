@@ -166,7 +166,7 @@ func joinSummary(summary, description string) string {
 // take gives the offer its tools, within the limits. Schemas come last, so that large ones do not
 // keep other tools from being found.
 func (o *Offer) take(drafts []draft) {
-	var leftOut, descriptions, schemas int
+	var leftOut, descriptions int
 	var kept []draft
 	seen, room := map[string]bool{"": true}, MaxBytes
 	for _, d := range drafts {
@@ -191,16 +191,7 @@ func (o *Offer) take(drafts []draft) {
 		}
 		kept, o.Tools, room = append(kept, d), append(o.Tools, tool), room-size
 	}
-	var reader schemaReader
-	for i, d := range kept {
-		if d.input == nil {
-			continue
-		}
-		text, isWhole := reader.fit(d.input, min(maxSchema, room))
-		if o.Tools[i].InputSchema, room = text, room-len(text); !isWhole {
-			schemas++
-		}
-	}
+	schemas := addSchemas(o.Tools, kept, room)
 	var cut []string
 	note := func(count int, what string) {
 		if count > 0 {
@@ -211,4 +202,31 @@ func (o *Offer) take(drafts []draft) {
 	note(descriptions, fmt.Sprintf("descriptions cut to %d bytes", maxDescription))
 	note(schemas, fmt.Sprintf("schemas cut or left out (past %d KiB each, or %d MiB in all)", maxSchema>>10, MaxBytes>>20))
 	o.Cut = strings.Join(cut, "; ")
+}
+
+// addSchemas gives tools the schemas of their drafts, in room bytes, and returns how many are not
+// whole. Each gets its top level before any gets more, so that the first do not leave the last none.
+func addSchemas(tools []Tool, drafts []draft, room int) (cut int) {
+	var reader schemaReader
+	var shallow []int
+	for i, d := range drafts {
+		if d.input == nil {
+			continue
+		}
+		text, isWhole := reader.fit(d.input, min(maxSchema, room), 1)
+		if tools[i].InputSchema, room = text, room-len(text); !isWhole {
+			shallow = append(shallow, i)
+		}
+	}
+	for _, i := range shallow {
+		have := len(tools[i].InputSchema)
+		text, isWhole := reader.fit(drafts[i].input, min(maxSchema, room+have), 16, 4, 2)
+		if text != nil {
+			tools[i].InputSchema, room = text, room+have-len(text)
+		}
+		if !isWhole {
+			cut++
+		}
+	}
+	return cut
 }

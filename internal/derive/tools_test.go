@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/url"
+	"slices"
 	"strings"
 	"testing"
 
@@ -149,5 +150,14 @@ func TestReferenceBombs(t *testing.T) {
 		if len(got) > maxSchema || offer.Cut == "" || strings.Contains(level, "properties") && !gjson.GetBytes(got, "properties.c.properties.c.type").Exists() {
 			t.Errorf("%s: cut %q, schema %.200s", level, offer.Cut, got)
 		}
+	}
+}
+
+func TestLargeSchemasLeaveRoomForTheLastTool(t *testing.T) {
+	text := `{"default": "` + strings.Repeat("x", 8000) + `"}`
+	drafts := slices.Repeat([]draft{mcpTool("t", "", gjson.Parse(`{"properties": {"a": {"properties": {"b": `+text+`}}}}`))}, 3)
+	tools := make([]Tool, len(drafts))
+	if cut := addSchemas(tools, drafts, 8400); cut != 2 || string(tools[2].InputSchema) != `{"type":"object","properties":{"a":{"type":"object"}}}` {
+		t.Errorf("%d are cut, and the last is %.200s", cut, tools[2].InputSchema)
 	}
 }
