@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math"
 	"slices"
+	"unicode/utf8"
 
 	"github.com/caddyard/caddy-ard/manifest"
 )
@@ -29,7 +30,7 @@ var textFields = [...]struct {
 }{
 	{"displayName", 2, 1},
 	{"representativeQueries", 1, manifest.MaxQueries},
-	{"tags", 1, 3},
+	{TagsKey, 1, 3},
 	{"capabilities", 1, 3},
 	{"description", 1, 3},
 }
@@ -52,12 +53,43 @@ type TermCount[T cmp.Ordered] struct {
 	Count uint16
 }
 
+// Words returns the words of a request in order, without the small words of its language unless that is English.
+func Words(request string) []string { return wordsOf(request, false) }
+
+// wordsOf returns what eachWord gives for a text that stands alone, after dropSmallWords.
+func wordsOf(text string, forms bool) []string {
+	texts := [][]string{make([]string, 0, 16)}
+	eachWord(text, forms, func(word string) { texts[0] = append(texts[0], word) })
+	dropSmallWords(texts)
+	return texts[0]
+}
+
 // Request returns the terms of a request, sorted and each once.
 func (a Analyzer[T]) Request(text string) []T {
 	terms := make([]T, 0, 16)
-	eachWord(text, false, func(word string) { terms = a.appendTerm(terms, word) })
+	for _, word := range Words(text) {
+		terms = a.appendTerm(terms, word)
+	}
 	slices.Sort(terms)
 	return slices.Compact(terms)
+}
+
+// Joined returns the terms of a request's neighbouring words written as one, so that "pet store" finds
+// "Petstore". None of them is a term of the Request. One that no entry has must not count in a score.
+func (a Analyzer[T]) Joined(text string) (terms []T) {
+	const maxPairs = 32
+	var none T
+	words, own := Words(text), a.Request(text)
+	for i := 1; i < min(len(words), maxPairs+1); i++ {
+		// "Log in" is a word, but "for me" is not "form".
+		if first, _ := utf8.DecodeRuneInString(words[i-1]); a.Term(words[i-1]) == none || isUnspaced(first) {
+			continue
+		}
+		if t := a.Term(words[i-1] + words[i]); t != none && !slices.Contains(own, t) && !slices.Contains(terms, t) {
+			terms = append(terms, t)
+		}
+	}
+	return terms
 }
 
 // Entry returns the terms of an entry, sorted and each once, and the length of its
@@ -65,17 +97,31 @@ func (a Analyzer[T]) Request(text string) []T {
 func (a Analyzer[T]) Entry(x *Extract) (counts []TermCount[T], length uint16) {
 	counts = make([]TermCount[T], 0, x.items)
 	terms := make([]T, 0, 32)
+	text, seen, start := make([]T, 0, 32), make(phrases[T], 32), 0
 	for n, field := range textFields {
 		terms = terms[:0]
-		for _, word := range x.words[n] {
-			terms = a.appendTerm(terms, word)
+		for _, words := range x.texts[start:x.ends[n]] {
+			text = text[:0]
+			for _, word := range words {
+				text = a.appendTerm(text, word)
+			}
+			// A repeated text still adds to the length, so a copy that repeats ranks below the original.
+			length = uint16(min(int(length)+int(field.weight)*len(text), maxWords)) //nolint:gosec // it is capped
+			terms = seen.appendNew(terms, text)
 		}
-		length = uint16(min(int(length)+int(field.weight)*len(terms), maxWords)) //nolint:gosec // it is capped
+		start = x.ends[n]
 		slices.Sort(terms)
 		for i, t := range terms {
 			if i < field.repeats || terms[i-field.repeats] != t {
 				counts = append(counts, TermCount[T]{t, field.weight})
 			}
+		}
+	}
+	// The identifier mostly repeats the name, so it gives only the terms that are missing, and no length.
+	for _, word := range x.identifierWords {
+		var none T
+		if t := a.Term(word); t != none && !slices.ContainsFunc(counts, func(c TermCount[T]) bool { return c.Term == t }) {
+			counts = append(counts, TermCount[T]{t, 1})
 		}
 	}
 	for _, query := range x.wholeQueries {
@@ -98,6 +144,33 @@ func (a Analyzer[T]) appendTerm(terms []T, word string) []T {
 	var none T
 	if t := a.Term(word); t != none {
 		return append(terms, t)
+	}
+	return terms
+}
+
+// phraseLength is how many terms in a row show that a text repeats another.
+const phraseLength = 3
+
+// phrases holds each run of phraseLength terms in an entry's texts, and each shorter text whole.
+type phrases[T cmp.Ordered] map[[phraseLength]T]bool
+
+// appendNew appends the terms of a text that are in no phrase of an earlier text, and then adds its phrases.
+func (seen phrases[T]) appendNew(terms, text []T) []T {
+	at := func(i int) (phrase [phraseLength]T) {
+		copy(phrase[:], text[i:])
+		return phrase
+	}
+	count, repeatedUntil := max(len(text)-phraseLength+1, 1), 0
+	for i, t := range text {
+		if i < count && seen[at(i)] {
+			repeatedUntil = i + phraseLength
+		}
+		if i >= repeatedUntil {
+			terms = append(terms, t)
+		}
+	}
+	for i := range count {
+		seen[at(i)] = true
 	}
 	return terms
 }

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/tidwall/gjson"
+	"golang.org/x/net/publicsuffix"
 
 	"github.com/caddyard/caddy-ard/manifest"
 )
@@ -26,7 +27,7 @@ const (
 )
 
 // CountedKeys are the keys that facets count most often. An index keeps their values ready for that.
-var CountedKeys = []string{TypeKey, PublisherKey, "tags"}
+var CountedKeys = []string{TypeKey, PublisherKey, TagsKey}
 
 // distinctMembers are the members whose values differ from entry to entry.
 var distinctMembers = []string{IdentifierKey, "displayName", "description", "representativeQueries", "url", "data", "updatedAt"}
@@ -54,8 +55,12 @@ type Extract struct {
 	// IsCut is set if there was no room for some of the values or words.
 	IsCut bool
 
-	// words holds the words of each of the textFields, in order and with their repeats.
-	words [len(textFields)][]string
+	// texts holds the words of each text, in order and with their repeats. Those of
+	// textFields[n] end at ends[n].
+	texts [][]string
+	ends  [len(textFields)]int
+	// identifierWords holds the words of the publisher and of the names after it.
+	identifierWords []string
 	// wholeQueries holds the queries that can earn the ListedBonus.
 	wholeQueries []string
 	// items counts those that are taken. copied counts the bytes that a Doc holds besides its JSON.
@@ -91,10 +96,28 @@ func NewExtract(json string) *Extract {
 		return len(x.wholeQueries) < maxQueries
 	})
 	known := make(map[string]struct{}, 64)
+	x.identifierWords = slices.Concat(x.takeWords(identifierText(members[IdentifierKey].Str), known, room)...)
 	for i, field := range textFields {
-		x.words[i] = x.takeWords(members[field.member], known, room)
+		x.texts = append(x.texts, x.takeWords(members[field.member], known, room)...)
+		x.ends[i] = len(x.texts)
 	}
+	dropSmallWords(x.texts[x.ends[0]:]) // A name keeps all its words.
 	return x
+}
+
+// identifierText returns an identifier without "urn:air:" and the publisher's "com" or "co.uk", which
+// say nothing of the entry. It is short, so that it leaves room for the other words.
+func identifierText(identifier string) gjson.Result {
+	const maxLength = 256
+	segments := strings.SplitN(identifier[:min(len(identifier), maxLength)], ":", 4)
+	if len(segments) < 4 {
+		return gjson.Result{}
+	}
+	publisher := strings.ToLower(segments[2])
+	if suffix, _ := publicsuffix.PublicSuffix(publisher); suffix != publisher {
+		publisher = strings.TrimSuffix(publisher, suffix)
+	}
+	return gjson.Result{Type: gjson.String, Str: publisher + " " + segments[3]}
 }
 
 // take reports whether there is room for more items, and counts them if so.
@@ -138,10 +161,10 @@ func (x *Extract) addValue(path, text string, room int) {
 	}
 }
 
-// takeWords returns the words of a text or a list of texts, up to the first for which there is no room.
+// takeWords returns the words of a text or of each text in a list, up to the first for which there is no room.
 // known holds the words that the entry has had.
-func (x *Extract) takeWords(texts gjson.Result, known map[string]struct{}, room int) (words []string) {
-	words = make([]string, 0, min(len(texts.Raw)/4, 64))
+func (x *Extract) takeWords(texts gjson.Result, known map[string]struct{}, room int) (byText [][]string) {
+	words := make([]string, 0, min(len(texts.Raw)/4, 64))
 	isFull := false
 	add := func(word string) {
 		if isFull = isFull || len(words) == maxWords; isFull {
@@ -157,10 +180,13 @@ func (x *Extract) takeWords(texts gjson.Result, known map[string]struct{}, room 
 		words = append(words, word)
 	}
 	texts.ForEach(func(_, text gjson.Result) bool {
-		eachWord(text.Str, true, add)
+		start := len(words)
+		if eachWord(text.Str, true, add); len(words) > start {
+			byText = append(byText, words[start:len(words):len(words)])
+		}
 		return !isFull
 	})
-	return words
+	return byText
 }
 
 // MemoryOf returns the most bytes that an entry takes in the embedded index, without its

@@ -17,6 +17,8 @@ const (
 	TypeKey = "type"
 	// PublisherKey is the domain in an entry's identifier.
 	PublisherKey = "publisher"
+	// TagsKey is an entry's tags, in lower case.
+	TagsKey = "tags"
 )
 
 // Key names values of an entry: a member, or a path of members with dots between.
@@ -76,6 +78,8 @@ func (k Key) Normalize(value string) string {
 	switch k.Path {
 	case TypeKey:
 		return manifest.TypeFamily(value)
+	case TagsKey:
+		return strings.ToLower(strings.ToUpper(value)) // Greek has two small forms of one capital.
 	case PublisherKey:
 		if name, ok := hostname.Normalize(value); ok {
 			return name

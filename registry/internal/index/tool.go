@@ -57,7 +57,9 @@ func (a Analyzer[T]) Tool(entryName string, t Tool) (counts []TermCount[T], leng
 	// weight and repeats are as in textFields.
 	add := func(text string, weight uint16, repeats, maxTerms int) {
 		terms = terms[:0]
-		eachWord(text, true, func(word string) { terms = a.appendTerm(terms, word) })
+		for _, word := range wordsOf(text, true) {
+			terms = a.appendTerm(terms, word)
+		}
 		terms = terms[:min(len(terms), maxTerms)]
 		total += int(weight) * len(terms)
 		slices.Sort(terms)

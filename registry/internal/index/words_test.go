@@ -12,8 +12,8 @@ import (
 
 func TestStemsOfARequest(t *testing.T) {
 	for text, want := range map[string]string{
-		"getWeatherForecast":              "forecast get getweatherforecast weather",
-		"HTTPServer":                      "http httpserver server",
+		"getWeatherForecast":              "getweatherforecast",
+		"C, C++17 and c#":                 "17 c c# c++",
 		"PDFs":                            "pdfs",
 		"get_weather-forecast/v2":         "forecast get v2 weather",
 		"Crème BRÛLÉE":                    "brule creme",
@@ -36,6 +36,22 @@ func TestStemsOfARequest(t *testing.T) {
 		eachWord(text, false, func(word string) { stems[Stem(word)] = true })
 		delete(stems, "")
 		if diff := cmp.Diff(strings.Fields(want), slices.Sorted(maps.Keys(stems)), cmpopts.EquateEmpty()); diff != "" {
+			t.Errorf("%q (-want +got):\n%s", text, diff)
+		}
+	}
+}
+
+func TestFormsOfAnEntrysWords(t *testing.T) {
+	for text, want := range map[string]string{
+		"getWeatherForecast": "get Weather Forecast getWeatherForecast",
+		"HTTPServer PDFs":    "HTTP Server HTTPServer PDFs",
+		"OAuth2 S3":          "OAuth O Auth2 OAuth2 S3",
+		"e-mail - get_user_": "e mail email get user getuser",
+		"C++-code x-天":       "C++ code C++code x 天",
+	} {
+		var got []string
+		eachWord(text, true, func(word string) { got = append(got, word) })
+		if diff := cmp.Diff(strings.Fields(want), got); diff != "" {
 			t.Errorf("%q (-want +got):\n%s", text, diff)
 		}
 	}

@@ -59,7 +59,10 @@ func (n naive) relevance(request []string) func(entry) float64 {
 		var sum, most float64
 		for _, word := range request {
 			idf := math.Log(1 + (count-having[word]+0.5)/(having[word]+0.5))
-			times := float64(min(strings.Count(e.Description, word), 3) + strings.Count(strings.Join(e.Tags, " "), word))
+			times := float64(min(strings.Count(e.Description, word), 3))
+			if slices.Contains(e.Tags, word) && e.Description != word { // A text counts once.
+				times++
+			}
 			length := float64(len(strings.Fields(e.Description)) + len(e.Tags))
 			sum, most = sum+idf*times/(times+index.K1*(1-index.B+index.B*length*count/totalLength)), most+idf
 		}

@@ -84,7 +84,7 @@ func isCostly(q index.Query) bool {
 // match takes the read lock, applies the filters that have posting lists, and ranks the docs.
 // The caller must close the matcher.
 func (m *Index) match(t *turn, q index.Query, meaning *Meaning) *matcher {
-	terms := analyzer.Request(q.Text)
+	r := newRequest(q.Text)
 	mt := &matcher{Index: m, scratch: scratches.Get().(*scratch), turn: t, query: q, ranked: strings.TrimSpace(q.Text) != ""}
 	mt.query.Names, mt.states = nil, slices.Clone(allStates)
 	for _, name := range q.Names {
@@ -98,8 +98,9 @@ func (m *Index) match(t *turn, q index.Query, meaning *Meaning) *matcher {
 	for _, f := range q.Filters {
 		mt.addFilter(f)
 	}
-	mt.rank(terms)
-	mt.rankTools(terms)
+	r.findNear(func(t term) bool { return len(m.terms.get(t)) > 0 || len(m.tools.terms.get(t)) > 0 })
+	mt.rank(r)
+	mt.rankTools(r)
 	mt.rankNames(analyzer.Name(q.Text))
 	mt.useMeaning(meaning)
 	return mt
@@ -179,7 +180,7 @@ func (mt *matcher) addFilter(f index.Filter) {
 	default:
 		const few = 8
 		set := valueSet{key: f.Key, values: values}
-		if len(f.Values) <= few && f.Key.Path != index.TypeKey && f.Key.Path != index.PublisherKey {
+		if len(f.Values) <= few && !slices.Contains(index.CountedKeys, f.Key.Path) {
 			set.texts = f.Values
 		}
 		mt.scannedFilters = append(mt.scannedFilters, set)
@@ -190,22 +191,15 @@ func (mt *matcher) addFilter(f index.Filter) {
 
 // rank gives each doc that has one of the terms a relevance between 0 and 1, as
 // index/score.go defines it.
-func (mt *matcher) rank(terms []term) {
-	idf := func(t term) float64 { return index.IDF(len(mt.terms.get(t)), mt.count) }
-	var total float64
-	for _, t := range terms {
-		total += idf(t)
-	}
-	if mt.totalLength == 0 || total == 0 {
-		return
-	}
-	perLength := float32(index.K1 * index.B * float64(mt.count) / mt.totalLength)
+func (mt *matcher) rank(r *request) {
+	// An entry can have the words of its identifier and no length.
+	perLength := float32(index.K1 * index.B * float64(mt.count) / max(mt.totalLength, 1))
 	relevance, candidates := mt.relevance, mt.candidates
-	for _, t := range terms {
-		candidates = addRelevance(relevance, candidates, mt.terms.get(t), float32(idf(t)/total), perLength)
+	for _, s := range r.shares(&mt.terms, mt.count) {
+		candidates = addRelevance(relevance, candidates, s.list, float32(s.weight), perLength)
 	}
 	// An entry that has the request among its representative queries gets a bonus.
-	for _, p := range mt.terms.get(wholeRequest(terms)) {
+	for _, p := range mt.terms.get(wholeRequest(r.terms)) {
 		if relevance[p.doc] > 0 {
 			relevance[p.doc] += (1 - relevance[p.doc]) * index.ListedBonus
 		}

@@ -20,19 +20,40 @@ var seed = maphash.MakeSeed()
 // have written at once matches no word.
 var recentTerms [1 << 18]struct{ check, term atomic.Uint64 }
 
+// termOf returns the term of an entry's word.
 func termOf(word string) term {
 	hash := maphash.String(seed, word)
+	t, ok := recentTerm(hash)
+	if !ok {
+		stem := index.Stem(word)
+		addStarts(stem)
+		t = stemTerm(stem)
+		slot := &recentTerms[hash%uint64(len(recentTerms))]
+		slot.term.Store(uint64(t))
+		slot.check.Store(hash ^ uint64(t))
+	}
+	return t
+}
+
+// requestTerm is termOf for a request's word. It remembers nothing, so that requests cannot fill stemStarts.
+func requestTerm(word string) term {
+	if t, ok := recentTerm(maphash.String(seed, word)); ok {
+		return t
+	}
+	return stemTerm(index.Stem(word))
+}
+
+func recentTerm(hash uint64) (term, bool) {
 	slot := &recentTerms[hash%uint64(len(recentTerms))]
-	if known := slot.term.Load(); slot.check.Load() == hash^known {
-		return term(known)
+	known := slot.term.Load()
+	return term(known), slot.check.Load() == hash^known
+}
+
+func stemTerm(stem string) term {
+	if stem == "" {
+		return 0
 	}
-	var t uint64
-	if stem := index.Stem(word); stem != "" {
-		t = maphash.String(seed, stem)
-	}
-	slot.term.Store(t)
-	slot.check.Store(hash ^ t)
-	return term(t)
+	return term(maphash.String(seed, stem))
 }
 
 // wholeRequest returns a term that stands for all the terms of a request together.

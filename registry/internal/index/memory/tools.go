@@ -117,7 +117,7 @@ func (s *toolScratch) reset() {
 }
 
 // rankTools raises each doc to the relevance of its best tool, as index/score.go defines it.
-func (mt *matcher) rankTools(terms []term) {
+func (mt *matcher) rankTools(r *request) {
 	x := &mt.tools
 	if x.count == 0 || !mt.ranked {
 		return
@@ -130,13 +130,8 @@ func (mt *matcher) rankTools(terms []term) {
 	}
 	mt.ownOfDoc = append(mt.ownOfDoc[:0], mt.relevance[:len(mt.docs)]...)
 
-	idf := func(t term) float64 { return index.IDF(len(x.terms.get(t)), x.count) }
-	var total float64
-	for _, t := range terms {
-		total += idf(t)
-	}
-	for _, t := range terms {
-		mt.addToTools(x.terms.get(t), float32(idf(t)/total))
+	for _, s := range r.shares(&x.terms, x.count) {
+		mt.addToTools(s.list, float32(s.weight))
 	}
 	if !mt.anyTool {
 		return
