@@ -15,6 +15,12 @@
 //
 //	go run ./bench -only meaning -toole <folder> -embeddings 'http://127.0.0.1:8080/v1 minilm'
 //
+// The row "tools quality" takes the folders with the data of github.com/smart-mcp-proxy/mcpproxy-go
+// and github.com/icip-cas/LiveMCPBench, and also -embeddings. "tools speed" has a million tools,
+// and "tools embedded" goes on to search them by meaning:
+//
+//	go run ./bench -only '^tools' -mcpproxy <folder> -livemcpbench <folder>
+//
 // The rows "opensearch quality" and "opensearch cluster" need OpenSearch, which
 // ".ci/run opensearch" installs. The second needs 8 GB:
 //
@@ -40,7 +46,9 @@ func main() {
 	flag.IntVar(&b.tenants, "tenants", 100_000, "tenants in the hosting row")
 	flag.IntVar(&b.sources, "sources", 10_000, "sources in the registry's rows, with ten entries each")
 	flag.StringVar(&b.toolE, "toole", "", "folder with the ToolE data, for the registry's quality rows")
-	flag.StringVar(&b.embeddings, "embeddings", "", "base URL and model of an embeddings server, as in the directive, for the row \"meaning quality\"")
+	flag.StringVar(&b.mcpProxy, "mcpproxy", "", "folder with mcpproxy's corpus_v1.tools.json and retrieval_golden_v1.json, for the row \"tools quality\"")
+	flag.StringVar(&b.liveMCPBench, "livemcpbench", "", "folder with LiveMCPBench's tools.json and all_annotations.json, for the row \"tools quality\"")
+	flag.StringVar(&b.embeddings, "embeddings", "", "base URL and model of an embeddings server, as in the directive, for the rows \"meaning quality\" and \"tools quality\"")
 	flag.StringVar(&b.openSearch, "opensearch", "", "conda environment with OpenSearch, such as .ci/tools/opensearch, for the rows \"opensearch quality\" and \"opensearch cluster\"")
 	flag.IntVar(&b.clusterEntries, "cluster-entries", 1_000_000, "entries in the row \"opensearch cluster\", with 100 in each source")
 	only := flag.String("only", "", "run only the rows that match this regular expression")
@@ -60,6 +68,7 @@ const ratesHeader = "| Work | Baseline | Requests/s | Baseline's requests/s | Pe
 type bench struct {
 	pairs, seconds, tenants, sources int
 	toolE, embeddings                string
+	mcpProxy, liveMCPBench           string
 	openSearch                       string
 	clusterEntries                   int
 
@@ -125,6 +134,9 @@ func (b *bench) run(ctx context.Context, only string) error {
 		}
 	}
 	if err := b.meaning(ctx, selected); err != nil {
+		return err
+	}
+	if err := b.tools(ctx, selected); err != nil {
 		return err
 	}
 	if err := b.openSearchRows(ctx, selected); err != nil {

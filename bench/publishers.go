@@ -2,8 +2,10 @@ package main
 
 import (
 	"fmt"
+	"io"
 	"net"
 	"net/http"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -15,9 +17,13 @@ type publishers struct {
 	origins   []string
 	revisions []atomic.Int64
 	askedAt   []atomic.Int64 // in Unix nanoseconds
+	// card, if set, makes the document at cardPath and a number.
+	card func(number uint64) string
 	// bodies counts the manifests that were sent, and unchanged those that a 304 spared.
 	bodies, unchanged atomic.Int64
 }
+
+const cardPath = "/cards/"
 
 func publisherAddress(i int) string {
 	return fmt.Sprintf("127.%d.%d.%d", 1+i/62_500, i/250%250, 1+i%250)
@@ -31,7 +37,11 @@ func startPublishers(n int, entries func(source, revision int) []entry) (*publis
 		revision := int(p.revisions[source].Load())
 		etag := fmt.Sprintf(`"%d"`, revision)
 		defer p.askedAt[source].Store(time.Now().UnixNano())
+		number, err := strconv.ParseUint(strings.TrimPrefix(r.URL.Path, cardPath), 10, 64)
 		switch {
+		case err == nil && p.card != nil:
+			w.Header().Set("Content-Type", "application/json")
+			_, _ = io.WriteString(w, p.card(number))
 		case r.URL.Path != manifestPath:
 			http.NotFound(w, r)
 		case r.Header.Get("If-None-Match") == etag:

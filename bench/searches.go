@@ -41,6 +41,8 @@ func post(ctx context.Context, url, body string) ([]byte, error) {
 type result struct {
 	Identifier string
 	Score      int
+	// Name is set for a tool.
+	Name string
 }
 
 // search asks again if the embeddings server was too slow.
@@ -108,22 +110,29 @@ var entriesMetric = regexp.MustCompile(`(?m)^caddy_ard_registry_entries\{\S* (\S
 
 var lacksVectorsMetric = regexp.MustCompile(`(?m)^caddy_ard_registry_entries_without_vector\S* [1-9]`)
 
+// progress returns how many entries the registry has, which is none if it cannot be asked.
+func (s *server) progress(ctx context.Context) (entries int, lacksVectors bool) {
+	var have float64
+	metrics, _ := (&server{addr: s.admin}).get(ctx, s.admin, "/metrics")
+	if m := entriesMetric.FindStringSubmatch(metrics); m != nil {
+		have, _ = strconv.ParseFloat(m[1], 64)
+	}
+	return int(have), lacksVectorsMetric.MatchString(metrics)
+}
+
 // awaitEntries waits until the registry has n entries and any vectors for them, and answers a search.
 func (s *server) awaitEntries(ctx context.Context, n int) error {
-	var have float64
+	var have int
 	err := await(ctx, func() bool {
-		metrics, _ := (&server{addr: s.admin}).get(ctx, s.admin, "/metrics") // what fails is asked again
-		if m := entriesMetric.FindStringSubmatch(metrics); m != nil {
-			have, _ = strconv.ParseFloat(m[1], 64)
-		}
-		if int(have) != n || lacksVectorsMetric.MatchString(metrics) {
+		var lacksVectors bool
+		if have, lacksVectors = s.progress(ctx); have != n || lacksVectors {
 			return false
 		}
 		_, err := post(ctx, "http://"+s.addr+"/search", searchBody("anything", "null"))
 		return err == nil
 	})
 	if err != nil {
-		return fmt.Errorf("the registry has %.0f of %d entries: %w", have, n, err)
+		return fmt.Errorf("the registry has %d of %d entries: %w", have, n, err)
 	}
 	return nil
 }
