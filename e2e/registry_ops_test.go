@@ -328,7 +328,8 @@ func TestTheSearchCommandKeepsItsHeadersFromAnotherOrigin(t *testing.T) {
 
 func TestARegistryCannotWriteToTheTerminal(t *testing.T) {
 	answer := strings.ReplaceAll(`{"status": "indexed", "message": "$", "findings": [{"code": "$", "severity": "$", "entry": "$", "message": "$", "fix": "$"}],
-		"results": [{"identifier": "$", "displayName": "$", "description": "$", "type": "$", "url": "$", "score": "$"}]}`, "$", `\u001b]0;x\u0007`+"\u009b2J\u202e"+`\r\n`)
+		"results": [{"identifier": "$", "displayName": "$", "description": "$", "type": "$", "url": "$", "score": "$", "caddyard:endpoint": "$",
+		"caddyard:status": {"state": "$"}, "caddyard:tools": [{"name": "$", "description": "$", "method": "$", "path": "$"}]}]}`, "$", `\u001b]0;x\u0007`+"\u009b2J\u202e"+`\r\n`)
 	for _, status := range []int{200, 500} {
 		registry := testbed.App(t, func(w http.ResponseWriter, _ *http.Request) {
 			w.WriteHeader(status)

@@ -57,7 +57,8 @@ func searchCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "search <text> --registry <URL>",
 		Short: "Asks a registry for agents and tools, in plain words",
-		Long: `Asks any ARD registry for what can do a task, and prints the best results.
+		Long: `Asks any ARD registry for what can do a task, and prints the best results,
+with their matching tools and their status if the registry gives those.
 
 A registry may know other registries, its upstreams. With --federation auto it
 includes their results, with referrals it lists them, and with none it leaves them
@@ -184,12 +185,13 @@ func printResults(w io.Writer, found ardapi.SearchReply, base *url.URL, s style)
 		name := cmp.Or(e.Get("displayName").Str, "Unnamed") // A result needs only an identifier.
 		fmt.Fprintf(&out, "%s  %s %s\n", s.colorize(green, fmt.Sprintf("%3d", e.Get("score").Int())),
 			s.colorize(bold, printable(fmt.Sprintf("%.200s", name))), s.colorize(faint, printable(fmt.Sprintf("(%.300s)", e.Get("identifier").Str))))
-		if description := strings.Join(strings.Fields(e.Get("description").Str), " "); description != "" {
-			fmt.Fprintf(&out, "     %s\n", printable(fmt.Sprintf("%.300s", description)))
+		if description := oneLine(e.Get("description").Str, 300); description != "" {
+			fmt.Fprintf(&out, "     %s\n", description)
 		}
 		if kindAndPlace := describeEntry(e); kindAndPlace != "" {
 			fmt.Fprintf(&out, "     %s\n", printable(kindAndPlace))
 		}
+		printTools(&out, e, s)
 		if source, err := web.ParseURL(e.Get("source").Str); err == nil && !ardapi.SameRegistry(source, base) {
 			fmt.Fprintf(&out, "     %s\n", s.colorize(faint, "from "+printable(web.DisplayURL(source))))
 		}
@@ -206,6 +208,36 @@ func printResults(w io.Writer, found ardapi.SearchReply, base *url.URL, s style)
 	}
 	_, err := io.WriteString(w, strings.TrimRight(out.String(), "\n")+"\n")
 	return err
+}
+
+// printTools prints a result's status, endpoint and matching tools, if its registry gives them.
+func printTools(out io.Writer, e gjson.Result, s style) {
+	const maxTools = 5
+	state := map[string]string{
+		"up": s.colorize(green, "up"), "login": "needs a login", "down": s.colorize(severityColors[manifest.Error], "down"),
+	}[e.Get(ardapi.StatusMember+".state").Str]
+	if endpoint := e.Get(ardapi.EndpointMember).Str; endpoint != "" {
+		state = strings.TrimPrefix(state+", endpoint "+oneLine(endpoint, 300), ", ")
+	}
+	if state != "" {
+		fmt.Fprintf(out, "     %s\n", state)
+	}
+	tools := e.Get(ardapi.ToolsMember).Array()
+	for _, tool := range tools[:min(len(tools), maxTools)] {
+		line := s.colorize(bold, oneLine(tool.Get("name").Str, 200))
+		if operation := oneLine(tool.Get("method").Str+" "+tool.Get("path").Str, 200); operation != "" {
+			line += " (" + operation + ")"
+		}
+		if description := oneLine(tool.Get("description").Str, 120); description != "" {
+			line += ": " + description
+		}
+		fmt.Fprintf(out, "     - %s\n", line)
+	}
+}
+
+// oneLine returns the first characters of a publisher's text, as one printable line.
+func oneLine(text string, length int) string {
+	return printable(fmt.Sprintf("%.*s", length, strings.Join(strings.Fields(text), " ")))
 }
 
 func submitCommand() *cobra.Command {

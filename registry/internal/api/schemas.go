@@ -57,9 +57,9 @@ const callableSchema = `{
 	"properties": {
 		"name": {"type": "string"},
 		"description": {"type": "string"},
-		"inputSchema": {"type": "object", "description": "The JSON Schema of the tool's arguments."},
+		"inputSchema": {"type": "object", "description": "The JSON Schema of the tool's arguments. For an operation, x-in says where in the request each one goes."},
 		"method": {"type": "string", "description": "The HTTP method of an API's operation."},
-		"path": {"type": "string", "description": "The path of an API's operation, below the endpoint."},
+		"path": {"type": "string", "description": "The path of an API's operation, to append to the endpoint, or a whole URL."},
 		"identifier": {"type": "string", "description": "The entry that has the tool."},
 		"type": {"type": "string", "description": "The entry's media type, which tells MCP, OpenAPI and A2A apart."},
 		"endpoint": {"type": "string", "description": "The address to connect to."},

@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"net/url"
-	"strings"
 	"time"
 
 	"github.com/tidwall/gjson"
@@ -22,6 +21,7 @@ const (
 	maxText    = 4000
 	maxItems   = 100
 	maxJSON    = 16 << 10
+	maxTools   = 500
 )
 
 // summary is an entry in a list of results.
@@ -31,6 +31,21 @@ type summary struct {
 	Kind, Class string
 	Score       int
 	Connect     connection
+	// Endpoint is the address that the registry has learned, unless Connect has it already.
+	Endpoint string
+	Status   api.Status
+	// Tools holds those that match, or in an entry's view all.
+	Tools []tool
+}
+
+// tool is an MCP tool, an OpenAPI operation or an A2A skill.
+type tool struct {
+	// Operation is the method and the path of an operation.
+	Name, Operation, Description string
+}
+
+func toolOf(name, method, path, description string) tool {
+	return tool{api.Shorten(name, maxLabel), api.Shorten(method+" "+path, maxLabel), api.Shorten(description, maxSummary)}
 }
 
 // connection says how to use a resource.
@@ -69,25 +84,32 @@ var kinds = map[string]kind{
 	manifest.TypeRegistry: {label: "Registry", advice: "Give this URL to an ARD client, to search there."},
 }
 
-func summarize(hit index.Hit) summary {
+func summarize(reg api.Registry, hit index.Hit) summary {
 	e := gjson.ParseBytes(hit.JSON).Map()
 	k, known := kinds[manifest.TypeFamily(e["type"].Str)]
 	if !known {
 		k = kind{label: "Document", advice: "This document describes the resource."}
 	}
-	return summary{
-		Identifier: shorten(e["identifier"].Str, maxText), Publisher: manifest.Entry{Identifier: e["identifier"].Str}.Publisher(),
-		Name: shorten(e["displayName"].Str, maxLabel), Description: shorten(e["description"].Str, maxSummary),
-		Kind: shorten(manifest.TypeName(e["type"].Str), maxLabel), Class: k.class, Score: hit.Score,
-		Connect: k.connection(e["url"].Str, e["data"]),
+	s := summary{
+		Identifier: api.Shorten(e["identifier"].Str, maxText), Publisher: manifest.Entry{Identifier: e["identifier"].Str}.Publisher(),
+		Name: api.Shorten(e["displayName"].Str, maxLabel), Description: api.Shorten(e["description"].Str, maxSummary),
+		Kind: api.Shorten(manifest.TypeName(e["type"].Str), maxLabel), Class: k.class, Score: hit.Score,
+		Connect: k.connection(e["url"].Str, e["data"]), Status: reg.StatusOf(hit),
 	}
+	if endpoint := api.Shorten(hit.Endpoint, maxText); endpoint != s.Connect.Address {
+		s.Endpoint = endpoint
+	}
+	for _, t := range hit.Tools {
+		s.Tools = append(s.Tools, toolOf(t.Name, t.Method, t.Path, t.Description))
+	}
+	return s
 }
 
 func (k kind) connection(address string, data gjson.Result) connection {
 	for _, path := range k.endpoints {
 		if endpoint := data.Get(path).Str; endpoint != "" {
 			needsAuth := data.Get("remotes.0.headers.#(isRequired==true)").Exists()
-			return connection{Label: "Connect to", Advice: k.endpointAdvice, Address: shorten(endpoint, maxText), NeedsAuth: needsAuth}
+			return connection{Label: "Connect to", Advice: k.endpointAdvice, Address: api.Shorten(endpoint, maxText), NeedsAuth: needsAuth}
 		}
 	}
 	if address == "" {
@@ -95,7 +117,7 @@ func (k kind) connection(address string, data gjson.Result) connection {
 	}
 	u, err := url.Parse(address)
 	isLink := err == nil && (u.Scheme == "http" || u.Scheme == "https") && u.Host != "" && len(address) <= maxText
-	return connection{Label: k.label, Advice: k.advice, Address: shorten(address, maxText), IsLink: isLink}
+	return connection{Label: k.label, Advice: k.advice, Address: api.Shorten(address, maxText), IsLink: isLink}
 }
 
 // details is all that is shown of one entry.
@@ -106,6 +128,8 @@ type details struct {
 	// JSON is empty if the entry is too long to show. JSONPath is the path of the entry in
 	// the API, relative to the registry's base URL.
 	JSON, JSONPath string
+	// ToolCount is more than the length of Tools if they are too many, or the storage cannot give them.
+	ToolCount int
 }
 
 func findEntry(ctx context.Context, reg api.Registry, identifier string) (*details, error) {
@@ -116,13 +140,18 @@ func findEntry(ctx context.Context, reg api.Registry, identifier string) (*detai
 	const date = "2 January 2006"
 	e := gjson.ParseBytes(hit.JSON).Map()
 	d := &details{
-		summary: summarize(hit), Type: shorten(e["type"].Str, maxLabel), Version: shorten(e["version"].Str, maxLabel), FirstSeen: hit.FirstSeen.Format(date),
+		summary: summarize(reg, hit), Type: api.Shorten(e["type"].Str, maxLabel), Version: api.Shorten(e["version"].Str, maxLabel), FirstSeen: hit.FirstSeen.Format(date),
 		Queries: items(e["representativeQueries"], maxSummary), Capabilities: items(e["capabilities"], maxLabel), Tags: items(e["tags"], maxLabel),
-		JSONPath: "/agents/" + url.PathEscape(shorten(e["identifier"].Str, maxText)),
+		JSONPath: "/agents/" + url.PathEscape(api.Shorten(e["identifier"].Str, maxText)),
 	}
-	d.Description = shorten(e["description"].Str, maxText)
+	d.Description = api.Shorten(e["description"].Str, maxText)
 	if updated, err := time.Parse(time.RFC3339, e["updatedAt"].Str); err == nil {
 		d.Updated = updated.Format(date)
+	}
+	tools, _ := reg.ToolsOf(ctx, hit) // The rest of the view is of use without them.
+	d.ToolCount = max(hit.ToolCount, len(tools))
+	for _, t := range tools[:min(len(tools), maxTools)] {
+		d.Tools = append(d.Tools, toolOf(t.Name, t.Method, t.Path, t.Description))
 	}
 	var indented bytes.Buffer
 	if len(hit.JSON) <= maxJSON && json.Indent(&indented, hit.JSON, "", "  ") == nil {
@@ -133,21 +162,10 @@ func findEntry(ctx context.Context, reg api.Registry, identifier string) (*detai
 
 func items(list gjson.Result, length int) (texts []string) {
 	list.ForEach(func(_, item gjson.Result) bool {
-		if text := shorten(item.Str, length); text != "" {
+		if text := api.Shorten(item.Str, length); text != "" {
 			texts = append(texts, text)
 		}
 		return len(texts) < maxItems
 	})
 	return texts
-}
-
-// shorten cuts text to length characters, and marks the cut with an ellipsis.
-func shorten(text string, length int) string {
-	text = strings.TrimSpace(text)
-	for i := range text {
-		if length--; length < 0 {
-			return text[:i] + "…"
-		}
-	}
-	return text
 }

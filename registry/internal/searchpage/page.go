@@ -13,6 +13,7 @@ import (
 	"html/template"
 	"net/http"
 	"strconv"
+	"time"
 
 	"golang.org/x/text/language"
 	"golang.org/x/text/message"
@@ -105,7 +106,10 @@ func (v *view) fill(r *http.Request) (err error) {
 		// A page takes several queries, which share one deadline.
 		ctx, cancel := context.WithTimeout(r.Context(), api.QueryTimeout)
 		defer cancel()
-		v.Results, err = v.Search.run(ctx, v.Registry)
+		start := time.Now()
+		if v.Results, err = v.Search.run(ctx, v.Registry); err == nil && v.Search.Text != "" {
+			v.Searched(api.Search{Text: v.Search.Text, Results: len(v.Results.Entries), FoundNothing: v.Results.Total == 0, Took: time.Since(start)})
+		}
 	}
 	return err
 }

@@ -17,6 +17,8 @@ import (
 
 const (
 	pageSize = 10
+	// shownTools is how many of its matching tools a result shows.
+	shownTools = 3
 	// maxPages limits the work, because showing page n sorts the results of all pages up
 	// to n.
 	maxPages = 100
@@ -133,7 +135,7 @@ type choice struct {
 }
 
 func (s search) run(ctx context.Context, reg api.Registry) (*results, error) {
-	paging := index.Paging{Size: pageSize, Skip: (s.page - 1) * pageSize, Count: true}
+	paging := index.Paging{Size: pageSize, Skip: (s.page - 1) * pageSize, Count: true, Tools: shownTools}
 	if s.Text == "" {
 		paging.Order, paging.Descending = index.ByFirstSeen, true
 	}
@@ -148,7 +150,7 @@ func (s search) run(ctx context.Context, reg api.Registry) (*results, error) {
 	}
 	r.Page = s.page
 	for _, hit := range found.Hits {
-		r.Entries = append(r.Entries, summarize(hit))
+		r.Entries = append(r.Entries, summarize(reg, hit))
 	}
 	if r.Page > 1 {
 		r.Previous = s.link(r.Page - 1)
@@ -193,7 +195,7 @@ func (s search) choices(ctx context.Context, reg api.Registry, f facet) (choices
 			toggled = append(toggled, b.Value)
 		}
 		if isChosen || len(b.Value) <= maxLabel {
-			choices = append(choices, choice{shorten(f.label(b.Value), maxLabel), s.with(f, toggled).link(1), b.Count, isChosen})
+			choices = append(choices, choice{api.Shorten(f.label(b.Value), maxLabel), s.with(f, toggled).link(1), b.Count, isChosen})
 		}
 	}
 	return choices, err
