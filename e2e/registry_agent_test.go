@@ -55,7 +55,7 @@ func startWorkshop(t *testing.T, storage string, options ...string) (*testbed.Ca
 	server.addTool("paint_frame", hostileWords)
 	for name, schema := range map[string]string{
 		"true_wheel":   wheelSchema,
-		"insure_cargo": `{"type":"object","description":"` + strings.Repeat("x", 9000) + `"}`,
+		"insure_cargo": `{"type":"object","properties":{` + numbered(400, `"box%d":{"type":"integer"}`) + `}}`,
 	} {
 		server.AddTool(&mcp.Tool{Name: name, InputSchema: json.RawMessage(schema)}, func(_ context.Context, call *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 			return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: call.Params.Name + " was called"}}}, nil
@@ -79,10 +79,10 @@ func startWorkshop(t *testing.T, storage string, options ...string) (*testbed.Ca
 func TestAResultNamesItsToolsItsEndpointAndItsStatus(t *testing.T) {
 	c, app := startWorkshop(t, "")
 	result := gjson.Get(searchFor(c, "true my wheel").Body, "results.0")
-	equal(t, "the members", result.Get("[caddyard:tools.#.name,caddyard:endpoint,caddyard:status.state]").Raw, `[["true_wheel"],"http://`+app.addr+`/mcp","up"]`)
+	equal(t, "the members", result.Get("[caddyard\\:tools.#.name,caddyard\\:endpoint,caddyard\\:status.state]").Raw, `[["true_wheel"],"http://`+app.addr+`/mcp","up"]`)
 	equal(t, "has a score and a time", result.Get("caddyard:tools.0.score").Int() > 0 && !result.Get("caddyard:status.checkedAt").Time().IsZero(), true)
 	equal(t, "the context", result.Get(`\@context`).Raw, `[{"eco":"https://eco.localhost/ns#"},{"caddyard":"https://github.com/caddyard/caddy-ard/ns#"}]`)
-	equal(t, "the list", c.Get("/agents").JSON("items.#.[caddyard:status.state,caddyard:endpoint,caddyard:tools]"), `[["unchecked"],["up","http://`+app.addr+`/mcp"]]`)
+	equal(t, "the list", c.Get("/agents").JSON("items.#.[caddyard\\:status.state,caddyard\\:endpoint,caddyard\\:tools]"), `[["unchecked"],["up","http://`+app.addr+`/mcp"]]`)
 
 	first := c.Get("/agents/" + workshop + "/tools?pageSize=4")
 	rest := c.Get("/agents/" + strings.ReplaceAll(workshop, "/", "%2F") + "/tools?pageToken=" + first.JSON("pageToken"))
@@ -117,7 +117,7 @@ func TestOneAnswerOfFindToolsIsEnoughForACall(t *testing.T) {
 	large := answerOf(t, c, "find_tools", `{"query": "insure cargo"}`)
 	equal(t, "a schema that does not fit", large.Get("tools.0.[name,inputSchema,note]").Raw, `["insure_cargo","get_tool has the inputSchema."]`)
 	whole := answerOf(t, c, "get_tool", `{"identifier": "`+workshop+`", "name": "insure_cargo"}`)
-	equal(t, "the whole schema", len(whole.Get("inputSchema.description").Str), 9000)
+	equal(t, "the whole schema", len(whole.Get("inputSchema.properties").Map()), 400)
 	for arguments, says := range map[string]string{
 		`{"identifier": "` + workshop + `", "name": "fly"}`: `named "fly"`, `{"identifier": "urn:air:a.localhost:b", "name": "a"}`: "no entry", `{}`: "both needed",
 	} {
@@ -219,13 +219,13 @@ func TestTheMCPToolsTakeArgumentsAsClientsSendThem(t *testing.T) {
 }
 
 func TestAnswersForAModelAreShort(t *testing.T) {
-	tools := numbered(8, `{"name": "map_%d", "description": "Draw an atlas. `+strings.Repeat("So on. ", 130)+`", "inputSchema": {"type": "object", "title": "`+strings.Repeat("x", 2000)+`"}}`)
+	tools := numbered(8, `{"name": "map_%d", "description": "Draw an atlas. `+strings.Repeat("So on. ", 130)+`", "inputSchema": {"type": "object", "required": [`+numbered(200, `"sheet%d"`)+`]}}`)
 	c := startRegistry(t, registryOver(t, documentOf(numbered(12, `{"identifier": "urn:air:a.localhost:%[1]d", "displayName": "Atlas %[1]d",
 		"type": "application/mcp-server-card+json", "data": {"name": "localhost.a/atlas", "version": "1", "description": "Maps", "tools": [`+tools+`]}}`))))
 	testbed.Eventually(t, "the tools are indexed", func() bool { return searchFor(c, "draw").JSON("results.#") == "10" })
 
 	found := answerOf(t, c, "search", `{"query": "draw an atlas"}`)
-	equal(t, "results, tools and data", found.Get("[results.#,results.9.caddyard:tools.#,results.#.data]").Raw, "[10,5,[]]")
+	equal(t, "results, tools and data", found.Get("[results.#,results.9.caddyard\\:tools.#,results.#.data]").Raw, "[10,5,[]]")
 	contains(t, found.Get("notes.0").Str, c.URL("/agents/"))
 	best := answerOf(t, c, "find_tools", `{"query": "draw an atlas"}`)
 	equal(t, "tools, and the best one's schema", best.Get("[tools.#,tools.0.inputSchema.type]").Raw, `[5,"object"]`)

@@ -2,7 +2,6 @@ package api
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
 	"math"
 	"slices"
@@ -20,8 +19,8 @@ const (
 	namespace  = "https://github.com/caddyard/caddy-ard/ns#"
 	ownContext = `{"caddyard":"` + namespace + `"}`
 
-	// ToolsPerResult is how many of its matching tools a result shows.
-	ToolsPerResult = 5
+	// toolsPerResult is how many of its matching tools a result shows.
+	toolsPerResult = 5
 	// maxEndpoint is in bytes of JSON. A longer address is left out.
 	maxEndpoint = 4096
 	// maxOwnMembers is the most bytes that withOwnMembers adds to an entry, tools aside.
@@ -36,7 +35,10 @@ type Status struct {
 
 // StatusOf returns the status of a hit's entry.
 func (reg Registry) StatusOf(hit index.Hit) Status {
-	return Status{cmp.Or(hit.State, index.Unchecked), reg.CheckedAt(hit)}
+	if hit.State == "" || hit.State == index.Unchecked {
+		return Status{State: index.Unchecked}
+	}
+	return Status{hit.State, reg.CheckedAt(hit)}
 }
 
 // matchingTool is a tool in a result.

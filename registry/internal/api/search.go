@@ -53,7 +53,7 @@ type searchReply struct {
 
 // search answers a request, for both /search and the MCP tool.
 func (reg Registry) search(ctx context.Context, req searchRequest, space room, notes []string) (found searchReply, err error) {
-	paging := index.Paging{Size: req.pageSize, MaxBytes: maxEntryBytes, Tools: ToolsPerResult}
+	paging := index.Paging{Size: req.pageSize, MaxBytes: maxEntryBytes, Tools: toolsPerResult}
 	t, err := decodeToken(req.Query, paging, req.pageToken)
 	if err != nil {
 		return searchReply{}, err
