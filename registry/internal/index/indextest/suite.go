@@ -28,6 +28,7 @@ func (s Suite) Run(t *testing.T) {
 	t.Run("AHugeEntryLeavesOtherScoresAlone", s.testAHugeEntryLeavesOtherScoresAlone)
 	t.Run("RequestsFindOtherSpellings", s.testRequestsFindOtherSpellings)
 	t.Run("WordsAsPeopleTypeThem", s.testWordsAsPeopleTypeThem)
+	t.Run("ToolsHaveTheSameWords", s.testToolsHaveTheSameWords)
 	t.Run("CaseNeverMatters", s.testCaseNeverMatters)
 	t.Run("SmallWordsDoNotDecide", s.testSmallWordsDoNotDecide)
 	t.Run("ATextCountsOnce", s.testATextCountsOnce)

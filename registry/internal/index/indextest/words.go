@@ -42,6 +42,19 @@ func (s Suite) testWordsAsPeopleTypeThem(t *testing.T) {
 	})
 }
 
+func (s Suite) testToolsHaveTheSameWords(t *testing.T) {
+	server := entry{ID: "1"}.encode()
+	server.Tools = []index.Tool{
+		{Name: "send", Description: "Forwards e-mail through OAuth2, from C++, PostgreSQL or a flowerpot."},
+		{Name: "kochen", Description: "Rezepte für die Familie"},
+	}
+	m := s.New(t)
+	if err := m.Replace(t.Context(), "source", []index.Entry{server}); err != nil {
+		t.Fatal(err)
+	}
+	expectFound(t, m, map[string]string{"email": "1", "oauth": "1", "c++": "1", "c#": "", "postgresql": "1", "flower pot": "1", "familie": "1", "die": ""})
+}
+
 func (s Suite) testCaseNeverMatters(t *testing.T) {
 	expectFound(t, s.indexOf(t, spellings...), map[string]string{"github": "6", "GitHub": "6", "GITHUB": "6", "gItHuB": "6"})
 
@@ -64,12 +77,12 @@ func (s Suite) testSmallWordsDoNotDecide(t *testing.T) {
 		entry{ID: "5", Description: "Recettes de la semaine pour les enfants"},
 	), map[string]string{
 		"ich will eine Fahrkarte für die Reise nach Ulm": "2",
-		"Fahrkarte nach Ulm":    "2",
-		"la Fahrkarte de Paris": "2",
-		"eine Suppe mit Linsen": "1",
-		"war":                   "3",
-		"war maps":              "3",
-		"die":                   "4 3",
+		"Fahrkarte nach Ulm":                             "2",
+		"la Fahrkarte de Paris":                          "2",
+		"eine Suppe mit Linsen":                          "1",
+		"war":                                            "3",
+		"war maps":                                       "3",
+		"die":                                            "4 3",
 	})
 }
 

@@ -100,6 +100,9 @@ func eachTypo(stem string, try func(string)) {
 	}
 	for i := range len(stem) {
 		before, after := stem[:i], stem[i+1:]
+		if i >= minNear && !mayStartStem(before) {
+			return // The typo cannot come later.
+		}
 		check(before + after)
 		if after != "" {
 			check(before + after[:1] + stem[i:i+1] + after[1:])

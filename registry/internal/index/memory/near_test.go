@@ -14,6 +14,7 @@ func TestAnUnknownWordFindsNearOnes(t *testing.T) {
 	for i, text := range []string{"Kubernetes", "Postgres", "weather forecasts", "horse", "house", "OAuth", "user id"} {
 		entries = append(entries, index.Entry{JSON: fmt.Appendf(nil, `{"identifier":"urn:air:a.example:%d","description":%q}`, i, text)})
 	}
+	entries[3].Tools = []index.Tool{{Name: "saddle", Description: "Fits stirrups."}}
 	m := new(Index)
 	put(t, m, "source", entries)
 	find := func(request string) (texts string, score int) {
@@ -30,7 +31,7 @@ func TestAnUnknownWordFindsNearOnes(t *testing.T) {
 		"Kubernetes":        {"kube", "KUBERN", "kuberentes"},
 		"Postgres":          {"postgresql", "PostgreSQL"},
 		"weather forecasts": {"wether", "weathher", "waether", "veather", "forcasting", "weatherforecast"},
-		"horse":             {"horse"}, // A known word is not a typo.
+		"horse":             {"horse", "stirr", "sadle"}, // A known word is not a typo of "house".
 		"OAuth":             {"oauth2"},
 		"user id":           {"getUserById"},
 		"":                  {"kub", "wxathxr", "horsefeathers", "qzvkrt blorf"},
