@@ -24,7 +24,7 @@ import (
 
 const (
 	ownBase  = "http://own.localhost"
-	idPrefix = "urn:air:ferry.localhost:"
+	idPrefix = "urn:air:port.localhost:"
 	testKey  = "s3cret-key"
 )
 

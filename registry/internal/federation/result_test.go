@@ -128,7 +128,7 @@ func TestALeanResultIsKeptAsItCame(t *testing.T) {
 func TestOnlyTheMembersThatAResultHasAreFilteredAgain(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		req := request(t, 10)
-		for path, value := range map[string]string{"tags": "boat", "type": "application/json", "metadata.fuel": "wind", "publisher": "ferry.localhost"} {
+		for path, value := range map[string]string{"tags": "boat", "type": "application/json", "metadata.fuel": "wind", "publisher": "port.localhost"} {
 			req.Query.Filters = append(req.Query.Filters, index.Filter{Key: index.Key{Path: path}, Values: []string{value}})
 		}
 		u := newFake("u", always([]string{
