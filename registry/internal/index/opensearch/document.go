@@ -2,6 +2,7 @@ package opensearch
 
 import (
 	"cmp"
+	"encoding/json"
 	"slices"
 	"strconv"
 	"strings"
@@ -25,14 +26,54 @@ type entryCopy struct {
 	FirstSeen int64  `json:"first_seen"`
 	Source    string `json:"source"`
 	Authority int    `json:"authority"`
+	details
 }
 
-func copyOf(doc *index.Doc) entryCopy {
-	return entryCopy{doc.JSON, doc.FirstSeen, doc.Source, doc.Authority}
+// details is what the registry knows of an entry besides its JSON.
+type details struct {
+	Submitter string `json:"submitter,omitempty"`
+	Endpoint  string `json:"endpoint,omitempty"`
+	// State is empty for index.Unchecked.
+	State index.State `json:"state,omitempty"`
+	// Tools is the JSON of a list of index.Tool. As a string it can be compared, and OpenSearch need not parse it.
+	Tools     string `json:"tools,omitempty"`
+	ToolCount int    `json:"tool_count,omitempty"`
 }
 
-func (c entryCopy) doc() *index.Doc {
-	return index.NewDoc(c.Source, index.Entry{JSON: []byte(c.JSON), FirstSeen: time.UnixMilli(c.FirstSeen), Authority: c.Authority})
+func detailsOf(e index.Entry) details {
+	d := details{Submitter: e.Submitter, Endpoint: e.Endpoint, ToolCount: len(e.Tools)}
+	if e.State != index.Unchecked {
+		d.State = e.State
+	}
+	if len(e.Tools) > 0 {
+		encoded, _ := json.Marshal(e.Tools) // They hold only strings.
+		d.Tools = string(encoded)
+	}
+	return d
+}
+
+func (d details) tools() (tools []index.Tool) {
+	_ = json.Unmarshal([]byte(d.Tools), &tools) // It fails only for the empty text, which stands for none.
+	return tools
+}
+
+func copyOf(source string, e index.Entry) entryCopy {
+	return entryCopy{string(e.JSON), e.FirstSeen.UnixMilli(), source, e.Authority, detailsOf(e)}
+}
+
+// parsedCopy is an entryCopy with the members that it is sorted by.
+type parsedCopy struct {
+	*index.Doc
+	stored entryCopy
+}
+
+func (c entryCopy) parse() parsedCopy {
+	doc := index.NewDoc(c.Source, index.Entry{
+		JSON: []byte(c.JSON), FirstSeen: time.UnixMilli(c.FirstSeen), Authority: c.Authority,
+		Submitter: c.Submitter, Endpoint: c.Endpoint, State: c.State,
+	})
+	c.JSON = doc.JSON // so that the text is in memory once
+	return parsedCopy{doc, c}
 }
 
 // storedEntry is the stored member of an entry's document.
@@ -58,34 +99,36 @@ func entryID(identifier string) string { return hash(identifier) }
 func olderID(entryID string, n int) string { return entryID + "-" + strconv.Itoa(n) }
 
 // sortCopies puts the docs of an identifier in order, and drops duplicates and a source's versions beyond maxVersions.
-func sortCopies(docs []*index.Doc) []*index.Doc {
-	slices.SortFunc(docs, func(a, b *index.Doc) int { return cmp.Or(index.CompareCopies(a, b), strings.Compare(a.JSON, b.JSON)) })
+func sortCopies(docs []parsedCopy) []parsedCopy {
+	slices.SortFunc(docs, func(a, b parsedCopy) int {
+		return cmp.Or(index.CompareCopies(a.Doc, b.Doc), strings.Compare(a.JSON, b.JSON))
+	})
 	versions := map[string]int{}
-	return slices.DeleteFunc(slices.CompactFunc(docs, func(a, b *index.Doc) bool { return *a == *b }), func(doc *index.Doc) bool {
+	return slices.DeleteFunc(slices.CompactFunc(docs, func(a, b parsedCopy) bool { return a.stored == b.stored }), func(doc parsedCopy) bool {
 		versions[doc.Source]++
 		return versions[doc.Source] > maxVersions
 	})
 }
 
 // winningVersions returns those of the sorted docs that are from the winning source.
-func winningVersions(docs []*index.Doc) []*index.Doc {
-	return slices.DeleteFunc(slices.Clone(docs), func(doc *index.Doc) bool { return doc.Source != docs[0].Source })
+func winningVersions(docs []parsedCopy) []parsedCopy {
+	return slices.DeleteFunc(slices.Clone(docs), func(doc parsedCopy) bool { return doc.Source != docs[0].Source })
 }
 
 // latestDocument returns the roleLatest document for an identifier's sorted docs.
-func latestDocument(docs []*index.Doc, older int) object {
+func latestDocument(docs []parsedCopy, older int) object {
 	if len(docs) == 0 {
 		return object{"stored": storedEntry{Older: older}}
 	}
-	stored := storedEntry{Shown: copyOf(docs[0]), Older: older}
+	stored := storedEntry{Shown: docs[0].stored, Older: older}
 	for _, doc := range docs[1:] {
-		stored.Others = append(stored.Others, copyOf(doc))
+		stored.Others = append(stored.Others, doc.stored)
 	}
 	return entryDocument(docs[0], roleLatest, stored)
 }
 
 // olderDocument returns the roleOlder document for versions[n]. It is empty if there is no such version.
-func olderDocument(versions []*index.Doc, n int) object {
+func olderDocument(versions []parsedCopy, n int) object {
 	if n >= len(versions) {
 		return object{}
 	}
@@ -93,22 +136,25 @@ func olderDocument(versions []*index.Doc, n int) object {
 	for _, doc := range versions[:n] {
 		newer = append(newer, filterFields(doc))
 	}
-	document := entryDocument(versions[n], roleOlder, storedEntry{Shown: copyOf(versions[n])})
+	document := entryDocument(versions[n], roleOlder, storedEntry{Shown: versions[n].stored})
 	document[newerField] = newer
 	return document
 }
 
-func entryDocument(doc *index.Doc, role string, stored storedEntry) object {
+func entryDocument(doc parsedCopy, role string, stored storedEntry) object {
 	document := filterFields(doc)
 	document["stored"], document[roleField] = stored, role
 	document[keyField], document[sortNameField] = shorten(doc.Identifier, maxKeyword), doc.SortName()
-	document[termsField], document[frequenciesField] = termsOf(doc)
+	document[submitterField], document[submittedField] = doc.Submitter, min(len(doc.Submitter), 1)
+	terms, frequencies := termsOf(doc.Doc)
+	tools, toolTerms := toolDocuments(doc)
+	document[termsField], document[frequenciesField], document[toolsField] = append(terms, toolTerms...), frequencies, tools
 	return document
 }
 
-func filterFields(doc *index.Doc) object {
+func filterFields(doc parsedCopy) object {
 	fields := object{nameField: shorten(index.Fold(doc.Name), maxKeyword), firstSeenField: doc.FirstSeen, updatedAtField: doc.UpdatedAt}
-	for field, keywords := range valuesOf(doc) {
+	for field, keywords := range valuesOf(doc.Doc) {
 		fields[field] = keywords
 	}
 	return fields

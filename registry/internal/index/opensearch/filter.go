@@ -35,6 +35,9 @@ func conditions(q index.Query, parent string) (filters []object) {
 		var keywords []string
 		for _, value := range f.Values {
 			keywords = append(keywords, at.keyword(f.Key.Normalize(value)))
+			if f.Key.Path == index.TagsKey { // An index of version 1 has kept their case.
+				keywords = append(keywords, at.keyword(value))
+			}
 		}
 		filters = append(filters, anyOf(parent+at.field, keywords...))
 	}

@@ -45,12 +45,12 @@ func (ix *Index) flushOnce(ctx context.Context, store index.Store, source string
 		return nil
 	}
 	if err == nil {
-		err = ix.writeAndVerify(ctx, store, s.targets(), []sourceContent{newSourceContent(source, entries)})
+		err = ix.writeAndVerify(ctx, store, s.targets, []sourceContent{newSourceContent(source, entries)})
 	}
 	// An index that is being built is refreshed too, since it may go live at any moment.
-	for _, target := range s.targets() {
+	for _, target := range s.targets {
 		if err == nil {
-			err = ix.refresh(ctx, target)
+			err = ix.refresh(ctx, target.alias)
 		}
 	}
 	return err

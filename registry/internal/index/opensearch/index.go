@@ -4,8 +4,8 @@
 // Searches go through an alias. Behind it is an index named <alias>.<time>-<random>, which
 // is derived from the registry's store and can be replaced by a new one at any time.
 //
-// Start reading at write.go for how a source is written, search.go for how it is found,
-// and rebuild.go for how an index is replaced.
+// Start reading at write.go for how a source is written, search.go and search_text.go for how it is
+// found, and rebuild.go for how an index is replaced.
 package opensearch
 
 import (

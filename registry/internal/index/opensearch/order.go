@@ -6,21 +6,26 @@ import (
 	"github.com/caddyard/caddy-ard/registry/internal/index"
 )
 
-const scoreField = "_score"
-
 // sortOrder converts between an index.Cursor and OpenSearch's sort values.
 type sortOrder struct {
 	// field is sorted by before the identifier. It may be empty.
 	field      string
 	descending bool
-	// ranking is the encoded ranking that gives the scores, if field is scoreField.
-	ranking string
 }
 
-// orderOf returns the order of a page without scores.
+// orderOf returns the order of a page that does not go by relevance.
 func orderOf(paging index.Paging) sortOrder {
 	fields := map[index.Order]string{index.ByName: sortNameField, index.ByFirstSeen: firstSeenField, index.ByUpdatedAt: updatedAtField}
 	return sortOrder{field: fields[paging.Order], descending: paging.Descending}
+}
+
+// search returns the body of a search for a page, and for one more hit that shows whether a page follows.
+func (o sortOrder) search(query object, paging index.Paging) object {
+	body := object{"query": query, "sort": o.sort(), "from": paging.Skip, "size": paging.Size + 1}
+	if paging.After != nil {
+		body["search_after"] = o.after(*paging.After)
+	}
+	return body
 }
 
 func (o sortOrder) sort() []object {
@@ -28,11 +33,8 @@ func (o sortOrder) sort() []object {
 	if o.descending {
 		direction = "desc"
 	}
-	switch o.field {
-	case "":
+	if o.field == "" {
 		return []object{{keyField: direction}}
-	case scoreField:
-		return []object{{scoreField: "desc"}, {keyField: direction}}
 	}
 	return []object{{o.field: direction}, {keyField: direction}}
 }
@@ -43,28 +45,22 @@ func (o sortOrder) after(c index.Cursor) []any {
 	switch o.field {
 	case "":
 		return []any{c.Identifier}
-	case scoreField:
-		return []any{float32(min(max(-c.Number, 0), 2)), c.Identifier}
 	case sortNameField:
 		return []any{c.Text, c.Identifier}
 	}
 	return []any{int64(min(max(c.Number, -maxTime), maxTime)), c.Identifier}
 }
 
-// cursor returns the cursor for a hit's sort values.
-func (o sortOrder) cursor(values []gjson.Result) *index.Cursor {
-	if len(values) == 0 {
-		return nil
-	}
-	c := &index.Cursor{Identifier: values[len(values)-1].Str}
+// cursor returns the cursor for a hit.
+func (o sortOrder) cursor(found gjson.Result) index.Cursor {
+	first, c := found.Get("sort.0"), index.Cursor{Identifier: found.Get("sort.1").Str}
 	switch o.field {
 	case "":
-	case scoreField:
-		c.Number, c.Text = -values[0].Num, o.ranking
+		c.Identifier = first.Str
 	case sortNameField:
-		c.Text = values[0].Str
+		c.Text = first.Str
 	default:
-		c.Number = values[0].Num
+		c.Number = first.Num
 	}
 	return c
 }

@@ -113,14 +113,14 @@ func (ix *Index) indexToFill(ctx context.Context, s state) (string, error) {
 	return ix.create(ctx, s.owner)
 }
 
-// fill makes an index equal to the store.
-func (ix *Index) fill(ctx context.Context, store index.Store, target string) error {
+// fill makes the index behind a write alias equal to the store.
+func (ix *Index) fill(ctx context.Context, store index.Store, alias string) error {
 	sources, err := store.Sources(ctx)
 	if err != nil {
 		return err
 	}
 	// An index that was begun earlier may have sources that have gone since.
-	leftOver, err := ix.compare(ctx, store, target, 0)
+	leftOver, err := ix.compare(ctx, store, alias, 0)
 	if err != nil {
 		return err
 	}
@@ -133,13 +133,13 @@ func (ix *Index) fill(ctx context.Context, store index.Store, target string) err
 			for _, source := range chunk {
 				batch[source] = unknownDigest
 			}
-			return retry(groupCtx, 3, func() error { return ix.syncBatch(groupCtx, store, []string{target}, batch) })
+			return retry(groupCtx, 3, func() error { return ix.syncBatch(groupCtx, store, []target{{alias: alias}}, batch) })
 		})
 	}
 	if err := group.Wait(); err != nil {
 		return err
 	}
-	return ix.refresh(ctx, target)
+	return ix.refresh(ctx, alias)
 }
 
 // switchAlias gives an index the alias and deletes the registry's other indexes, in one atomic step.

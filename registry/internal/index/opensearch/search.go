@@ -1,7 +1,9 @@
 package opensearch
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -53,87 +55,83 @@ func (ix *Index) retryQuery(ctx context.Context, query func() error) error {
 	return fmt.Errorf("%w: %w", index.ErrUnavailable, err)
 }
 
+func hasText(q index.Query) bool { return strings.TrimSpace(q.Text) != "" }
+
 // queryFilter returns the filter that selects the entries that a query matches, without scoring them.
 func queryFilter(q index.Query) object {
-	if strings.TrimSpace(q.Text) == "" {
+	if !hasText(q) {
 		return allOf(conditionFilter(q))
 	}
-	return allOf(conditionFilter(q), anyOf(termsField, analyzer.Request(q.Text)...))
+	return allOf(conditionFilter(q), anyOf(termsField, newRequest(q.Text).matchingTerms()...))
 }
 
 // Search implements index.Index.
 func (ix *Index) Search(ctx context.Context, q index.Query, paging index.Paging) (page index.Page, err error) {
+	search := ix.list
+	if hasText(q) {
+		search = ix.searchText
+	}
 	err = ix.retryQuery(ctx, func() error {
-		page, err = ix.searchOnce(ctx, q, paging)
+		page, err = search(ctx, q, paging)
+		// The size of the hits is known only once they arrive, so a long reply is given up for a smaller page.
+		for errors.Is(err, errLongReply) {
+			paging.Size = max(1, paging.Size/6)
+			page, err = search(ctx, q, paging)
+		}
 		return err
 	})
 	return page, err
 }
 
-func (ix *Index) searchOnce(ctx context.Context, q index.Query, paging index.Paging) (page index.Page, err error) {
-	// One more hit than the page needs shows whether a page follows.
-	body := object{"query": queryFilter(q), "size": paging.Size + 1, "track_total_hits": paging.Count, "_source": []string{"stored.shown"}}
+// list answers a query without text.
+func (ix *Index) list(ctx context.Context, q index.Query, paging index.Paging) (index.Page, error) {
 	order := orderOf(paging)
-	terms, shardPreference := analyzer.Request(q.Text), ""
-	if len(terms) > 0 {
-		r, inCursor := ranking{}, false
-		if paging.Order == index.ByRelevance && paging.After != nil {
-			r, inCursor = decodeRanking(terms, paging.After.Text)
-		}
-		if !inCursor {
-			if r, err = ix.newRanking(ctx, terms); err != nil {
-				return page, err
-			}
-		}
-		if paging.Order == index.ByRelevance {
-			order = sortOrder{field: scoreField, ranking: r.encode()}
-		} else {
-			body["track_scores"] = true
-		}
-		body["query"] = object{"bool": object{"must": r.query(), "filter": conditionFilter(q)}}
-		shardPreference = preference(terms)
-	}
-	body["sort"] = order.sort()
-	if paging.After != nil {
-		body["search_after"] = order.after(*paging.After)
-	}
-	if paging.Skip > 0 {
-		body["from"] = paging.Skip
-	}
-	// The size of the hits is known only once they arrive, so a long reply is given up for a smaller page.
-	client := *ix.client
-	if paging.MaxBytes > 0 && paging.Size > 1 {
-		const slack = 4 << 20 // for escapes, and the hit after the page
-		client.maxReply = int64(paging.MaxBytes) + slack
-	}
-	reply, err := client.search(ctx, ix.alias, shardPreference, body)
-	if errors.Is(err, errLongReply) {
-		paging.Size = max(1, paging.Size/6)
-		return ix.searchOnce(ctx, q, paging)
-	}
+	body := order.search(queryFilter(q), paging)
+	body["track_total_hits"] = paging.Count
+	reply, err := ix.readEntries(ctx, "", body, paging)
 	if err != nil {
-		return page, err
+		return index.Page{}, err
 	}
-
-	page.Total = int(reply.Get("hits.total.value").Int())
-	hits := reply.Get("hits.hits").Array()
-	if n := paging.Fit(len(hits), func(i int) int { return len(hits[i].Get("_source.stored.shown.json").Raw) }); n < len(hits) {
-		if hits = hits[:n]; len(hits) > 0 {
-			page.Next = order.cursor(hits[len(hits)-1].Get("sort").Array())
-		}
+	page, hits := index.Page{Total: totalOf(reply)}, reply.Get("hits.hits").Array()
+	n := paging.Fit(len(hits), func(i int) int { return shownLength(hits[i]) })
+	if 0 < n && n < len(hits) {
+		page.Next = new(order.cursor(hits[n-1]))
 	}
-	for _, hit := range hits {
-		shown := hit.Get("_source.stored.shown")
-		found := index.Hit{JSON: []byte(shown.Get("json").Str), FirstSeen: time.UnixMilli(shown.Get("first_seen").Int()).UTC()}
-		if !gjson.ValidBytes(found.JSON) {
-			return index.Page{}, errMalformed
+	for _, found := range hits[:n] {
+		hit, err := hitOf(found)
+		if err != nil {
+			return index.Page{}, err
 		}
-		if len(terms) > 0 {
-			found.Score = index.Score(float32(hit.Get("_score").Num))
-		}
-		page.Hits = append(page.Hits, found)
+		page.Hits = append(page.Hits, hit)
 	}
 	return page, nil
+}
+
+// readEntries runs a search for the entries of a page. It returns errLongReply if they are far more than paging.MaxBytes.
+func (ix *Index) readEntries(ctx context.Context, preference string, body object, paging index.Paging) (gjson.Result, error) {
+	body["_source"] = object{"includes": []string{"stored.shown"}, "excludes": []string{"stored.shown.tools"}}
+	client := *ix.client
+	if paging.MaxBytes > 0 && paging.Size > 1 {
+		const slack = 4 << 20 // for escapes, tools, and the hit after the page
+		client.maxReply = int64(paging.MaxBytes) + slack
+	}
+	return client.search(ctx, ix.alias, preference, body)
+}
+
+func totalOf(reply gjson.Result) int { return int(reply.Get("hits.total.value").Int()) }
+
+func shownLength(found gjson.Result) int { return len(found.Get("_source.stored.shown.json").Raw) }
+
+// hitOf reads a hit of readEntries.
+func hitOf(found gjson.Result) (index.Hit, error) {
+	var shown entryCopy
+	if json.Unmarshal([]byte(found.Get("_source.stored.shown").Raw), &shown) != nil || !gjson.Valid(shown.JSON) {
+		return index.Hit{}, errMalformed
+	}
+	return index.Hit{
+		JSON: []byte(shown.JSON), FirstSeen: time.UnixMilli(shown.FirstSeen).UTC(),
+		Source: shown.Source, Endpoint: shown.Endpoint, State: cmp.Or(shown.State, index.Unchecked), ToolCount: shown.ToolCount,
+	}, nil
 }
 
 // Facets implements index.Index.

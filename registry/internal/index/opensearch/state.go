@@ -24,19 +24,29 @@ type state struct {
 	outdated bool
 	// all has every index that was created for this alias and owner, except those of a later mappingVersion.
 	all []string
+	// targets has the same indexes, which a change must all reach. If two requests for
+	// a rebuild have each created an index, either may be the one that goes live.
+	targets []target
+}
+
+// target is an index to write to.
+type target struct {
+	// alias is its writeAlias.
+	alias string
+	// outdated is set if it has an earlier mappingVersion.
+	outdated bool
+}
+
+// fit removes from a document the fields that the index would reject.
+func (t target) fit(document object) object {
+	if t.outdated {
+		maps.DeleteFunc(document, func(field string, _ any) bool { return slices.Contains(addedFields, field) })
+	}
+	return document
 }
 
 // writeAlias returns the alias that writes to an index go through. It is deleted with the index.
 func writeAlias(indexName string) string { return indexName + ".write" }
-
-// targets returns the write aliases of the indexes that a change must reach. If two requests for
-// a rebuild have each created an index, either may be the one that goes live.
-func (s state) targets() (targets []string) {
-	for _, name := range s.all {
-		targets = append(targets, writeAlias(name))
-	}
-	return targets
-}
 
 // unusableError means that the alias belongs to an index that this server must leave alone.
 type unusableError struct{ error }
@@ -79,6 +89,7 @@ func parseState(alias, owner string, indexes map[string]gjson.Result) (state, er
 			s.building = name
 		}
 		s.all = append(s.all, name)
+		s.targets = append(s.targets, target{writeAlias(name), version < mappingVersion})
 	}
 	return s, nil
 }

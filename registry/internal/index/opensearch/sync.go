@@ -99,7 +99,7 @@ func (ix *Index) writePending(ctx context.Context, store index.Store, logFailure
 		// yet will be built from a store that has them.
 		s, err := ix.readState(ctx, store)
 		if err == nil {
-			err = ix.syncBatch(ctx, store, s.targets(), batch)
+			err = ix.syncBatch(ctx, store, s.targets, batch)
 		}
 		ix.noteAccess(writing, err)
 		if err != nil {
@@ -125,7 +125,7 @@ func (ix *Index) writePending(ctx context.Context, store index.Store, logFailure
 }
 
 // syncBatch writes the sources of a batch that are not up to date. batch maps each source to its digest.
-func (ix *Index) syncBatch(ctx context.Context, store index.Store, targets []string, batch map[string]string) error {
+func (ix *Index) syncBatch(ctx context.Context, store index.Store, targets []target, batch map[string]string) error {
 	var contents []sourceContent
 	var readErr error
 	size := 0
@@ -139,10 +139,8 @@ func (ix *Index) syncBatch(ctx context.Context, store index.Store, targets []str
 			readErr = err
 			continue
 		}
-		contents = append(contents, newSourceContent(source, entries))
-		for _, e := range entries {
-			size += len(e.JSON)
-		}
+		content := newSourceContent(source, entries)
+		contents, size = append(contents, content), size+content.size
 		if size >= maxBatchBytes {
 			if err := ix.writeSkippingRejected(ctx, store, targets, contents); err != nil {
 				return err
@@ -155,16 +153,16 @@ func (ix *Index) syncBatch(ctx context.Context, store index.Store, targets []str
 
 // outdatedSources returns the sources of a batch that are not up to date in every index. If an
 // index cannot be read, it returns them all, and the write that follows reports the error.
-func (ix *Index) outdatedSources(ctx context.Context, targets []string, batch map[string]string) map[string]bool {
+func (ix *Index) outdatedSources(ctx context.Context, targets []target, batch map[string]string) map[string]bool {
 	var ids []string
 	for source := range batch {
 		ids = append(ids, sourceID(source))
 	}
 	outdated := map[string]bool{}
 	for _, target := range targets {
-		current, err := get[storedSource](ctx, ix.client, target, sourceSummary, ids)
+		current, err := get[storedSource](ctx, ix.client, target.alias, sourceSummary, ids)
 		for source, digest := range batch {
-			if _, interrupted := ix.wasInterrupted(target, source); err != nil || interrupted || !isUpToDate(current[sourceID(source)], digest) {
+			if _, interrupted := ix.wasInterrupted(target.alias, source); err != nil || interrupted || !isUpToDate(current[sourceID(source)], digest) {
 				outdated[source] = true
 			}
 		}
@@ -173,7 +171,7 @@ func (ix *Index) outdatedSources(ctx context.Context, targets []string, batch ma
 }
 
 // writeSkippingRejected keeps a source that OpenSearch refuses from holding up the others.
-func (ix *Index) writeSkippingRejected(ctx context.Context, store index.Store, targets []string, contents []sourceContent) error {
+func (ix *Index) writeSkippingRejected(ctx context.Context, store index.Store, targets []target, contents []sourceContent) error {
 	err := ix.writeAndVerify(ctx, store, targets, contents)
 	if !errors.Is(err, errRejected) {
 		return err
@@ -190,7 +188,7 @@ func (ix *Index) writeSkippingRejected(ctx context.Context, store index.Store, t
 
 // writeAndVerify writes contents, and then reads the store again. Another server may have stored
 // and indexed later entries meanwhile, which this write has replaced. Such a source is written again.
-func (ix *Index) writeAndVerify(ctx context.Context, store index.Store, targets []string, contents []sourceContent) error {
+func (ix *Index) writeAndVerify(ctx context.Context, store index.Store, targets []target, contents []sourceContent) error {
 	const attempts = 5
 	for range attempts {
 		var errs []error

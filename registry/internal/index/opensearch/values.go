@@ -49,9 +49,12 @@ func locatePath(path string) location {
 	return at
 }
 
+// isDerived reports whether the registry gives the value at a path, whatever members an entry has.
+func isDerived(path string) bool { return path == index.PublisherKey || path == index.StateKey }
+
 // locate returns where a key's values are indexed. A name that the key's context defines is replaced by its IRI.
 func locate(key index.Key) location {
-	if key.Path == index.PublisherKey {
+	if isDerived(key.Path) {
 		return locatePath(key.Path)
 	}
 	names := strings.Split(key.Path, ".")
@@ -102,6 +105,7 @@ func valuesOf(doc *index.Doc) map[string][]string {
 	}
 	c.add(index.PublisherKey, manifest.Entry{Identifier: doc.Identifier}.Publisher())
 	c.add(index.IdentifierKey, doc.Identifier) // An entry is found by it even if it has too many values.
+	c.add(index.StateKey, string(doc.State))
 	c.walk(entry, nil)
 	for field, keywords := range c.byField {
 		slices.Sort(keywords)
@@ -137,7 +141,7 @@ func (c *valueCollector) walk(value gjson.Result, paths []string) {
 		return
 	}
 	for _, path := range paths {
-		if path != index.PublisherKey {
+		if !isDerived(path) {
 			c.add(path, text)
 		}
 	}

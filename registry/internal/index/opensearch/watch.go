@@ -96,7 +96,7 @@ func (ix *Index) updateCount(ctx context.Context) error {
 
 func (ix *Index) count(ctx context.Context, target string) (int, error) {
 	reply, err := ix.client.search(ctx, target, "", object{"query": equals(roleField, roleLatest), "size": 0, "track_total_hits": true})
-	return int(reply.Get("hits.total.value").Int()), err
+	return totalOf(reply), err
 }
 
 func lacksShards(err error) bool {

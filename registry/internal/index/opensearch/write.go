@@ -51,6 +51,10 @@ func digestOf(entries []index.Entry) string {
 	for _, e := range entries {
 		_, _ = fmt.Fprintln(sum, e.FirstSeen.UnixMilli(), e.Authority, len(e.JSON)) // a hash does not fail
 		_, _ = sum.Write(e.JSON)
+		// An entry without these has the digest that version 1 gave it, so an outdated index is not rewritten for nothing.
+		if d := detailsOf(e); d != (details{}) {
+			_, _ = fmt.Fprintln(sum, d.Submitter, d.State, len(d.Endpoint), d.Endpoint, d.Tools)
+		}
 	}
 	return fmt.Sprintf("%.16x", sum.Sum(nil))
 }
@@ -59,13 +63,16 @@ func digestOf(entries []index.Entry) string {
 type sourceContent struct {
 	source, digest string
 	// docs holds the versions of each identifier, by entryID.
-	docs map[string][]*index.Doc
+	docs map[string][]parsedCopy
+	// size is about how many bytes they have.
+	size int
 }
 
 func newSourceContent(source string, entries []index.Entry) sourceContent {
-	c := sourceContent{source: source, digest: digestOf(entries), docs: map[string][]*index.Doc{}}
+	c := sourceContent{source: source, digest: digestOf(entries), docs: map[string][]parsedCopy{}}
 	for _, e := range entries {
-		doc := index.NewDoc(source, e)
+		doc := copyOf(source, e).parse()
+		c.size += len(doc.JSON) + len(doc.stored.Tools)
 		id := entryID(doc.Identifier)
 		c.docs[id] = append(c.docs[id], doc)
 	}
@@ -85,27 +92,27 @@ type sourceWrite struct {
 
 var errOverlap = errors.New("another server has written a source at the same time")
 
-// write replaces the entries of some sources in the index behind a write alias. It does not wait for a refresh.
-func (ix *Index) write(ctx context.Context, target string, contents []sourceContent) error {
-	writes, err := ix.begin(ctx, target, contents)
+// write replaces the entries of some sources in an index. It does not wait for a refresh.
+func (ix *Index) write(ctx context.Context, target target, contents []sourceContent) error {
+	writes, err := ix.begin(ctx, target.alias, contents)
 	// A conflict here usually means that another server is writing the same entries. The next
 	// attempt finds its unfinished roleSource document, and goes on from there.
 	for attempt := 1; errors.Is(err, errOverlap) && attempt < 5; attempt++ {
-		writes, err = ix.begin(ctx, target, contents)
+		writes, err = ix.begin(ctx, target.alias, contents)
 	}
 	if err != nil || len(writes) == 0 {
 		return err
 	}
 	if err = ix.writeEntries(ctx, target, writes); err == nil {
-		err = ix.finish(ctx, target, writes)
+		err = ix.finish(ctx, target.alias, writes)
 	}
 	ix.mu.Lock()
 	defer ix.mu.Unlock()
 	for _, w := range writes {
 		if err != nil {
-			ix.interrupted[targetSource{target, w.source}] = w.ids
+			ix.interrupted[targetSource{target.alias, w.source}] = w.ids
 		} else if w.isRetry {
-			delete(ix.interrupted, targetSource{target, w.source})
+			delete(ix.interrupted, targetSource{target.alias, w.source})
 		}
 	}
 	return err

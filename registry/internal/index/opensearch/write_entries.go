@@ -6,11 +6,10 @@ import (
 	"slices"
 
 	"github.com/caddyard/caddy-ard/internal/web"
-	"github.com/caddyard/caddy-ard/registry/internal/index"
 )
 
 // writeEntries takes the second step of a write. It reads and writes an identifier again if another server changes it meanwhile.
-func (ix *Index) writeEntries(ctx context.Context, target string, writes []*sourceWrite) error {
+func (ix *Index) writeEntries(ctx context.Context, target target, writes []*sourceWrite) error {
 	const attempts = 10
 	writers := map[string][]*sourceWrite{}
 	for _, w := range writes {
@@ -35,25 +34,25 @@ func (ix *Index) writeEntries(ctx context.Context, target string, writes []*sour
 // entryWrite is the change to one identifier.
 type entryWrite struct {
 	operation
-	versions []*index.Doc
+	versions []parsedCopy
 	// older is the number of roleOlder documents to write or delete.
 	older int
 }
 
 // updateEntries writes some identifiers, and returns the IDs of those that had a version conflict.
-func (ix *Index) updateEntries(ctx context.Context, target string, ids []string, writers map[string][]*sourceWrite) (conflicts []string, _ error) {
-	current, err := get[storedEntry](ctx, ix.client, target, "stored", ids)
+func (ix *Index) updateEntries(ctx context.Context, target target, ids []string, writers map[string][]*sourceWrite) (conflicts []string, _ error) {
+	current, err := get[storedEntry](ctx, ix.client, target.alias, "stored", ids)
 	if err != nil {
 		return nil, err
 	}
 	var writes []*entryWrite
 	var operations []*operation
 	for _, id := range ids {
-		if w := planEntry(id, current[id], writers[id]); w != nil {
+		if w := planEntry(target, id, current[id], writers[id]); w != nil {
 			writes, operations = append(writes, w), append(operations, &w.operation)
 		}
 	}
-	if err := ix.client.bulk(ctx, target, operations); err != nil {
+	if err := ix.client.bulk(ctx, target.alias, operations); err != nil {
 		return nil, err
 	}
 	for _, w := range writes {
@@ -66,11 +65,11 @@ func (ix *Index) updateEntries(ctx context.Context, target string, ids []string,
 }
 
 // planEntry replaces the writers' copies of an identifier. It returns nil if there is nothing to write.
-func planEntry(id string, old fetched[storedEntry], writers []*sourceWrite) *entryWrite {
-	var docs []*index.Doc
+func planEntry(target target, id string, old fetched[storedEntry], writers []*sourceWrite) *entryWrite {
+	var docs []parsedCopy
 	for _, c := range old.stored.copies() {
 		if !slices.ContainsFunc(writers, func(w *sourceWrite) bool { return w.source == c.Source }) {
-			docs = append(docs, c.doc())
+			docs = append(docs, c.parse())
 		}
 	}
 	for _, w := range writers {
@@ -80,11 +79,11 @@ func planEntry(id string, old fetched[storedEntry], writers []*sourceWrite) *ent
 	w := &entryWrite{operation: operation{id: id, expected: old.revision}, versions: winningVersions(docs)}
 	w.older = max(old.stored.Older, len(w.versions)-1)
 	// An identifier with older versions is always written, since the last write may have ended before it wrote those.
-	if w.older == 0 && slices.EqualFunc(old.stored.copies(), docs, func(c entryCopy, doc *index.Doc) bool { return c == copyOf(doc) }) {
+	if w.older == 0 && slices.EqualFunc(old.stored.copies(), docs, func(c entryCopy, doc parsedCopy) bool { return c == doc.stored }) {
 		return nil
 	}
 	if len(docs) > 0 || w.older > 0 {
-		w.document = func() object { return latestDocument(docs, w.older) }
+		w.document = func() object { return target.fit(latestDocument(docs, w.older)) }
 	}
 	return w
 }
@@ -93,11 +92,11 @@ func planEntry(id string, old fetched[storedEntry], writers []*sourceWrite) *ent
 //
 // A document that is no longer needed is emptied first and deleted afterwards, because a
 // deletion with a version ignores require_alias.
-func (ix *Index) writeOlder(ctx context.Context, target string, writes []*entryWrite) error {
+func (ix *Index) writeOlder(ctx context.Context, target target, writes []*entryWrite) error {
 	var updates, emptied []*operation
 	for _, w := range writes {
 		for n := 1; n <= w.older; n++ {
-			update := w.olderOperation(n)
+			update := w.olderOperation(target, n)
 			updates = append(updates, update)
 			if n >= len(w.versions) {
 				emptied = append(emptied, update)
@@ -107,18 +106,18 @@ func (ix *Index) writeOlder(ctx context.Context, target string, writes []*entryW
 			emptied = append(emptied, &w.operation)
 		}
 	}
-	if err := ix.client.bulk(ctx, target, updates); err != nil {
+	if err := ix.client.bulk(ctx, target.alias, updates); err != nil {
 		return err
 	}
-	return ix.client.bulk(ctx, target, deletionsOf(emptied))
+	return ix.client.bulk(ctx, target.alias, deletionsOf(emptied))
 }
 
 // olderOperation returns the write of the identifier's nth roleOlder document, which empties it if there is no such version.
-func (w *entryWrite) olderOperation(n int) *operation {
+func (w *entryWrite) olderOperation(target target, n int) *operation {
 	// The document's version comes from the write of the roleLatest document, so a slower server
 	// cannot undo a later change. A deletion adds one to the version, so versions go up in twos.
 	version := 2 * (w.written.seqNo + 1)
-	return &operation{id: olderID(w.id, n), version: version, document: func() object { return olderDocument(w.versions, n) }}
+	return &operation{id: olderID(w.id, n), version: version, document: func() object { return target.fit(olderDocument(w.versions, n)) }}
 }
 
 // keepsOnlyTheCount reports whether the identifier is gone, and its roleLatest document
