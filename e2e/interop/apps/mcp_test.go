@@ -44,14 +44,24 @@ func callTool(t *testing.T, client *http.Client, entry gjson.Result, tool string
 	session, err := connect(t, client, entry)
 	testbed.Must(t, err)
 	defer session.Close()
+	if got := answerOf(t, session, tool, arguments); !strings.Contains(got, want) {
+		t.Errorf("%s gave %s", tool, got)
+	}
+}
+
+// answerOf calls a tool, and returns the text of its answer.
+func answerOf(t *testing.T, session *mcp.ClientSession, tool string, arguments map[string]any) string {
+	t.Helper()
 	result, err := session.CallTool(t.Context(), &mcp.CallToolParams{Name: tool, Arguments: arguments})
 	testbed.Must(t, err)
 	if result.IsError || len(result.Content) == 0 {
 		t.Fatalf("%s gave %+v", tool, result)
 	}
-	if text, ok := result.Content[0].(*mcp.TextContent); !ok || !strings.Contains(text.Text, want) {
-		t.Errorf("%s gave %+v", tool, result.Content[0])
+	text, ok := result.Content[0].(*mcp.TextContent)
+	if !ok {
+		t.Fatalf("%s gave %+v", tool, result.Content[0])
 	}
+	return text.Text
 }
 
 func TestTheStatefulTypeScriptServer(t *testing.T) {

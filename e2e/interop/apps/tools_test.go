@@ -24,16 +24,7 @@ func callAt(t *testing.T, endpoint, tool string, arguments map[string]any) strin
 	session, err := mcp.NewClient(&mcp.Implementation{Name: "agent", Version: "1"}, nil).Connect(t.Context(), &mcp.StreamableClientTransport{Endpoint: endpoint}, nil)
 	testbed.Must(t, err)
 	defer session.Close()
-	result, err := session.CallTool(t.Context(), &mcp.CallToolParams{Name: tool, Arguments: arguments})
-	testbed.Must(t, err)
-	if result.IsError || len(result.Content) == 0 {
-		t.Fatalf("%s gave %+v", tool, result)
-	}
-	text, ok := result.Content[0].(*mcp.TextContent)
-	if !ok {
-		t.Fatalf("%s gave %+v", tool, result.Content[0])
-	}
-	return text.Text
+	return answerOf(t, session, tool, arguments)
 }
 
 // argumentsFor gives a value to each argument that a tool requires, and validates the result.
