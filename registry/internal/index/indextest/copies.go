@@ -62,13 +62,17 @@ func (s Suite) testASubmitterTakesThreeOfTheFirstTenPlaces(t *testing.T) {
 	check("aaabbbccccaa", 128)
 }
 
-// testCopiesDoNotWin has one submission copy every entry, and repeat its queries as tags.
+// testCopiesDoNotWin has one submission copy every entry, and repeat its queries as tags. It also
+// repeats each tool's description as its parameters, or makes a tool of each query.
 func (s Suite) testCopiesDoNotWin(t *testing.T) {
-	requestCount := 300
+	requestCount := 150
 	if s.Shared {
 		requestCount = 50
 	}
-	for _, c := range []struct{ areSubmitted, haveTools bool }{{false, false}, {false, true}, {true, false}, {true, true}} {
+	for _, c := range []struct{ areSubmitted, haveTools, makesTools bool }{
+		{}, {haveTools: true}, {makesTools: true},
+		{areSubmitted: true}, {areSubmitted: true, haveTools: true}, {areSubmitted: true, makesTools: true},
+	} {
 		random := rand.New(rand.NewPCG(7, 8))
 		// Half of an entry's words are on its own topic.
 		text := func(topic, n int) string {
@@ -92,14 +96,24 @@ func (s Suite) testCopiesDoNotWin(t *testing.T) {
 			}
 			honest = append(honest, e)
 			e.ID, e.Publisher, e.Submitter, e.Tags, e.Day = "copy"+e.ID, "copier.example", "copier.example", e.Queries, 2
+			e.Tools = slices.Clone(e.Tools)
+			for n, query := range e.Queries {
+				if c.haveTools {
+					e.Tools[n].Parameters = e.Tools[n].Description
+				} else if c.makesTools {
+					e.Tools = append(e.Tools, index.Tool{Name: query, Description: query})
+				}
+			}
 			copies = append(copies, e)
 		}
 		m, firsts := s.indexOf(t, honest...), map[string][]string{}
 		first := func(request string) []string {
 			return labels(search(t, m, index.Query{Text: request}, index.Paging{Size: 1}).Hits)
 		}
-		for range requestCount {
-			request := text(random.IntN(len(honest)), 6)
+		for i := range requestCount {
+			// Every second request is close to a listed query.
+			topic := random.IntN(len(honest))
+			request := []string{text(topic, 6), text(topic, 1) + " " + strings.Join(strings.Fields(honest[topic].Queries[0])[2:], " ")}[i%2]
 			firsts[request] = first(request)
 		}
 		replace(t, m, "copier", copies...)
