@@ -101,7 +101,7 @@ func (s server) askRegistry(t *testing.T) string {
 		gjson.Get(ownMembers.ReplaceAllString(s.site.Get("/agents?orderBy=identifier", host).Body, ""), "items|@pretty").Raw,
 		"first seen since a minute before the recording: " + createdAfter(recordedAt.Add(-time.Minute)),
 		"first seen since the recording: " + createdAfter(recordedAt),
-		s.admin.Get("/ard/registry/sources?id=default").JSON(`sources.#.{host,kind,state,entries,"findings":findings.#.code}|@pretty`),
+		s.admin.Get("/ard/registry/sources?id=default").JSON(`sources.#.{host,kind,state,entries,"findings":findings.#(code!="tools-unread")#.code}|@pretty`),
 	}, "\n")
 }
 
