@@ -160,6 +160,10 @@ func bestMatches(hits []index.Hit, limit int) (matches []match) {
 	slices.SortStableFunc(matches, func(a, b match) int {
 		return cmp.Or(cmp.Compare(a.tier(), b.tier()), cmp.Compare(b.weight, a.weight))
 	})
+	// If the best tool is down, it keeps the last place. Otherwise the answer would not say why it has only worse ones.
+	if i := slices.IndexFunc(matches, func(m match) bool { return m.hit.State == index.Down }); limit > 1 && i >= limit && matches[i].weight > matches[0].weight {
+		matches[limit-1] = matches[i]
+	}
 	return matches[:min(limit, len(matches))]
 }
 
