@@ -48,7 +48,7 @@ func (t *topics) index(tb testing.TB, n, tools int) *Index {
 	for first := 0; first < n; first += perSource {
 		var entries []index.Entry
 		for i := first; i < first+perSource; i++ {
-			e := index.Entry{JSON: fmt.Appendf(nil, `{"identifier":"urn:air:a.example:e%d","displayName":"w%d","tags":["t%d"],"zone":"t%[3]d"}`, i, t.IntN(50), i%100)}
+			e := index.Entry{JSON: fmt.Appendf(nil, `{"identifier":"urn:air:a.example:e%d","displayName":"w%d service","tags":["t%d"],"zone":"t%[3]d"}`, i, t.IntN(50), i%100)}
 			for j := range tools {
 				e.Tools = append(e.Tools, index.Tool{Name: fmt.Sprint("tool", j), Description: fmt.Sprintf("w%d of%d", t.IntN(500), i)})
 			}
