@@ -9,7 +9,6 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
-	"net/url"
 	"reflect"
 	"regexp"
 	"slices"
@@ -36,8 +35,8 @@ func (b *bench) meaning(ctx context.Context, selected *regexp.Regexp) error {
 }
 
 // meaningRecall measures what a search loses by comparing only the vectors whose signs may reach
-// the page. The search page is the reference: it counts all matches, so it compares each vector
-// that may match at all. ToolE's requests serve as the entries' texts, and others as the searches.
+// the page. The first ten of a page of 100 are the reference, since they are far from that page's
+// bound. ToolE's requests serve as the entries' texts, and others as the searches.
 func (b *bench) meaningRecall(ctx context.Context) error {
 	const name, searches = "Share of the best ten that a search keeps", 200
 	if b.toolE == "" || b.embeddings == "" {
@@ -62,17 +61,16 @@ func (b *bench) meaningRecall(ctx context.Context) error {
 		return err
 	}
 	defer s.stop()
-	link := regexp.MustCompile(`<h3><a href="\?entry=([^"]+)"`)
 	var kept, all float64
 	for _, text := range texts[:searches] {
 		results, searchErr := s.search(ctx, text)
-		page, err := s.get(ctx, s.addr, "/?q="+url.QueryEscape(text))
-		if err = errors.Join(searchErr, err); err != nil {
+		reply, err := post(ctx, "http://"+s.addr+"/search", `{"pageSize":100,`+searchBody(text, "null")[1:])
+		var long struct{ Results []result }
+		if err = errors.Join(searchErr, err, json.Unmarshal(reply, &long)); err != nil {
 			return err
 		}
-		for _, best := range link.FindAllStringSubmatch(page, -1) {
-			identifier, _ := url.QueryUnescape(best[1]) // a broken link counts as lost
-			if all++; slices.ContainsFunc(results, func(r result) bool { return r.Identifier == identifier }) {
+		for _, best := range long.Results[:min(len(long.Results), 10)] {
+			if all++; slices.ContainsFunc(results, func(r result) bool { return r.Identifier == best.Identifier }) {
 				kept++
 			}
 		}

@@ -36,7 +36,7 @@ func isScanned(f index.Facet) bool { return !keyIsCounted(f.Key) && !keyIsState(
 
 func (mt *matcher) countFacets(facets []index.Facet) ([]index.Counts, error) {
 	matching := make([]bool, len(mt.docs))
-	if err := mt.each(func(id docID) { matching[id] = mt.matches(id) }); err != nil {
+	if err := mt.eachToCount(func(id docID) { matching[id] = mt.matches(id) }); err != nil {
 		return nil, err
 	}
 	all := make([]index.Counts, len(facets))

@@ -58,14 +58,28 @@ func (mt *matcher) eachByMeaning(visit func(docID)) {
 	}
 }
 
+// eachToCount is each for a caller that needs no relevances, so that one close vector is enough.
+func (mt *matcher) eachToCount(visit func(docID)) error {
+	if mt.meaning == nil {
+		return mt.each(visit)
+	}
+	for id := docID(0); int(id) < len(mt.docs); id++ {
+		if mt.filtersPassed[id] == mt.indexedFilters && (mt.relevance[id] > 0 || mt.hasCloseVector(id, mt.meaning.MinCosine)) {
+			visit(id)
+		}
+	}
+	return mt.turn.failure()
+}
+
 // mayReachPage reports whether a doc has a vector that is close enough to raise it to minRelevance.
 func (mt *matcher) mayReachPage(id docID) bool {
-	if int(id) >= len(mt.sets) || mt.isFused[id] {
-		return false
-	}
 	similarity := (mt.minRelevance - mt.relevance[id]) / (1 - mt.relevance[id])
 	const rounding = 0.001
-	for range mt.closeVectors(id, mt.meaning.MinCosine+similarity*(1-mt.meaning.MinCosine)-rounding) {
+	return !mt.isFused[id] && mt.hasCloseVector(id, mt.meaning.MinCosine+similarity*(1-mt.meaning.MinCosine)-rounding)
+}
+
+func (mt *matcher) hasCloseVector(id docID, least float32) bool {
+	for range mt.closeVectors(id, least) {
 		return true
 	}
 	return false
@@ -74,6 +88,9 @@ func (mt *matcher) mayReachPage(id docID) bool {
 // closeVectors yields the position and the cosine of each of a doc's vectors whose cosine is above least.
 func (mt *matcher) closeVectors(id docID, least float32) iter.Seq2[int, float32] {
 	return func(yield func(int, float32) bool) {
+		if int(id) >= len(mt.sets) {
+			return
+		}
 		set, q, bySigns := &mt.sets[id], mt.meaning.Vector, least
 		if mt.isExact {
 			bySigns = -1
@@ -88,7 +105,7 @@ func (mt *matcher) closeVectors(id docID, least float32) iter.Seq2[int, float32]
 
 // fuseDoc raises a doc's relevance by its own vector, and to that of its best tool.
 func (mt *matcher) fuseDoc(id docID) {
-	if int(id) >= len(mt.sets) || mt.isFused[id] {
+	if mt.meaning == nil || mt.isFused[id] {
 		return
 	}
 	mt.isFused[id] = true
@@ -111,7 +128,7 @@ func (mt *matcher) toolRelevances(id docID) []float32 {
 	for n := range all {
 		all[n] = mt.toolRelevance(id, n)
 	}
-	if int(id) < len(mt.sets) {
+	if mt.meaning != nil {
 		for at, cosine := range mt.closeVectors(id, mt.meaning.MinCosine) {
 			if at > 0 {
 				all[at-1] = mt.fuse(all[at-1], cosine)

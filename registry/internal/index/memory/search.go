@@ -42,7 +42,7 @@ func (m *Index) SearchByMeaning(ctx context.Context, q index.Query, meaning *Mea
 
 func (mt *matcher) page(paging index.Paging) (page index.Page, err error) {
 	if paging.Count {
-		err = mt.each(func(id docID) {
+		err = mt.eachToCount(func(id docID) {
 			if mt.matches(id) {
 				page.Total++
 			}
