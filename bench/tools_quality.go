@@ -131,11 +131,12 @@ func (b *bench) recall(ctx context.Context, name string, set toolSet, options st
 		addrs, tools = append(addrs, app.Listener.Addr().String()), tools+len(server.tools)
 	}
 	s, err := b.caddyWith(ctx, "", func(port string) string {
-		sites := fmt.Sprintf("http://:%s {\nard_registry {\nlocal\n%s\n}\n}\n", port, options)
+		var sites strings.Builder
+		fmt.Fprintf(&sites, "http://:%s {\nard_registry {\nlocal\n%s\n}\n}\n", port, options)
 		for i, addr := range addrs {
-			sites += fmt.Sprintf("http://%s:%s {\nard discover\nreverse_proxy %s {\nheader_up Host {upstream_hostport}\n}\n}\n", host(i), port, addr)
+			fmt.Fprintf(&sites, "http://%s:%s {\nard discover\nreverse_proxy %s {\nheader_up Host {upstream_hostport}\n}\n}\n", host(i), port, addr)
 		}
-		return sites
+		return sites.String()
 	})
 	if err != nil {
 		return err

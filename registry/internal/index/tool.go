@@ -87,7 +87,7 @@ func (a Analyzer[T]) Tool(entryName string, t Tool) (counts []TermCount[T], leng
 			summed = append(summed, c)
 		}
 	}
-	return summed, uint16(min(total, maxWords)) //nolint:gosec // it is capped
+	return summed, uint16(min(total, maxWords))
 }
 
 // ToolMemory returns the most bytes that a tool takes in the embedded index, without its

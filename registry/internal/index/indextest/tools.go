@@ -154,7 +154,7 @@ func (s Suite) testAnEntryThatIsDownComesLast(t *testing.T) {
 			}
 		}
 		hits := allPages(t, m, q, index.Paging{Size: 7}, nil)
-		if got, want := labels(hits), append(up, down...); !slices.Equal(got, want) {
+		if got, want := labels(hits), slices.Concat(up, down); !slices.Equal(got, want) {
 			t.Fatalf("the order is %q, want %q", got, want)
 		}
 		for at, id := range labels(hits) {
