@@ -120,10 +120,11 @@ func (h *hostileRun) longFilters(ctx context.Context) (string, error) {
 }
 
 func (h *hostileRun) manyFacets(ctx context.Context) (string, error) {
-	facets := `{"field":"displayName"},{"field":"description"},{"field":"url"},{"field":"representativeQueries"}`
+	fields := []string{"displayName", "description", "url", "representativeQueries"}
 	for i := range 12 {
-		facets += fmt.Sprintf(`,{"field":"data.member%d"}`, i)
+		fields = append(fields, fmt.Sprint("data.member", i))
 	}
+	facets := `{"field":"` + strings.Join(fields, `"},{"field":"`) + `"}`
 	statuses, _, err := h.askAll(ctx, slices.Repeat([][2]string{{"/explore", `{"resultType":{"facets":[` + facets + `]}}`}}, 50)...)
 	if err == nil && statuses[http.StatusOK]+statuses[http.StatusServiceUnavailable] != 50 {
 		err = fmt.Errorf("the statuses are %v", statuses)
