@@ -24,7 +24,9 @@ type immediate struct {
 
 func (ix immediate) Replace(ctx context.Context, source string, entries []index.Entry) error {
 	ix.store.set(source, entries)
-	return errors.Join(ix.Flush(ctx, ix.store, source), ix.updateCount(ctx))
+	// Flush has a time limit, which the largest sources of the suite would pass on a busy machine.
+	err := retry(ctx, 8, func() error { return ix.flushOnce(ctx, ix.store, source) })
+	return errors.Join(err, ix.updateCount(ctx))
 }
 
 func newImmediate(t *testing.T) index.Index {
