@@ -31,6 +31,14 @@ func entryKey(entry []byte) uint64 {
 	return maphash.Comparable(seed, [2]string{gjson.GetBytes(entry, "identifier").Str, gjson.GetBytes(entry, "version").Str})
 }
 
+// digestOf tells lists of entries apart, whatever their tools.
+func digestOf(entries []index.Entry) (digest uint64) {
+	for _, e := range entries {
+		digest = maphash.Comparable(seed, [2]uint64{digest, maphash.Bytes(seed, e.JSON)})
+	}
+	return digest
+}
+
 // targetFor returns the target that a record belongs to, or nil. That of a submission is in its record.
 func targetFor(key record.Key, known sourceState, rec *record.Record) *target {
 	switch {
@@ -65,7 +73,12 @@ func (r *Run) inspectionsOf(ctx context.Context, key record.Key, known sourceSta
 	stored := known.unsavedInspections
 	if stored == nil {
 		var err error
-		if stored, err = r.Store.LoadInspections(ctx, key); err != nil {
+		stored, err = r.Store.LoadInspections(ctx, key)
+		// Some storages report a failure as a missing file. The record then stays unsaved too.
+		if err == nil && stored == nil && known.unsaved != nil && len(known.inspected) > 0 {
+			err = fs.ErrNotExist
+		}
+		if err != nil {
 			return source, fmt.Errorf("loading the tools of %s from the storage: %w", key, err)
 		}
 	}
@@ -97,9 +110,13 @@ func (r *Run) noteInspections(s *source, rec *record.Record, source *inspect.Sou
 			byEntry[entryKey(entries[item.Index].JSON)] = inspected{item.CheckedAt.Unix(), item.File}
 		}
 	}
+	var used quota.Usage
+	if s.isSubmission() { // This reads every tool, so it must not hold the lock that searches need.
+		used = quota.OfTools(source.Inspections()...)
+	}
 	r.update(s, func() {
 		s.inspected = byEntry
-		r.setUsage(s, &s.toolUsage, quota.OfTools(source.Inspections()))
+		r.setUsage(s, &s.toolUsage, used)
 		if len(source.Items) > 0 && r.isCrawled(s.sourceState) && !s.hidden {
 			at := schedule.Place{Lane: r.laneFor(workClass{kind: s.key.Kind, isInspection: true}), Host: "inspect " + s.target.URL.Host}
 			r.scheduler.After(time.Until(source.DueAt()), &s.inspectJob, at)
@@ -125,19 +142,31 @@ func (r *Run) inspect(ctx context.Context, s *source) error {
 	if err != nil || loadErr != nil && len(known.inspected) > 0 {
 		return errors.Join(err, loadErr)
 	}
-	round := inspect.Round{Crawler: r.crawler, SaveTools: func(file string, encoded []byte) error { return r.Store.SaveTools(ctx, s.key, file, encoded) }}
-	if s.isSubmission() {
-		round.Refuse = func(all []record.Inspection) string { return r.reserve(s, &s.toolUsage, quota.OfTools(all)) }
+	round := inspect.Round{
+		Crawler:   r.crawler,
+		SaveTools: func(file string, encoded []byte) error { return r.Store.SaveTools(ctx, s.key, file, encoded) },
+		HasTools:  func(file string) bool { return r.Store.HasTools(ctx, s.key, file) },
 	}
-	hasChecked := round.Check(ctx, source)
-	err = s.whileStoring(ctx, func() error {
-		if hasChecked {
-			r.update(s, func() { s.unsavedInspections = source.Inspections() })
+	if s.isSubmission() {
+		used := quota.OfTools(source.Inspections()...)
+		round.Refuse = func(last, next record.Inspection) (reason string) {
+			wanted := used.Replacing(quota.OfTools(last), quota.OfTools(next))
+			if reason = r.reserve(s, &s.toolUsage, wanted); reason == "" {
+				used = wanted
+			}
+			return reason
 		}
+	}
+	defer r.syncSoon(s)
+	if !round.Check(ctx, source) {
+		return nil
+	}
+	return s.whileStoring(ctx, func() error {
+		r.update(s, func() { s.unsavedInspections = source.Inspections() })
+		// A server that waits for the lock must find them stored. After an error, the sync tries again.
+		_ = r.saveInspections(ctx, s)
 		return nil
 	})
-	r.syncSoon(s)
-	return err
 }
 
 func (c *Catalog) inspectedOf(hit index.Hit) (record.Key, inspected) {

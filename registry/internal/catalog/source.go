@@ -41,6 +41,7 @@ type sourceState struct {
 	// These come from the record that was last indexed.
 	record.Schedule
 	entries   int
+	digest    uint64 // of the entries
 	hasErrors bool
 	usage     quota.Usage
 	toolUsage quota.Usage

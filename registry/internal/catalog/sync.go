@@ -168,15 +168,21 @@ func (r *Run) inherit(ctx context.Context, t *target) (*record.Record, error) {
 // index gives the index a record's entries with their tools, and schedules the next work on the
 // source. rec may be nil. The source's storing lock must be held.
 func (r *Run) index(ctx context.Context, s *source, rec *record.Record) error {
-	saveErr := r.saveInspections(ctx, s)
-	tools, loadErr := r.inspectionsOf(ctx, s.key, r.snapshot(s), rec)
-	return errors.Join(saveErr, loadErr, r.replace(ctx, s, rec, tools))
+	known := r.snapshot(s)
+	tools, loadErr := r.inspectionsOf(ctx, s.key, known, rec)
+	if s.isSubmission() && rec != nil && len(tools.Items) == 0 && len(known.inspected) > 0 {
+		// The tools of entries that have gone would count towards no limit.
+		r.update(s, func() { s.unsavedInspections = tools.Inspections() })
+	}
+	return errors.Join(loadErr, r.saveInspections(ctx, s), r.replace(ctx, s, rec, tools, loadErr == nil))
 }
 
 // withdraw takes out the entries of a source that must have none. It does not use the storage.
-func (c *Catalog) withdraw(ctx context.Context, s *source) error { return c.replace(ctx, s, nil, nil) }
+func (c *Catalog) withdraw(ctx context.Context, s *source) error {
+	return c.replace(ctx, s, nil, nil, false)
+}
 
-func (c *Catalog) replace(ctx context.Context, s *source, rec *record.Record, tools *inspect.Source) error {
+func (c *Catalog) replace(ctx context.Context, s *source, rec *record.Record, tools *inspect.Source, hasLoadedTools bool) error {
 	s.indexing.Lock()
 	defer s.indexing.Unlock()
 	r := c.active.Load()
@@ -195,11 +201,14 @@ func (c *Catalog) replace(ctx context.Context, s *source, rec *record.Record, to
 		if isShown {
 			entries = r.entriesOf(known.target, rec, tools)
 		}
-		r.noteInspections(s, rec, tools)
 		defer func() { // The source's new state shows only once searches find its entries.
 			c.noteRecord(s, rec)
 			r.scheduleCrawl(s)
 		}()
+		if !hasLoadedTools && len(known.inspected) > 0 && digestOf(entries) == known.digest {
+			return nil // The index has these entries, and their tools too.
+		}
+		r.noteInspections(s, rec, tools)
 	case isShown:
 		if known.State == record.Pending && !s.isSubmission() { // A first crawl can do without the storage.
 			r.scheduleCrawl(s)
@@ -209,8 +218,9 @@ func (c *Catalog) replace(ctx context.Context, s *source, rec *record.Record, to
 	if err := c.Index.Replace(context.WithoutCancel(ctx), s.key.String(), entries); err != nil {
 		return err
 	}
+	digest := digestOf(entries)
 	c.update(s, func() {
-		if s.entries = len(entries); !s.wanted && !known.wanted {
+		if s.entries, s.digest = len(entries), digest; !s.wanted && !known.wanted {
 			c.remove(s)
 		}
 	})

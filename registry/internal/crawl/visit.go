@@ -90,6 +90,11 @@ func (v Visit) Probe(ctx context.Context, address string) (*mcpprobe.Server, *Fa
 
 // next gives each entry the limits that a crawl has for a whole source.
 func (v Visit) next() {
+	// Each entry may name another origin, whose robots.txt is outside the budget.
+	const maxRobots = 8
+	if len(v.cr.robots) > maxRobots {
+		clear(v.cr.robots)
+	}
 	v.cr.fetches = 0
 	v.cr.share.release()
 }
@@ -130,7 +135,7 @@ func (cr *crawl) probe(ctx context.Context, address string) (server *mcpprobe.Se
 	case err == nil:
 		return server, 0, nil
 	case errors.Is(err, mcpprobe.ErrNotMCP):
-		return nil, 0, newFetchError(codeFailed, address, "it does not answer as an MCP server", "give the address of its streamable HTTP endpoint")
+		return nil, http.StatusOK, newFetchError(codeFailed, address, "it does not answer as an MCP server", "give the address of its streamable HTTP endpoint")
 	case isRefusal && refusal.RefusesHost():
 		return nil, 0, newFetchError(codeFailed, address, fmt.Sprintf("the MCP server refuses the Host %s", endpoint.Host), "add that to the hosts that it allows")
 	case isRefusal:

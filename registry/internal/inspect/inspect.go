@@ -48,15 +48,16 @@ type Item struct {
 	Index int
 	// Inspection is what is known of it. That may be from an earlier form of the entry, or nothing.
 	record.Inspection
+	// These are from the entry as it is now. It has changed if input is not the inspection's Input.
 	family, url, data, input string
 }
 
 // Add adds those of a record's entries that can have tools.
 func (s *Source) Add(entries []record.Entry) {
+	if s.Mode != Own && s.Mode != All {
+		return
+	}
 	for i, e := range entries {
-		if s.Mode != Own && s.Mode != All {
-			return
-		}
 		members := gjson.GetManyBytes(e.JSON, "type", "url", "data")
 		item := Item{Index: i, family: manifest.TypeFamily(members[0].Str), url: members[1].Str, data: members[2].Raw}
 		if item.family == manifest.TypeMCP || item.family == manifest.TypeOpenAPI || item.family == manifest.TypeA2A {
@@ -68,17 +69,25 @@ func (s *Source) Add(entries []record.Entry) {
 }
 
 // Recall gives the items their stored inspections. If an entry has changed, what is known of it
-// stays until it has been read again.
+// stays until it has been read again. No inspection goes to two items, since new versions of an
+// entry would then multiply its tools past every limit.
 func (s *Source) Recall(stored []record.Inspection) {
-	byIdentifier := map[string][]record.Inspection{}
+	unused := map[string][]record.Inspection{}
 	for _, known := range stored {
 		if known.Source == s.Target.URL.String() && (!known.IsForeign || s.readsAll()) {
-			byIdentifier[known.Identifier] = append(byIdentifier[known.Identifier], known)
+			unused[known.Identifier] = append(unused[known.Identifier], known)
 		}
 	}
-	for i, item := range s.Items {
-		if versions := byIdentifier[item.Identifier]; len(versions) > 0 {
-			s.Items[i].Inspection = versions[max(0, slices.IndexFunc(versions, func(known record.Inspection) bool { return known.Input == item.input }))]
+	for _, mayHaveChanged := range []bool{false, true} {
+		for i := range s.Items {
+			item := &s.Items[i]
+			versions := unused[item.Identifier]
+			at := slices.IndexFunc(versions, func(known record.Inspection) bool { return mayHaveChanged || known.Input == item.input })
+			if item.Input == "" && at >= 0 {
+				item.Inspection = versions[at]
+				versions[at] = versions[0]
+				unused[item.Identifier] = versions[1:]
+			}
 		}
 	}
 }
@@ -102,8 +111,10 @@ func (s *Source) DueAt() time.Time {
 func (s *Source) dueAt(item Item) time.Time {
 	at := item.CheckedAt.Add(s.Every)
 	switch {
-	case item.Input != item.input, item.CheckedAt.Before(s.Since):
+	case item.Input != item.input:
 		at = time.Time{}
+	case item.CheckedAt.Before(s.Since): // That is in the future if another server's clock is ahead.
+		at = s.Since
 	case item.Failures > 0:
 		at = item.CheckedAt.Add(web.Backoff{First: 10 * time.Second, Max: s.Every, Factor: 3}.After(item.Failures))
 	}

@@ -21,6 +21,9 @@ const (
 	maxRound = 30 * time.Second
 	// downAfter is how many failures in a row make an entry down.
 	downAfter = 2
+	// These limit the tools of a source, since even one that the operator lists is someone else's.
+	maxSourceTools = 250_000
+	maxSourceBytes = 256 << 20
 )
 
 // These are the findings on an inspection. docs/findings.md explains them.
@@ -34,11 +37,18 @@ type Round struct {
 	Crawler *crawl.Crawler
 	// SaveTools stores an entry's tools with their schemas.
 	SaveTools func(file string, encoded []byte) error
-	// Refuse says why the source may not have these inspections, or is empty. It may be nil.
-	Refuse func([]record.Inspection) string
+	// HasTools reports whether such a file is in the storage.
+	HasTools func(file string) bool
+	// Refuse says why an entry's tools may not change from last to next, or is empty. It may be nil.
+	Refuse func(last, next record.Inspection) string
 
 	source *Source
 	visit  crawl.Visit
+	// began is the time of all the round's checks. So they are next due together, and do not each
+	// get a round in which the whole source is stored and indexed.
+	began time.Time
+	// tools and bytes count those of the whole source.
+	tools, bytes int
 	// wentAbroad is set by a request that only "inspect all" allows.
 	wentAbroad bool
 }
@@ -51,22 +61,24 @@ func (r *Round) Check(ctx context.Context, s *Source) (hasChecked bool) {
 		return s.isOwn(u) || s.readsAll()
 	})
 	defer r.visit.Close()
-	began := time.Now()
+	r.began = time.Now()
 	var due []*Item
 	for i := range s.Items {
-		if !s.dueAt(s.Items[i]).After(began) {
+		r.tools, r.bytes = r.tools+len(s.Items[i].Tools), r.bytes+s.Items[i].Size
+		if !s.dueAt(s.Items[i]).After(r.began) {
 			due = append(due, &s.Items[i])
 		}
 	}
 	slices.SortStableFunc(due, func(a, b *Item) int { return a.CheckedAt.Compare(b.CheckedAt) })
 	for _, item := range due {
-		if time.Since(began) > maxRound {
+		if time.Since(r.began) > maxRound {
 			break
 		}
 		next := r.check(ctx, item)
 		if ctx.Err() != nil { // That is no failure of the server.
 			break
 		}
+		r.tools, r.bytes = r.tools+len(next.Tools)-len(item.Tools), r.bytes+next.Size-item.Size
 		item.Inspection, hasChecked = next, true
 	}
 	return hasChecked
@@ -75,9 +87,9 @@ func (r *Round) Check(ctx context.Context, s *Source) (hasChecked bool) {
 // check reads an entry's document and server, and returns what is then known.
 func (r *Round) check(ctx context.Context, item *Item) record.Inspection {
 	next := item.Inspection
-	next.Source, next.Input, next.CheckedAt, r.wentAbroad = r.source.Target.URL.String(), item.input, time.Now().UTC(), false
+	next.Source, next.Input, next.CheckedAt, r.wentAbroad = r.source.Target.URL.String(), item.input, r.began.UTC(), false
 	// Only a document whose tools are stored may be spared by a 304.
-	if item.Input != item.input || len(item.Tools) > 0 && item.File == "" {
+	if item.Input != item.input || len(item.Tools) > 0 && (item.File == "" || !r.HasTools(item.File)) {
 		next.Condition = ""
 	}
 	offer, failure := r.readDocument(ctx, item, &next)
@@ -117,12 +129,12 @@ func (r *Round) check(ctx context.Context, item *Item) record.Inspection {
 	if failure != nil && next.State != index.Login {
 		next.Findings = append(next.Findings, finding(item, codeUnread, failure.File+": "+failure.Message, failure.Fix))
 		if failure.RetryAfter > 0 {
-			next.NotBefore = next.CheckedAt.Add(failure.RetryAfter)
+			next.NotBefore = time.Now().UTC().Add(failure.RetryAfter)
 		}
 	}
 
-	switch isRefused := failure != nil && next.Failures == 0; {
-	case next.Failures > 0 && len(item.Tools) > 0: // What is down keeps its tools.
+	switch isRefused := failure != nil && (next.Failures == 0 || r.isLocalRefusal(failure.Status)); {
+	case failure != nil && !isRefused && len(item.Tools) > 0: // What is down keeps its tools.
 		next.IsForeign = next.IsForeign || r.wentAbroad
 		if offer != nil {
 			next.Condition = "" // The document's tools have not been taken.
@@ -138,6 +150,12 @@ func (r *Round) check(ctx context.Context, item *Item) record.Inspection {
 	}
 	next.IsForeign = r.wentAbroad
 	return next
+}
+
+// isLocalRefusal reports whether the status of a failure may be a local site's way to deny access,
+// such as a 404 or a login page.
+func (r *Round) isLocalRefusal(status int) bool {
+	return r.source.Target.InMemory != nil && status != 0 && status < http.StatusInternalServerError && status != http.StatusTooManyRequests
 }
 
 // isEndpointStatus reports whether a status is one with which an MCP endpoint answers a GET.
@@ -163,7 +181,7 @@ func (r *Round) readDocument(ctx context.Context, item *Item, next *record.Inspe
 	if err != nil {
 		next.Condition = ""
 		// Data that cannot be read says nothing of the server.
-		return nil, &crawl.Failure{IsForbidden: item.url == "", Finding: manifest.Finding{
+		return nil, &crawl.Failure{Status: http.StatusOK, IsForbidden: item.url == "", Finding: manifest.Finding{
 			Place: manifest.Place{File: cmp.Or(item.url, "data")}, Message: "it is not a card or an OpenAPI file", Fix: "run caddy ard check on the site",
 		}}
 	}
@@ -185,20 +203,26 @@ func (r *Round) take(item *Item, next *record.Inspection, offer derive.Offer) {
 		next.Tools = append(next.Tools, index.Tool{Name: t.Name, Description: t.Description, Method: t.Method, Path: t.Path, Parameters: t.Parameters()})
 	}
 	next.Size = len(encoded)
-	if r.Refuse != nil && file != item.File {
-		last := item.Inspection
-		item.Inspection = *next
-		reason := r.Refuse(r.source.Inspections())
-		if item.Inspection = last; reason != "" {
-			next.Tools, next.Size, next.Condition = nil, 0, ""
-			next.Findings = append(next.Findings, finding(item, codeCut, "its tools are left out, because "+reason, "ask the registry's operator"))
-			return
-		}
+	if reason := r.refuse(item.Inspection, *next); reason != "" {
+		next.Tools, next.Size, next.Condition = nil, 0, ""
+		next.Findings = append(next.Findings, finding(item, codeCut, "its tools are left out, because "+reason, "ask the registry's operator"))
+		return
 	}
 	// If the schemas cannot be stored, the tools can still be found, and the next check tries again.
-	if file == item.File || r.SaveTools(file, encoded) == nil {
+	if isSame := file == item.File; isSame && r.HasTools(file) || r.SaveTools(file, encoded) == nil || isSame {
 		next.File = file
 	}
+}
+
+// refuse says which limit the source would pass if an entry's tools changed, or is empty.
+func (r *Round) refuse(last, next record.Inspection) string {
+	switch {
+	case r.tools+len(next.Tools)-len(last.Tools) > maxSourceTools, r.bytes+next.Size-last.Size > maxSourceBytes:
+		return fmt.Sprintf("the source would be past the limit of %d tools or %d MiB of them", maxSourceTools, maxSourceBytes>>20)
+	case r.Refuse != nil:
+		return r.Refuse(last, next)
+	}
+	return ""
 }
 
 func finding(item *Item, code manifest.Code, message, fix string) manifest.Finding {

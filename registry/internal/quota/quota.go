@@ -32,7 +32,7 @@ func Of(rec *record.Record) Usage {
 }
 
 // OfTools returns what the tools of one submission take. Their schemas count as bytes.
-func OfTools(all []record.Inspection) (u Usage) {
+func OfTools(all ...record.Inspection) (u Usage) {
 	for _, inspection := range all {
 		u.Bytes += int64(inspection.Size)
 		for _, tool := range inspection.Tools {
@@ -42,8 +42,8 @@ func OfTools(all []record.Inspection) (u Usage) {
 	return u
 }
 
-// replacing returns the usage that results if a part of it changes.
-func (u Usage) replacing(old, next Usage) Usage {
+// Replacing returns the usage that results if a part of it changes.
+func (u Usage) Replacing(old, next Usage) Usage {
 	return Usage{u.Hosts - old.Hosts + next.Hosts, u.Bytes - old.Bytes + next.Bytes, u.Memory - old.Memory + next.Memory}
 }
 
@@ -53,7 +53,7 @@ type Ledger map[string]Usage
 // Replace notes that a host's submission has changed from old to next.
 func (l Ledger) Replace(host string, old, next Usage) {
 	for _, under := range []string{"", hostname.RegisteredDomain(host)} {
-		if l[under] = l[under].replacing(old, next); l[under].Hosts == 0 {
+		if l[under] = l[under].Replacing(old, next); l[under].Hosts == 0 {
 			delete(l, under)
 		}
 	}
@@ -62,7 +62,7 @@ func (l Ledger) Replace(host string, old, next Usage) {
 // Excess says which limit that change would pass, or is empty. What does not grow is never refused.
 func (l Ledger) Excess(host string, old, next Usage, maxMemory int64) string {
 	domain := hostname.RegisteredDomain(host)
-	own, all := l[domain].replacing(old, next), l[""].replacing(old, next)
+	own, all := l[domain].Replacing(old, next), l[""].Replacing(old, next)
 	switch {
 	case next.Hosts > old.Hosts && own.Hosts > hostsPerDomain:
 		return fmt.Sprintf("%s is at the limit of %d submitted hosts", domain, hostsPerDomain)

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"slices"
 	"time"
 
 	"github.com/caddyard/caddy-ard/internal/derive"
@@ -87,9 +86,13 @@ func (s Store) SaveInspections(ctx context.Context, key Key, all []Inspection) e
 	}
 	// What cannot be listed or deleted now is tried again with the next save.
 	files, _ := storageutil.Names(ctx, s.Storage, s.Path("tools/"+key.String()))
+	isNamed := map[string]bool{}
+	for _, inspection := range all {
+		isNamed[inspection.File] = true
+	}
 	for _, file := range files {
-		if !slices.ContainsFunc(all, func(i Inspection) bool { return i.File == file }) {
-			_ = s.Storage.Delete(ctx, s.Path("tools/"+key.String()+"/"+file+".json"))
+		if !isNamed[file] {
+			_ = s.Storage.Delete(ctx, s.toolsPath(key, file))
 		}
 	}
 	return nil
@@ -103,7 +106,16 @@ func EncodeTools(tools []derive.Tool) (file string, encoded []byte, err error) {
 
 // SaveTools stores the result of EncodeTools, at tools/<kind>/<name>/<file>.json.
 func (s Store) SaveTools(ctx context.Context, key Key, file string, encoded []byte) error {
-	return s.Storage.Store(ctx, s.Path("tools/"+key.String()+"/"+file+".json"), encoded)
+	return s.Storage.Store(ctx, s.toolsPath(key, file), encoded)
+}
+
+// HasTools reports whether a file of tools is stored. It is false if the storage is down.
+func (s Store) HasTools(ctx context.Context, key Key, file string) bool {
+	return s.Storage.Exists(ctx, s.toolsPath(key, file))
+}
+
+func (s Store) toolsPath(key Key, file string) string {
+	return s.Path("tools/" + key.String() + "/" + file + ".json")
 }
 
 // LoadTools returns an entry's tools with their schemas.
