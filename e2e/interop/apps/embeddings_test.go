@@ -33,7 +33,8 @@ func TestARealModelFindsEntriesByMeaning(t *testing.T) {
 		unreadable += fmt.Sprintf("entry e%d {\ndisplay_name %q\ntype openapi\nurl https://other.localhost/\n}\n", i, name)
 	}
 	port = testbed.FreePort()
-	onLoopback := strings.NewReplacer("registry.example.com", "http://127.0.0.1:$PORT", "localhost:11434", llama, "crawl example.com", "local")
+	// Nothing serves the entries' documents here, so an inspection would soon put them last as down.
+	onLoopback := strings.NewReplacer("registry.example.com", "http://127.0.0.1:$PORT", "localhost:11434", llama, "crawl example.com", "local\ninspect off")
 	c := testbed.Start(t, testbed.Config{
 		Sites: onLoopback.Replace(string(recipe[1])) + "http://*.localhost:" + port + " {\nard {\ntenant file " + tenants + "/{host}.json\n}\n}\n" +
 			"http://other.localhost:" + port + " {\nard {\n" + unreadable + "}\n}",
