@@ -253,10 +253,12 @@ func (s *soak) compareIndexWithRecords() {
 	}
 }
 
-// registryGoroutines reports whether any goroutine is in the registry's code.
+// registryGoroutines reports whether any goroutine is in the registry's code, or still keeps one
+// of its locks fresh.
 func registryGoroutines() bool {
 	stacks := make([]byte, 16<<20)
-	return strings.Contains(string(stacks[:runtime.Stack(stacks, true)]), "caddy-ard/registry")
+	all := string(stacks[:runtime.Stack(stacks, true)])
+	return strings.Contains(all, "caddy-ard/registry") || strings.Contains(all, "keepLockfileFresh")
 }
 
 // load runs the traffic and the faults for a while, and returns the resources that are
@@ -305,6 +307,15 @@ func (s *soak) load(duration time.Duration, seed uint64, reload func(withRegistr
 	loops.Wait()
 
 	s.compareIndexWithRecords()
+	// On a busy machine, restarts can leave the registry little time to answer.
+	random := rand.New(rand.NewPCG(seed, 1))
+	testbed.Eventually(s.t, "a search and a submission have succeeded", func() bool {
+		if s.found.Load() == 0 || s.submitted.Load() == 0 {
+			s.search(random)
+			s.submit(random)
+		}
+		return s.found.Load() > 0 && s.submitted.Load() > 0
+	})
 	reload(false) // which ends every read, as a registry would start new ones
 	testbed.Eventually(s.t, "the module's goroutines have ended", func() bool { return len(ownGoroutines()) == 0 && !registryGoroutines() })
 	testbed.Eventually(s.t, "its connections are closed", func() bool { return plane.open.Load() == 0 })
@@ -363,7 +374,9 @@ func TestSoak(t *testing.T) {
 	if s.manifests.Load() == 0 || s.edited.Load() == 0 || s.found.Load() == 0 || s.submitted.Load() == 0 || s.hungUp.Load() == 0 || s.failed.Load() == 0 {
 		t.Error("some kind of traffic or fault never happened")
 	}
-	if goroutines[rounds-1] > goroutines[1]+20 || heap[rounds-1] > heap[1]+heap[1]/2 {
+	// The index of the last registry may still be reachable. A leak would keep one for each restart.
+	const oneIndex = 5 << 20
+	if goroutines[rounds-1] > goroutines[1]+20 || heap[rounds-1] > heap[1]+max(heap[1]/2, oneIndex) {
 		t.Error("goroutines or heap did not level off")
 	}
 }

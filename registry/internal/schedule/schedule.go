@@ -87,6 +87,13 @@ func (s *Scheduler) Close() {
 	s.timer.Stop()
 	s.mu.Unlock()
 	s.running.Wait()
+	// The runtime may keep a stopped timer for long, and with it all that the jobs refer to.
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, j := range s.timed {
+		j.state = dropped
+	}
+	s.timed, s.hosts, s.onError = nil, nil, nil
 }
 
 // After makes a job due after a wait, unless it is due sooner already.
