@@ -65,9 +65,11 @@ func wordsOf(text string, forms bool) []string {
 }
 
 // Request returns the terms of a request, sorted and each once.
-func (a Analyzer[T]) Request(text string) []T {
+func (a Analyzer[T]) Request(text string) []T { return a.termsOf(Words(text)) }
+
+func (a Analyzer[T]) termsOf(words []string) []T {
 	terms := make([]T, 0, 16)
-	for _, word := range Words(text) {
+	for _, word := range words {
 		terms = a.appendTerm(terms, word)
 	}
 	slices.Sort(terms)
@@ -79,7 +81,8 @@ func (a Analyzer[T]) Request(text string) []T {
 func (a Analyzer[T]) Joined(text string) (terms []T) {
 	const maxPairs = 32
 	var none T
-	words, own := Words(text), a.Request(text)
+	words := Words(text)
+	own := a.termsOf(words)
 	for i := 1; i < min(len(words), maxPairs+1); i++ {
 		// "Log in" is a word, but "for me" is not "form".
 		if first, _ := utf8.DecodeRuneInString(words[i-1]); a.Term(words[i-1]) == none || isUnspaced(first) {
