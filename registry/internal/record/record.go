@@ -27,12 +27,13 @@ const KeepFailing = 14 * 24 * time.Hour
 // Kind says how a source came to the registry.
 type Kind string
 
-// A source is listed by crawl or crawl_file, submitted by a client, or a local site of this
-// Caddy.
+// A source is listed by crawl or crawl_file, submitted by a client, a local site of this
+// Caddy, or mirrored from an MCP registry.
 const (
 	Listed    Kind = "listed"
 	Submitted Kind = "submitted"
 	Local     Kind = "local"
+	Mirrored  Kind = "mirrored"
 )
 
 // State is the outcome of a source's last crawl.

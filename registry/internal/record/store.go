@@ -42,7 +42,7 @@ func (k Key) String() string { return string(k.Kind) + "/" + k.Name }
 func ParseKey(text string) (Key, bool) {
 	kind, name, _ := strings.Cut(text, "/")
 	key := Key{Kind(kind), name}
-	return key, slices.Contains([]Kind{Listed, Submitted, Local}, key.Kind) && name != "" && strings.Trim(name, "0123456789abcdef") == ""
+	return key, slices.Contains([]Kind{Listed, Submitted, Local, Mirrored}, key.Kind) && name != "" && strings.Trim(name, "0123456789abcdef") == ""
 }
 
 // Store holds the records of one registry id.
