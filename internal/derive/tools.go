@@ -52,6 +52,8 @@ type Offer struct {
 	// Endpoint is the absolute http or https address to connect to, if that is known. For MCP it
 	// is one for streamable HTTP.
 	Endpoint string
+	// Connection is set for an MCP server card.
+	Connection Connection
 	// Cut says what was left out for a limit, or is empty.
 	Cut string
 }
@@ -68,6 +70,7 @@ func ReadOffer(body []byte, base *url.URL) (Offer, error) {
 	switch offer.Kind {
 	case MCP:
 		offer.Endpoint = bestEndpoint(streamableEndpoints(doc, at), base)
+		offer.Connection = connectionOf(doc, base)
 		offer.take(cardTools(doc))
 	case A2A:
 		offer.Endpoint = bestEndpoint(agentEndpoints(doc, at), base)

@@ -20,8 +20,9 @@ import (
 
 // inspected is what stays in memory of an entry's inspection, beside what the index has.
 type inspected struct {
-	checkedAt int64 // in Unix seconds
-	file      string
+	checkedAt  int64 // in Unix seconds
+	file       string
+	connection string
 }
 
 var seed = maphash.MakeSeed()
@@ -107,7 +108,7 @@ func (r *Run) noteInspections(s *source, rec *record.Record, source *inspect.Sou
 			byEntry = make(map[uint64]inspected, len(source.Items))
 		}
 		if !item.CheckedAt.IsZero() {
-			byEntry[entryKey(entries[item.Index].JSON)] = inspected{item.CheckedAt.Unix(), item.File}
+			byEntry[entryKey(entries[item.Index].JSON)] = inspected{item.CheckedAt.Unix(), item.File, string(item.Connection)}
 		}
 	}
 	var used quota.Usage

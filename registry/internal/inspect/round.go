@@ -3,6 +3,7 @@ package inspect
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -88,8 +89,9 @@ func (r *Round) Check(ctx context.Context, s *Source) (hasChecked bool) {
 func (r *Round) check(ctx context.Context, item *Item) record.Inspection {
 	next := item.Inspection
 	next.Source, next.Input, next.CheckedAt, r.wentAbroad = r.source.Target.URL.String(), item.input, r.began.UTC(), false
-	// Only a document whose tools are stored may be spared by a 304.
-	if item.Input != item.input || len(item.Tools) > 0 && (item.File == "" || !r.HasTools(item.File)) {
+	// Only a document whose tools and connection are stored may be spared by a 304.
+	hasCard := item.family == manifest.TypeMCP && item.url != ""
+	if item.Input != item.input || hasCard && item.Connection == nil || len(item.Tools) > 0 && (item.File == "" || !r.HasTools(item.File)) {
 		next.Condition = ""
 	}
 	offer, failure := r.readDocument(ctx, item, &next)
@@ -102,6 +104,12 @@ func (r *Round) check(ctx context.Context, item *Item) record.Inspection {
 		next.Endpoint = ""
 	case item.family == manifest.TypeMCP && isEndpointStatus(failure.Status):
 		next.Endpoint = item.url // The url is that of the server, and not of its card.
+	}
+	switch {
+	case !hasCard, failure != nil && r.isWithheld(failure):
+		next.Connection = nil
+	case offer != nil:
+		next.Connection = r.admitConnection(item, offer.Connection)
 	}
 	isLive := false
 	// A server can be up although its card is not.
@@ -150,6 +158,21 @@ func (r *Round) check(ctx context.Context, item *Item) record.Inspection {
 	}
 	next.IsForeign = r.wentAbroad
 	return next
+}
+
+// isWithheld reports whether a failure means that a document is no longer there for the registry.
+func (r *Round) isWithheld(f *crawl.Failure) bool {
+	return f.IsForbidden || f.Status == http.StatusUnauthorized || f.Status == http.StatusForbidden || isEndpointStatus(f.Status) || r.isLocalRefusal(f.Status)
+}
+
+// admitConnection returns the connection to store for an item, or nil if a limit leaves no room.
+func (r *Round) admitConnection(item *Item, c derive.Connection) json.RawMessage {
+	encoded, err := json.Marshal(c)
+	if err != nil || r.Refuse != nil && r.Refuse(record.Inspection{Connection: item.Connection}, record.Inspection{Connection: encoded}) != "" {
+		return nil
+	}
+	item.Connection = encoded // It is now counted, and must not count again with the tools.
+	return encoded
 }
 
 // isLocalRefusal reports whether the status of a failure may be a local site's way to deny access,

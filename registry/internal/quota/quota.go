@@ -31,10 +31,11 @@ func Of(rec *record.Record) Usage {
 	return u
 }
 
-// OfTools returns what the tools of one submission take. Their schemas count as bytes.
+// OfTools returns what the tools and connections of one submission take. Their schemas count as bytes.
 func OfTools(all ...record.Inspection) (u Usage) {
 	for _, inspection := range all {
-		u.Bytes += int64(inspection.Size)
+		u.Bytes += int64(inspection.Size + len(inspection.Connection))
+		u.Memory += int64(len(inspection.Connection))
 		for _, tool := range inspection.Tools {
 			u.Memory += int64(index.ToolMemory(tool))
 		}

@@ -27,6 +27,8 @@ type Inspection struct {
 	Final     string `json:"final,omitempty"`
 	Condition string `json:"condition,omitempty"`
 	Endpoint  string `json:"endpoint,omitempty"`
+	// Connection is a derive.Connection, if the entry's url has an MCP server card.
+	Connection json.RawMessage `json:"connection,omitempty"`
 	// IsForeign is set if it needed a request that only "inspect all" allows.
 	IsForeign bool `json:"foreign,omitempty"`
 
