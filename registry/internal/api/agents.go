@@ -21,13 +21,9 @@ func (reg Registry) serveAgents(w *replyWriter, r *http.Request, _ []byte) error
 	if path := strings.TrimPrefix(strings.TrimPrefix(r.URL.Path, "/agents"), "/"); path != "" {
 		return reg.serveEntry(w, r, path)
 	}
-	if len(r.URL.RawQuery) > maxBody {
-		return errTooLarge
-	}
-	// url.ParseQuery refuses a semicolon, which a media type in the filter may contain.
-	parameters, err := url.ParseQuery(strings.ReplaceAll(r.URL.RawQuery, ";", "%3B"))
+	parameters, err := parseQueryString(r)
 	if err != nil {
-		return invalid("the query string is malformed: %v", err)
+		return err
 	}
 	q, paging, err := parseListing(parameters)
 	if err != nil {
@@ -47,6 +43,18 @@ func (reg Registry) serveAgents(w *replyWriter, r *http.Request, _ []byte) error
 		PageToken string            `json:"pageToken,omitempty"`
 	}{items, page.Total, next})
 	return nil
+}
+
+func parseQueryString(r *http.Request) (url.Values, error) {
+	if len(r.URL.RawQuery) > maxBody {
+		return nil, errTooLarge
+	}
+	// url.ParseQuery refuses a semicolon, which a media type in a filter may contain.
+	parameters, err := url.ParseQuery(strings.ReplaceAll(r.URL.RawQuery, ";", "%3B"))
+	if err != nil {
+		return nil, invalid("the query string is malformed: %v", err)
+	}
+	return parameters, nil
 }
 
 // serveEntry handles GET /agents/<identifier> and GET /agents/<identifier>/tools. An identifier may

@@ -61,6 +61,8 @@ type Catalog struct {
 	Index index.Index
 	// Shared is the same value as Index if other servers write to it too, and nil otherwise.
 	Shared index.Shared
+	// Servers follows the MCP entries in the index.
+	Servers Servers
 
 	scheduler *schedule.Scheduler
 	// Lists are read in the lane listing, records loaded in loading, and local sites asked for

@@ -218,6 +218,7 @@ func (c *Catalog) replace(ctx context.Context, s *source, rec *record.Record, to
 	if err := c.Index.Replace(context.WithoutCancel(ctx), s.key.String(), entries); err != nil {
 		return err
 	}
+	c.Servers.note(s.key.String(), entries, c.snapshot(s).inspected)
 	digest := digestOf(entries)
 	c.update(s, func() {
 		if s.entries, s.digest = len(entries), digest; !s.wanted && !known.wanted {
