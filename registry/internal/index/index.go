@@ -8,6 +8,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"strings"
 	"time"
 	"unicode/utf8"
 )
@@ -173,11 +174,29 @@ type Hit struct {
 type Facet struct {
 	Key             Key
 	Limit, MinCount int
+
+	// The rest is only for one of CountedKeys as the only facet, in a query whose filters are on those too.
+
+	// AsFilter makes each count the total that the query would have with the value as one more
+	// filter. That differs if a value is only in an earlier version of an entry.
+	AsFilter bool
+	// ByValue asks for the first values that sort after After, instead of the commonest.
+	// Counts.OtherCount then has no meaning.
+	ByValue bool
+	After   string
+}
+
+// Compare gives the order of the facet's buckets.
+func (f Facet) Compare(a, b Bucket) int {
+	if f.ByValue || a.Count == b.Count {
+		return strings.Compare(a.Value, b.Value)
+	}
+	return b.Count - a.Count
 }
 
 // Counts is the answer to a Facet.
 type Counts struct {
-	// Buckets is sorted by descending count, and then by value.
+	// Buckets is sorted by Facet.Compare.
 	Buckets []Bucket `json:"buckets"`
 	// OtherCount is the sum of the counts that are left out.
 	OtherCount int `json:"otherCount"`

@@ -20,6 +20,7 @@ type Suite struct {
 func (s Suite) Run(t *testing.T) {
 	t.Run("Filters", s.testFilters)
 	t.Run("Facets", s.testFacets)
+	t.Run("CountsAgreeWithLists", s.testCountsAgreeWithLists)
 	t.Run("ACancelledQueryFails", s.testACancelledQueryFails)
 	t.Run("AgreesWithANaiveIndex", s.testAgreesWithANaiveIndex)
 	t.Run("EachFieldIsSearched", s.testEachFieldIsSearched)

@@ -1,10 +1,8 @@
 package memory
 
 import (
-	"cmp"
 	"context"
 	"slices"
-	"strings"
 
 	"github.com/tidwall/gjson"
 
@@ -36,7 +34,13 @@ func isScanned(f index.Facet) bool { return !keyIsCounted(f.Key) && !keyIsState(
 
 func (mt *matcher) countFacets(facets []index.Facet) ([]index.Counts, error) {
 	matching := make([]bool, len(mt.docs))
-	if err := mt.eachToCount(func(id docID) { matching[id] = mt.matches(id) }); err != nil {
+	var earlier []docID
+	err := mt.eachToCount(func(id docID) {
+		if matching[id] = mt.matches(id); !matching[id] && mt.visibility[id] == older {
+			earlier = append(earlier, id)
+		}
+	})
+	if err != nil {
 		return nil, err
 	}
 	all := make([]index.Counts, len(facets))
@@ -47,8 +51,10 @@ func (mt *matcher) countFacets(facets []index.Facet) ([]index.Counts, error) {
 			all[i] = topBuckets(mt.stateBuckets(matching), facet)
 		case mt.isDetached || isScanned(facet): // Posting lists can only be read under the lock.
 			scanned = append(scanned, i)
+		case facet.AsFilter:
+			all[i] = topBuckets(indexedBuckets(mt.values[facet.Key.Path], matching, mt.versionsOf(earlier)), facet)
 		default:
-			all[i] = topBuckets(indexedBuckets(mt.values[facet.Key.Path], matching), facet)
+			all[i] = topBuckets(indexedBuckets(mt.values[facet.Key.Path], matching, nil), facet)
 		}
 	}
 	if len(scanned) > 0 && !mt.isDetached {
@@ -78,9 +84,60 @@ func (mt *matcher) stateBuckets(matching []bool) (buckets []index.Bucket) {
 	return buckets
 }
 
-func indexedBuckets(lists map[string]postings, matching []bool) (buckets []index.Bucket) {
+// version is a doc that passes the filters, among the others of its identifier.
+type version struct {
+	// latest stands for the identifier. age is 1 for the latest version, and 0 for a doc that is of no interest.
+	latest docID
+	age    int32
+	// isEarlierMatch is set if the doc would match, were it not for a later version.
+	isEarlierMatch bool
+}
+
+// versionsOf returns, by docID, the versions of the identifiers of some earlier docs that have the query's text.
+func (mt *matcher) versionsOf(earlier []docID) []version {
+	if len(earlier) == 0 {
+		return nil
+	}
+	versions := make([]version, len(mt.docs))
+	for _, id := range earlier {
+		if !mt.passes(id) {
+			continue
+		}
+		if versions[id].age == 0 {
+			copies := mt.copies[mt.docs[id].Identifier]
+			for i, other := range copies {
+				if mt.visibility[other] != hidden && mt.passes(other) {
+					versions[other] = version{latest: copies[0], age: int32(i + 1)} //nolint:gosec // A source has few entries.
+				}
+			}
+		}
+		versions[id].isEarlierMatch = true
+	}
+	return versions
+}
+
+// countEarlier counts the identifiers whose latest version in a list is an earlier match.
+func countEarlier(list postings, versions []version) (count int) {
+	if versions == nil {
+		return 0
+	}
+	latest := map[docID]version{}
+	for _, p := range list {
+		if v := versions[p.doc]; v.age > 0 && (latest[v.latest].age == 0 || v.age < latest[v.latest].age) {
+			latest[v.latest] = v
+		}
+	}
+	for _, v := range latest {
+		if v.isEarlierMatch {
+			count++
+		}
+	}
+	return count
+}
+
+func indexedBuckets(lists map[string]postings, matching []bool, versions []version) (buckets []index.Bucket) {
 	for value, list := range lists {
-		count := 0
+		count := countEarlier(list, versions)
 		for _, p := range list {
 			if matching[p.doc] {
 				count++
@@ -124,16 +181,18 @@ func (mt *matcher) scannedBuckets(key index.Key, matching []bool) (buckets []ind
 	return buckets, uncounted
 }
 
-// topBuckets returns the buckets with the highest counts, without sorting them all.
+// topBuckets returns the first buckets in the facet's order, without sorting them all.
 func topBuckets(buckets []index.Bucket, facet index.Facet) index.Counts {
-	compare := func(a, b index.Bucket) int { return cmp.Or(b.Count-a.Count, strings.Compare(a.Value, b.Value)) }
 	counts := index.Counts{Buckets: []index.Bucket{}}
 	for _, bucket := range buckets {
 		counts.OtherCount += bucket.Count
-		if n := len(counts.Buckets); bucket.Count < facet.MinCount || n > 0 && n == facet.Limit && compare(bucket, counts.Buckets[n-1]) > 0 {
+		if bucket.Count < facet.MinCount || facet.ByValue && bucket.Value <= facet.After {
 			continue
 		}
-		at, _ := slices.BinarySearchFunc(counts.Buckets, bucket, compare)
+		if n := len(counts.Buckets); n > 0 && n == facet.Limit && facet.Compare(bucket, counts.Buckets[n-1]) > 0 {
+			continue
+		}
+		at, _ := slices.BinarySearchFunc(counts.Buckets, bucket, facet.Compare)
 		counts.Buckets = slices.Insert(counts.Buckets, at, bucket)
 		counts.Buckets = counts.Buckets[:min(len(counts.Buckets), facet.Limit)]
 	}

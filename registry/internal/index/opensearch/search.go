@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"strconv"
 	"strings"
 	"time"
 
@@ -58,11 +57,14 @@ func (ix *Index) retryQuery(ctx context.Context, query func() error) error {
 func hasText(q index.Query) bool { return strings.TrimSpace(q.Text) != "" }
 
 // queryFilter returns the filter that selects the entries that a query matches, without scoring them.
-func queryFilter(q index.Query) object {
+func queryFilter(q index.Query) object { return withText(q, conditionFilter(q)) }
+
+// withText narrows a filter to the documents that share a word with a query's text, if it has one.
+func withText(q index.Query, filter object) object {
 	if !hasText(q) {
-		return allOf(conditionFilter(q))
+		return allOf(filter)
 	}
-	return allOf(conditionFilter(q), anyOf(termsField, newRequest(q.Text).matchingTerms()...))
+	return allOf(filter, anyOf(termsField, newRequest(q.Text).matchingTerms()...))
 }
 
 // Search implements index.Index.
@@ -132,40 +134,4 @@ func hitOf(found gjson.Result) (index.Hit, error) {
 		JSON: []byte(shown.JSON), FirstSeen: time.UnixMilli(shown.FirstSeen).UTC(),
 		Source: shown.Source, Endpoint: shown.Endpoint, State: cmp.Or(shown.State, index.Unchecked), ToolCount: shown.ToolCount,
 	}, nil
-}
-
-// Facets implements index.Index.
-func (ix *Index) Facets(ctx context.Context, q index.Query, facets []index.Facet) ([]index.Counts, error) {
-	aggregations := object{}
-	for i, facet := range facets {
-		at := locate(facet.Key)
-		// Each shard reports only its commonest values. Asking it for many more keeps the sums right.
-		terms := object{"field": at.field, "size": max(1, facet.Limit), "shard_size": 1000 + 2*facet.Limit}
-		if at.field == distinctField || at.field == otherField {
-			terms["include"] = at.prefix + ".*"
-		}
-		aggregations[strconv.Itoa(i)] = object{"terms": terms}
-	}
-	var reply gjson.Result
-	err := ix.retryQuery(ctx, func() (err error) {
-		reply, err = ix.client.search(ctx, ix.alias, "", object{"query": queryFilter(q), "size": 0, "track_total_hits": false, "aggs": aggregations})
-		return err
-	})
-	if err != nil {
-		return nil, err
-	}
-	var all []index.Counts
-	for i, facet := range facets {
-		prefix, found := locate(facet.Key).prefix, reply.Get("aggregations."+strconv.Itoa(i))
-		counts := index.Counts{Buckets: []index.Bucket{}, OtherCount: int(found.Get("sum_other_doc_count").Int())}
-		for _, bucket := range found.Get("buckets").Array() {
-			if count := int(bucket.Get("doc_count").Int()); count >= facet.MinCount && len(counts.Buckets) < facet.Limit {
-				counts.Buckets = append(counts.Buckets, index.Bucket{Value: strings.TrimPrefix(bucket.Get("key").Str, prefix), Count: count})
-			} else {
-				counts.OtherCount += count
-			}
-		}
-		all = append(all, counts)
-	}
-	return all, nil
 }
