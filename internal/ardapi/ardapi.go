@@ -93,6 +93,15 @@ type SubmitReply struct {
 	// Removed counts the entries that were listed before, if Status is StatusRemoved.
 	Removed  int               `json:"removed,omitempty"`
 	Findings manifest.Findings `json:"findings"`
+	Omissions
+}
+
+// Omissions counts what is missing from the reply to a submission, be it accepted or refused.
+type Omissions struct {
+	// LeftOut counts the entries that an error keeps out.
+	LeftOut int `json:"leftOut,omitempty"`
+	// MoreFindings counts the findings that the reply has no room for.
+	MoreFindings int `json:"moreFindings,omitempty"`
 }
 
 // StatusRemoved is the status of a submission of a site that was listed, and has no entries any more.

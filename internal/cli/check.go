@@ -80,7 +80,7 @@ func (f *checkFlags) run(cmd *cobra.Command, target string) error {
 	if f.json {
 		err = printJSON(out, printableReport(report))
 	} else {
-		err = printText(out, report, styleFor(out))
+		err = printText(out, report, styleFor(out), position)
 	}
 	if err != nil {
 		return exitWithError(cmd, err)

@@ -124,7 +124,8 @@ func countBySeverity(findings manifest.Findings) string {
 	return strings.Join(counts, ", ")
 }
 
-func printText(w io.Writer, report audit.Report, s style) error {
+// printText prints a report. place gives the text that goes before a finding's message.
+func printText(w io.Writer, report audit.Report, s style, place func(manifest.Place) string) error {
 	report, paint := printableReport(report), s.colorize
 	var out strings.Builder
 	out.WriteString(paint(bold, report.Target) + "\n")
@@ -146,7 +147,7 @@ func printText(w io.Writer, report audit.Report, s style) error {
 			entry = f.Entry
 			out.WriteString("\n" + paint(bold, "entry "+entry) + "\n")
 		}
-		out.WriteString(s.finding(f, position(f.Place)))
+		out.WriteString(s.finding(f, place(f.Place)))
 	}
 	out.WriteString("\n" + count(report.Entries, "entry", "entries") + ": " + countBySeverity(report.Findings) + "\n")
 	_, err := io.WriteString(w, out.String())
@@ -176,6 +177,14 @@ func position(at manifest.Place) string {
 		return fmt.Sprintf("line %d: ", at.Line)
 	}
 	return ""
+}
+
+// fileAndPosition is for findings that may be on several documents.
+func fileAndPosition(at manifest.Place) string {
+	if at.File == "" {
+		return position(at)
+	}
+	return at.File + ": " + position(at)
 }
 
 func count(n int, one, many string) string {

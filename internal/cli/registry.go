@@ -276,7 +276,7 @@ and 2 if the registry could not be asked.`,
 			if flags.json {
 				err = printJSON(out, reply)
 			} else {
-				err = printText(out, audit.Report{Target: heading, Entries: reply.Entries, Findings: reply.Findings}, styleFor(out))
+				err = printSubmission(out, heading, reply)
 			}
 			switch {
 			case err != nil:
@@ -289,4 +289,15 @@ and 2 if the registry could not be asked.`,
 	}
 	flags.addTo(cmd)
 	return cmd
+}
+
+func printSubmission(w io.Writer, heading string, reply ardapi.SubmitReply) error {
+	if reply.LeftOut > 0 {
+		heading += fmt.Sprintf(": %d listed, %d left out", reply.Entries, reply.LeftOut)
+	}
+	err := printText(w, audit.Report{Target: heading, Entries: reply.Entries, Findings: reply.Findings}, styleFor(w), fileAndPosition)
+	if err == nil && reply.MoreFindings > 0 {
+		_, err = fmt.Fprintf(w, "These are the first %d of %d findings. caddy ard check lists all.\n", len(reply.Findings), len(reply.Findings)+reply.MoreFindings)
+	}
+	return err
 }

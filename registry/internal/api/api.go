@@ -211,6 +211,7 @@ type Error struct {
 	Code       string            `json:"errorCode"`
 	Message    string            `json:"message"`
 	Findings   manifest.Findings `json:"findings,omitempty"`
+	ardapi.Omissions
 }
 
 func (e *Error) Error() string { return e.Message }
@@ -238,7 +239,8 @@ func (reg Registry) ClientError(err error) *Error {
 		return known
 	}
 	if limit, ok := errors.AsType[quota.LimitError](err); ok {
-		return &Error{Status: http.StatusTooManyRequests, Code: "RATE_LIMIT_EXCEEDED", Message: limit.Message, RetryAfter: int(math.Ceil(limit.RetryAfter.Seconds()))}
+		seconds := int(math.Ceil(limit.RetryAfter.Seconds()))
+		return &Error{Status: http.StatusTooManyRequests, Code: "RATE_LIMIT_EXCEEDED", Message: limit.Message + "; " + tryAgainIn(seconds), RetryAfter: seconds}
 	}
 	if _, ok := errors.AsType[catalog.InvalidError](err); ok {
 		return &Error{Status: http.StatusBadRequest, Code: invalidArgument, Message: err.Error()}

@@ -49,6 +49,8 @@ type searchReply struct {
 	// missed and keywordsOnly go into headers.
 	missed       []string
 	keywordsOnly bool
+	// total is only for a search of our own index with Paging.Count.
+	total int
 }
 
 // search answers a request, for both /search and the MCP tool.
@@ -83,7 +85,7 @@ func (reg Registry) searchPage(ctx context.Context, req searchRequest, paging in
 	}
 
 	page, next, err := reg.findAfter(ctx, req.Query, paging, t)
-	found := searchReply{results: make([]federation.Result, len(page.Hits)), pageToken: next, keywordsOnly: page.Ranking == index.KeywordsOnly}
+	found := searchReply{results: make([]federation.Result, len(page.Hits)), pageToken: next, total: page.Total, keywordsOnly: page.Ranking == index.KeywordsOnly}
 	for i := range page.Hits {
 		found.results[i] = federation.OwnResult(&page.Hits[i], reg.Base)
 	}

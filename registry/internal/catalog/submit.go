@@ -4,8 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/netip"
 	"net/url"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/caddyard/caddy-ard/manifest"
@@ -34,7 +37,48 @@ type Submission struct {
 	// Entries counts those that are listed now. Removed counts those that were listed before, if
 	// the site has none any more.
 	Entries, Removed int
-	Findings         manifest.Findings
+	// Identifiers is like Entries, but counts the versions of an entry once. Publishers has their domains.
+	Identifiers int
+	Publishers  []string
+	// LeftOut counts the entries that an error keeps out.
+	LeftOut int
+	// Findings has the most severe first. MoreFindings counts those that it has no room for.
+	Findings     manifest.Findings
+	MoreFindings int
+}
+
+// outcomeOf describes the record of a crawl that has just been made.
+func outcomeOf(rec *record.Record) Submission {
+	if rec.State == record.Failing { // Its documents are those of an earlier crawl.
+		return Submission{Findings: rec.Findings}
+	}
+	outcome := Submission{Findings: rec.AllFindings()}
+	slices.SortStableFunc(outcome.Findings, func(a, b manifest.Finding) int { return a.Severity.Compare(b.Severity) })
+	for _, doc := range rec.Documents {
+		outcome.LeftOut += doc.LeftOut
+		outcome.MoreFindings += doc.MoreFindings
+	}
+	identifiers, publishers := map[string]bool{}, map[string]bool{}
+	for _, e := range rec.Entries() {
+		identifiers[e.Identifier], publishers[e.Publisher()] = true, true
+	}
+	outcome.Identifiers, outcome.Publishers = len(identifiers), slices.Sorted(maps.Keys(publishers))
+	return outcome
+}
+
+// forCounting returns a copy of a record whose documents with errors or very many findings are
+// fetched in full, since what they leave out is not stored.
+func forCounting(rec *record.Record) *record.Record {
+	rec = new(*rec)
+	rec.Documents = slices.Clone(rec.Documents)
+	for i := range rec.Documents {
+		doc := &rec.Documents[i]
+		doc.LeftOut, doc.MoreFindings = 0, 0
+		if len(doc.Findings) == crawl.MaxFindings || doc.Findings.Err() != nil {
+			doc.Condition = ""
+		}
+	}
+	return rec
 }
 
 // targetOf returns the target for a submitted or stored URL, or nil if that is not valid.
@@ -60,8 +104,13 @@ func (r *Run) Add(ctx context.Context, client netip.Addr, written string) (Submi
 		return Submission{}, InvalidError{err}
 	}
 	// With any other path, an uploaded file or an open redirect could publish entries in the host's name.
-	if path := u.EscapedPath(); u.RawQuery != "" || path != "" && path != manifest.Path && path != manifest.LegacyPath {
-		return Submission{}, InvalidError{fmt.Errorf("a submitted URL must be an origin, or end in %s; submit the domain alone", manifest.Path)}
+	switch path := u.EscapedPath(); {
+	case path == manifest.Path, path == manifest.LegacyPath:
+		u = &url.URL{Scheme: u.Scheme, Host: u.Host, Path: path}
+	case strings.HasSuffix(path, ".json"):
+		return Submission{}, InvalidError{fmt.Errorf("a submitted URL must be an origin or a page, or end in %s; submit the domain alone", manifest.Path)}
+	default: // A page stands for its site, and is not read.
+		u = &url.URL{Scheme: u.Scheme, Host: u.Host}
 	}
 	// The limits count the stored submissions, so those must have been loaded.
 	if r.Loaded(ctx) != nil || !r.hasListed.Load() {
@@ -110,15 +159,16 @@ func (r *Run) submit(ctx context.Context, u *url.URL) (Submission, error) {
 	if stored != nil && stored.URL.Path == "" {
 		t.URL.Path = ""
 	}
-	rec := r.crawl(ctx, record.Submitted, t, last.Record)
+	before := forCounting(last.Record)
+	rec := r.crawl(ctx, record.Submitted, t, before)
 	if rec.State != record.Failing && len(rec.Entries()) == 0 && stored != nil && last.URL != rec.URL {
 		// Only the URL that the entries came from can withdraw them.
-		rec = r.crawl(ctx, record.Submitted, stored, last.Record)
+		rec = r.crawl(ctx, record.Submitted, stored, before)
 	}
 	if crawl.WasBusy(rec) {
 		return Submission{}, quota.LimitError{Message: rec.Findings[0].Message, RetryAfter: 5 * time.Second}
 	}
-	outcome := Submission{Findings: rec.AllFindings()}
+	outcome := outcomeOf(rec)
 	if rec.State == record.Failing {
 		return outcome, nil
 	}

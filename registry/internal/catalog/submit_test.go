@@ -27,10 +27,7 @@ func (f *fixture) wantRefusal(host, reason string) {
 func TestASubmittedURLIsAnOriginOrAWellKnownPath(t *testing.T) {
 	run(t, func(f *fixture) {
 		f.start()
-		for _, path := range []string{
-			"/uploads/ard.json", "/go?to=http://other.test", "/?to=a", manifest.Path + "?file=a", manifest.Path + "/",
-			"/ann" + manifest.Path, manifest.Path + "/../../upload", "/.well-known%2Fard.json", "/" + manifest.Path,
-		} {
+		for _, path := range []string{"/uploads/ard.json", "/ann" + manifest.Path, "/.well-known%2Fard.json", "/" + manifest.Path} {
 			if _, err := f.run.Add(f.Context(), someone, "http://shop.test"+path); !errors.As(err, new(InvalidError)) {
 				f.Errorf("%s gives %v", path, err)
 			}
@@ -43,6 +40,20 @@ func TestASubmittedURLIsAnOriginOrAWellKnownPath(t *testing.T) {
 			if outcome := f.submit("shop.test" + path); outcome.Entries != 1 || len(f.stored(record.Submitted)) != 1 {
 				f.Errorf("%q gives %+v, and the records %v", path, outcome, f.stored(record.Submitted))
 			}
+		}
+	})
+}
+
+func TestASubmittedPageStandsForItsSiteAndIsNotRead(t *testing.T) {
+	run(t, func(f *fixture) {
+		f.start()
+		f.publish("shop.test")
+		f.Set("shop.test/upload", serve(entry("shop.test:planted")))
+		for _, path := range []string{"/upload", "/go?to=http://other.test", "/?to=a", manifest.Path + "?file=a", manifest.Path + "/../../upload"} {
+			if outcome := f.submit("shop.test" + path); outcome.Entries != 1 || f.stored(record.Submitted)[0] != record.NewKey(record.Submitted, "shop.test") {
+				f.Errorf("%q gives %+v", path, outcome)
+			}
+			f.want("shop.test:a")
 		}
 	})
 }

@@ -183,7 +183,9 @@ func (cr *crawl) followCatalogs(ctx context.Context, queue []record.Link) {
 			continue
 		}
 		doc, err := cr.addCatalog(ctx, link)
-		if f, ok := errors.AsType[*fetchError](err); ok && len(cr.Findings) < maxFindings {
+		if f, ok := errors.AsType[*fetchError](err); ok && len(cr.Findings) >= MaxFindings {
+			cr.Documents[0].MoreFindings++
+		} else if ok {
 			// Codes such as manifest-missing would suggest that the site's own manifest is at fault.
 			if f.Code == codeFailed || f.permanent && f.Code != codeRobots && f.Code != codeNotAllowed {
 				f.Code = codeNested
@@ -215,6 +217,7 @@ func (cr *crawl) addCatalog(ctx context.Context, link record.Link) (record.Docum
 		return record.Document{}, err
 	}
 	if limitErr := cr.addDocument(doc); limitErr != nil {
+		cr.Documents[0].LeftOut += len(doc.Entries) + doc.LeftOut
 		return record.Document{}, limitErr
 	}
 	return doc, err

@@ -20,6 +20,7 @@ import (
 func (cr *crawl) addEntries(doc *record.Document, owners map[string]*manifest.Manifest, m *manifest.Manifest, repairs manifest.Findings, base *url.URL, depth, maxInlineDepth int) {
 	valid, checked := cr.checkEntries(m, base)
 	doc.Findings = append(append(doc.Findings, repairs...), checked...)
+	doc.LeftOut += len(m.Entries) - len(valid)
 	var inline []manifest.Entry
 	for _, e := range valid {
 		// The registry sets score and source in its search results, so a publisher must not.
@@ -28,6 +29,7 @@ func (cr *crawl) addEntries(doc *record.Document, owners map[string]*manifest.Ma
 		})
 		switch encoded := e.Encode(); {
 		case len(encoded) > maxEntrySize:
+			doc.LeftOut++
 			doc.Findings = append(doc.Findings, limitFinding(m, e, fmt.Sprintf("the entry is past the limit of %d MiB", maxEntrySize>>20), "replace its data with a url"))
 		case owners[e.Identifier] == nil || owners[e.Identifier] == m:
 			owners[e.Identifier] = m

@@ -17,8 +17,8 @@ import (
 	"github.com/caddyard/caddy-ard/registry/internal/record"
 )
 
-// maxFindings is how many findings are kept for one document. The most severe are kept.
-const maxFindings = 100
+// MaxFindings is how many findings are kept for one document. The most severe are kept.
+const MaxFindings = 100
 
 // fetchDocument fetches a document, and calls parse to fill in its record. After a 304 it
 // returns the previous record instead.
@@ -47,7 +47,8 @@ func (cr *crawl) fetchDocument(ctx context.Context, req request, parse func(resp
 		return record.Document{}, err
 	}
 	slices.SortStableFunc(doc.Findings, func(a, b manifest.Finding) int { return a.Severity.Compare(b.Severity) })
-	doc.Findings = slices.Clone(doc.Findings[:min(len(doc.Findings), maxFindings)])
+	doc.MoreFindings = max(len(doc.Findings)-MaxFindings, 0)
+	doc.Findings = slices.Clone(doc.Findings[:min(len(doc.Findings), MaxFindings)])
 	cr.changed = true
 	return doc, nil
 }
@@ -70,10 +71,9 @@ func (cr *crawl) fetchManifest(ctx context.Context, address string, depth int) (
 		req.limit = derive.MaxBytes
 	}
 	return cr.fetchDocument(ctx, req, func(resp response, doc *record.Document) error {
-		// Findings name the source and not the document if the address may be text that a
-		// submitted target has sent.
+		// A submitted target may have sent this address, but it is only shown if a manifest is there.
 		name := web.DisplayURL(cr.URL)
-		if u, err := url.Parse(address); err == nil && (cr.Listed || depth > 0 || web.SameOrigin(u, cr.URL) && slices.Contains(wellKnown, u.Path)) {
+		if u, err := url.Parse(address); err == nil {
 			name = web.DisplayURL(u)
 		}
 		m, repairs := manifest.Parse(name, resp.body)
@@ -104,8 +104,6 @@ func (cr *crawl) fetchManifest(ctx context.Context, address string, depth int) (
 	})
 }
 
-var wellKnown = []string{manifest.Path, manifest.LegacyPath}
-
 // mayBePage reports whether a web page at an address is read as one. Where a manifest is
 // expected, it is an app's fallback page, which must not replace the manifest's entries.
 func (cr *crawl) mayBePage(address string) bool {
@@ -130,13 +128,24 @@ func (cr *crawl) notManifestError(address string, body []byte, why manifest.Find
 	// The ard handler only serves valid manifests, so anything else from a local site
 	// comes from a handler in front of it, such as a login page.
 	f.permanent = cr.isLocalRoot(address)
-	switch {
-	case !isBrokenManifest(body):
+	if !isBrokenManifest(body) {
 		f.Code, f.Message, f.Fix = codeServedAsHTML, "the answer is a web page or other text, and not a manifest", "serve the manifest at this path, ahead of the app's fallback page"
-	case cr.Listed, why.Code == codeTooManyEntries:
-		f.Line, f.Column, f.Message, f.Fix = why.Line, why.Column, why.Message, why.Fix
-	default:
-		f.Line, f.Column = why.Line, why.Column
+		return f
+	}
+	f.Line, f.Column = why.Line, why.Column
+	if reason, known := reasons[why.Code]; cr.Listed || why.Code == codeTooManyEntries {
+		f.Message, f.Fix = why.Message, why.Fix
+	} else if known {
+		f.Message, f.Fix = reason, why.Fix
 	}
 	return f
+}
+
+// reasons replaces the parser's messages, which may quote the document. Its fixes for these codes never do.
+var reasons = map[manifest.Code]string{
+	"not-json":          "the document is not valid JSON",
+	"too-deep":          fmt.Sprintf("the document is nested past the limit of %d levels", manifest.MaxDepth),
+	"entries-missing":   "the document has no member named entries",
+	"entries-not-array": "entries is not a list",
+	"repeated-member":   "entries or host is written twice",
 }

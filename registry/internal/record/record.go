@@ -111,6 +111,10 @@ type Document struct {
 	// Links holds the nested catalogs of a manifest, or the manifests that another document points at.
 	Links    []Link            `json:"links,omitempty"`
 	Findings manifest.Findings `json:"findings,omitempty"`
+	// LeftOut counts the entries that an error keeps out, and MoreFindings the findings that there is
+	// no room for. They are only known to the crawl that has parsed the document.
+	LeftOut      int `json:"-"`
+	MoreFindings int `json:"-"`
 }
 
 // Entry is a valid entry.

@@ -4,8 +4,8 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/caddyard/caddy-ard/internal/ardapi"
 	"github.com/caddyard/caddy-ard/manifest"
+	"github.com/caddyard/caddy-ard/registry/internal/catalog"
 	"github.com/caddyard/caddy-ard/registry/internal/crawl"
 )
 
@@ -13,7 +13,7 @@ import (
 type form struct {
 	Site string
 	// Accepted is set if the submission has succeeded. Publisher is then the site's domain.
-	Accepted  *ardapi.SubmitReply
+	Accepted  *catalog.Submission
 	Publisher string
 }
 
