@@ -170,6 +170,21 @@ func TestOnlyTheOperatorCanAimTheRegistryAtAnotherDomain(t *testing.T) {
 	}
 }
 
+func TestADocumentOnAnotherDomainCostsNoStorage(t *testing.T) {
+	run(t, func(f *fixture) {
+		f.Set(shop, serve(`{"identifier":"urn:air:shop.test:a","displayName":"A","type":"`+manifest.TypeMCP+`","url":"https://other.test/card"}`))
+		f.list("shop.test")
+		f.start()
+		settle(2 * time.Hour)
+		if stored, err := f.Store.LoadInspections(f.Context(), listedKey(f.Crawls[0])); err != nil || len(stored) > 0 {
+			f.Errorf("the storage has %v (%v)", stored, err)
+		}
+		if findings := f.run.report(f.Context(), f.run.allSources()[0]).Findings; !strings.Contains(fmt.Sprint(findings), "outside the domain") {
+			f.Errorf("the findings are %v", findings)
+		}
+	})
+}
+
 func TestInspectionsObeyTheCrawlersRules(t *testing.T) {
 	run(t, func(f *fixture) {
 		f.publishServer("api.shop.test", "buy")

@@ -68,8 +68,9 @@ func (r *Run) report(ctx context.Context, s *source) SourceReport {
 	rec, err := r.draftOf(ctx, s.key, known)
 	report := SourceReport{Host: known.target.host, Kind: s.key.Kind, State: known.State, Entries: known.entries, Findings: rec.AllFindings()}
 	source, loadErr := r.inspectionsOf(ctx, s.key, known, rec.Record)
+	report.Findings = append(report.Findings, source.Findings()...)
 	for _, item := range source.Items {
-		report.Tools, report.Findings = report.Tools+len(item.Tools), append(report.Findings, item.Findings...)
+		report.Tools += len(item.Tools)
 	}
 	if err = cmp.Or(err, loadErr); err != nil {
 		report.Findings = manifest.Findings{{Code: "source-unreadable", Severity: manifest.Error, Message: "its record cannot be loaded: " + err.Error(), Fix: "check the storage"}}

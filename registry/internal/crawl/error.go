@@ -27,6 +27,11 @@ func newFetchError(code manifest.Code, address, message, fix string) *fetchError
 	return &fetchError{Finding: manifest.Finding{Code: code, Severity: manifest.Error, Place: manifest.Place{File: fmt.Sprintf("%.300s", address)}, Message: message, Fix: fix}}
 }
 
+// OutOfBounds returns the finding on an address that a Visit may not ask.
+func OutOfBounds(address string) manifest.Finding {
+	return newFetchError(codeNotAllowed, address, "it is outside the domain that the manifest came from", "serve it there, or have the registry's operator list the site with inspect all").Finding
+}
+
 func limitError(address, limit string) error {
 	return newFetchError(codeLimit, address, "the source is past the limit of "+limit, "publish less on this host, or spread it over several")
 }

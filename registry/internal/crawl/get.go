@@ -82,7 +82,7 @@ func (cr *crawl) admit(ctx context.Context, u *url.URL, req request) (*url.URL, 
 	case err != nil || target.User != nil || len(target.String()) > maxURL:
 		return nil, cr.notAllowedError(req.address)
 	case cr.mayAsk != nil && !cr.mayAsk(target):
-		return nil, newFetchError(codeNotAllowed, req.address, "it is outside the domain that the manifest came from", "serve it there, or have the registry's operator list the site with inspect all")
+		return nil, &fetchError{Finding: OutOfBounds(req.address)}
 	case cr.paused[target.Host]:
 		return nil, newFetchError(codeFailed, req.address, "the server has asked for a pause", "try again later")
 	}

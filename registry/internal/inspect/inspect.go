@@ -40,6 +40,8 @@ type Source struct {
 
 	// Items has one for each entry that can have tools.
 	Items []Item
+	// foreign holds the entries whose document may not be read. They need no check and no storage.
+	foreign []Item
 }
 
 // Item is an entry that can have tools.
@@ -60,12 +62,29 @@ func (s *Source) Add(entries []record.Entry) {
 	for i, e := range entries {
 		members := gjson.GetManyBytes(e.JSON, "type", "url", "data")
 		item := Item{Index: i, family: manifest.TypeFamily(members[0].Str), url: members[1].Str, data: members[2].Raw}
-		if item.family == manifest.TypeMCP || item.family == manifest.TypeOpenAPI || item.family == manifest.TypeA2A {
-			item.Identifier = e.Identifier
-			item.input = fmt.Sprintf("%.8x", sha256.Sum256(fmt.Appendf(nil, "%s %t %s %s", item.family, s.readsAll(), item.url, item.data)))
-			s.Items = append(s.Items, item)
+		if item.family != manifest.TypeMCP && item.family != manifest.TypeOpenAPI && item.family != manifest.TypeA2A {
+			continue
 		}
+		item.Identifier = e.Identifier
+		if u, err := web.ParseURL(item.url); err == nil && !s.readsAll() && !s.isOwn(u) {
+			s.foreign = append(s.foreign, item)
+			continue
+		}
+		item.input = fmt.Sprintf("%.8x", sha256.Sum256(fmt.Appendf(nil, "%s %t %s %s", item.family, s.readsAll(), item.url, item.data)))
+		s.Items = append(s.Items, item)
 	}
+}
+
+// Findings says what has not been read of the entries.
+func (s *Source) Findings() (all manifest.Findings) {
+	for _, item := range s.Items {
+		all = append(all, item.Findings...)
+	}
+	for _, item := range s.foreign {
+		cause := crawl.OutOfBounds(item.url)
+		all = append(all, finding(&item, codeUnread, cause.File+": "+cause.Message, cause.Fix))
+	}
+	return all
 }
 
 // Recall gives the items their stored inspections. If an entry has changed, what is known of it
