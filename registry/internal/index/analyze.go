@@ -64,10 +64,8 @@ func wordsOf(text string, forms bool) []string {
 	return texts[0]
 }
 
-// Request returns the terms of a request, sorted and each once.
-func (a Analyzer[T]) Request(text string) []T { return a.termsOf(Words(text)) }
-
-func (a Analyzer[T]) termsOf(words []string) []T {
+// Request returns the terms of a request's Words, sorted and each once.
+func (a Analyzer[T]) Request(words []string) []T {
 	terms := make([]T, 0, 16)
 	for _, word := range words {
 		terms = a.appendTerm(terms, word)
@@ -77,12 +75,10 @@ func (a Analyzer[T]) termsOf(words []string) []T {
 }
 
 // Joined returns the terms of a request's neighbouring words written as one, so that "pet store" finds
-// "Petstore". None of them is a term of the Request. One that no entry has must not count in a score.
-func (a Analyzer[T]) Joined(text string) (terms []T) {
+// "Petstore". None of them is in own, the result of Request. One that no entry has must not count in a score.
+func (a Analyzer[T]) Joined(words []string, own []T) (terms []T) {
 	const maxPairs = 32
 	var none T
-	words := Words(text)
-	own := a.termsOf(words)
 	for i := 1; i < min(len(words), maxPairs+1); i++ {
 		// "Log in" is a word, but "for me" is not "form".
 		if first, _ := utf8.DecodeRuneInString(words[i-1]); a.Term(words[i-1]) == none || isUnspaced(first) {
@@ -128,7 +124,7 @@ func (a Analyzer[T]) Entry(x *Extract) (counts []TermCount[T], length uint16) {
 		}
 	}
 	for _, query := range x.wholeQueries {
-		counts = append(counts, TermCount[T]{a.Whole(a.Request(query)), 1})
+		counts = append(counts, TermCount[T]{a.Whole(a.Request(Words(query))), 1})
 	}
 	slices.SortFunc(counts, func(a, b TermCount[T]) int { return cmp.Compare(a.Term, b.Term) })
 	summed := counts[:0]

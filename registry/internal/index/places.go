@@ -36,8 +36,11 @@ func (d *Doc) RankAt(relevance float32) Cursor {
 
 // CompareRanks orders the entries that match a text, before Arrange chooses the first places.
 func CompareRanks(a, b Cursor) int {
-	return cmp.Or(falseFirst(a.Down, b.Down), cmp.Compare(a.Number, b.Number), falseFirst(a.Submitted, b.Submitted),
-		cmp.Compare(a.FirstSeen, b.FirstSeen), strings.Compare(a.Identifier, b.Identifier))
+	// Ties are rare, and reading the identifiers is slow.
+	if order := cmp.Or(falseFirst(a.Down, b.Down), cmp.Compare(a.Number, b.Number)); order != 0 {
+		return order
+	}
+	return cmp.Or(falseFirst(a.Submitted, b.Submitted), cmp.Compare(a.FirstSeen, b.FirstSeen), strings.Compare(a.Identifier, b.Identifier))
 }
 
 func falseFirst(a, b bool) int {

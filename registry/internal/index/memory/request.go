@@ -23,7 +23,9 @@ type weightedTerm struct {
 func newRequest(text string) *request {
 	a := analyzer
 	a.Term = requestTerm
-	return &request{words: index.Words(text), terms: a.Request(text), joined: a.Joined(text)}
+	words := index.Words(text)
+	terms := a.Request(words)
+	return &request{words: words, terms: terms, joined: a.Joined(words, terms)}
 }
 
 // findNear finds near terms for the words that no entry or tool has.

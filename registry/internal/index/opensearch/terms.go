@@ -112,8 +112,9 @@ type request struct {
 }
 
 func newRequest(text string) request {
-	words := analyzer.Request(text)
-	return request{terms: append(words, analyzer.Joined(text)...), joinedAt: len(words), whole: analyzer.Whole(words), name: analyzer.Name(text)}
+	words := index.Words(text)
+	terms := analyzer.Request(words)
+	return request{terms: append(terms, analyzer.Joined(words, terms)...), joinedAt: len(terms), whole: analyzer.Whole(terms), name: analyzer.Name(text)}
 }
 
 // matchingTerms returns the terms of which an entry must have one.
