@@ -71,9 +71,9 @@ func (b *bench) measureRegistry(ctx context.Context, text *corpus, perSource int
 	defer sites.stop()
 	n := b.sources * perSource
 	size := thousands(float64(n)) + " entries"
-	start := func() (*server, float64, error) {
+	start := func(launch func() (*server, error)) (*server, float64, error) {
 		began := time.Now()
-		s, err := b.caddy(ctx, sites.registry(fmt.Sprint("size-", n)))
+		s, err := launch()
 		if err != nil {
 			return nil, 0, err
 		}
@@ -84,7 +84,7 @@ func (b *bench) measureRegistry(ctx context.Context, text *corpus, perSource int
 		return s, time.Since(began).Seconds(), nil
 	}
 
-	s, took, err := start()
+	s, took, err := start(func() (*server, error) { return b.caddy(ctx, sites.registry(fmt.Sprint("size-", n))) })
 	if err != nil {
 		return costs, err
 	}
@@ -92,7 +92,7 @@ func (b *bench) measureRegistry(ctx context.Context, text *corpus, perSource int
 	s.stop()
 
 	fetched := sites.bodies.Load() + sites.unchanged.Load()
-	if s, costs.restart, err = start(); err != nil {
+	if s, costs.restart, err = start(func() (*server, error) { return b.restart(ctx, s) }); err != nil {
 		return costs, err
 	}
 	defer s.stop()

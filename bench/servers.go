@@ -54,6 +54,13 @@ func (b *bench) caddyWith(ctx context.Context, global string, sites func(port st
 	return s, b.start(s)
 }
 
+// restart starts a Caddy that has stopped again, with the same configuration and ports.
+func (b *bench) restart(ctx context.Context, stopped *server) (*server, error) {
+	s := &server{cmd: exec.CommandContext(ctx, stopped.cmd.Args[0], stopped.cmd.Args[1:]...), addr: stopped.addr, admin: stopped.admin, caddyfile: stopped.caddyfile}
+	s.cmd.Env = stopped.cmd.Env
+	return s, errors.Join(b.write("Caddyfile", s.caddyfile), b.start(s))
+}
+
 func (b *bench) nginx(ctx context.Context, locations string) (*server, error) {
 	addr, err := freeAddr()
 	if err != nil {
