@@ -79,6 +79,8 @@ func TestSearchFilters(t *testing.T) {
 	}
 	got := c.Do("POST", "/search", `{"query": {"text": "last ferry", "filter": {"tags": "payments"}}, "pageSize": 1}`)
 	equal(t, "a filter that leaves out the best match", namesAt(got, "results"), "tickets")
+	got = c.Do("POST", "/search", `{"query": {"text": "last ferry"}, "filter": {"tags": "payments"}}`)
+	equal(t, "a filter beside the query", namesAt(got, "results"), "tickets")
 }
 
 func TestExploreCountsWhatASearchWouldMatch(t *testing.T) {

@@ -81,10 +81,14 @@ type query struct {
 	hasText    bool
 }
 
-func parseQuery(value gjson.Result) (query, error) {
-	members, err := parseObject("query", value)
+// parseQuery reads a request's query. Its filter may stand beside it, since to ignore that would give wrong results.
+func parseQuery(request object) (query, error) {
+	members, err := parseObject("query", request["query"])
 	if err != nil {
 		return query{}, err
+	}
+	if _, isInside := members["filter"]; !isInside {
+		members["filter"] = request["filter"]
 	}
 	return queryOf(members)
 }
@@ -171,7 +175,7 @@ func parseSearch(body []byte) (req searchRequest, err error) {
 	if err != nil {
 		return req, err
 	}
-	q, err := parseQuery(members["query"])
+	q, err := parseQuery(members)
 	if err != nil {
 		return req, err
 	}
@@ -201,7 +205,7 @@ func parseExplore(body []byte) (index.Query, []index.Facet, error) {
 	if err != nil {
 		return index.Query{}, nil, err
 	}
-	q, err := parseQuery(members["query"])
+	q, err := parseQuery(members)
 	if err != nil {
 		return q.Query, nil, err
 	}
