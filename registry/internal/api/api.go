@@ -1,5 +1,5 @@
 // Package api serves a registry's HTTP API, which section 5.3 of ARD v0.91 defines,
-// and its MCP tools.
+// its MCP tools, and the MCP Registry API.
 package api
 
 import (
@@ -97,15 +97,17 @@ var routes = []route{
 	{"agents", []string{http.MethodGet, http.MethodHead}, Registry.serveAgents},
 	{"submit", []string{http.MethodPost}, Registry.serveSubmit},
 	{"mcp", []string{http.MethodPost}, Registry.serveMCP},
+	{ServersRoute, []string{http.MethodGet, http.MethodHead}, Registry.serveServers},
 }
 
 // Route returns the name of the route for a path below the base, or "" if there is none.
 // A trailing slash is ignored, because some clients cannot follow a redirect.
 func Route(path string) string {
-	name, rest, _ := strings.Cut(strings.TrimPrefix(path, "/"), "/")
 	for _, r := range routes {
-		if r.name == name && (rest == "" || name == "agents") {
-			return name
+		rest, ok := strings.CutPrefix(strings.TrimPrefix(path, "/"), r.name)
+		hasPathsBelow := r.name == "agents" || r.name == ServersRoute
+		if ok && (rest == "" || rest == "/" || hasPathsBelow && rest[0] == '/') {
+			return r.name
 		}
 	}
 	return ""

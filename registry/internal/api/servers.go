@@ -1,0 +1,243 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/caddyard/caddy-ard/registry/internal/index"
+)
+
+// ServersRoute names the routes of the MCP Registry API, and is their path below the base.
+const ServersRoute = "v0.1/servers"
+
+const (
+	// maxFetched is how many entries one query fetches, of which some may not be listed.
+	maxFetched = 500
+	// maxSkip ends a search that has paged too far without reaching the end of a batch.
+	maxSkip = 4 * maxFetched
+	// recordOverhead is the most bytes that a record has besides its server.
+	recordOverhead = 300
+)
+
+// serverList is a page of records.
+type serverList struct {
+	Servers  []serverRecord `json:"servers"`
+	Metadata struct {
+		Count      int    `json:"count"`
+		NextCursor string `json:"nextCursor,omitempty"`
+	} `json:"metadata"`
+
+	bytes int
+}
+
+// add adds a record if the page has room for it. The first always fits.
+func (l *serverList) add(rec serverRecord, limit int) bool {
+	size := len(rec.Server) + recordOverhead
+	if len(l.Servers) == limit || len(l.Servers) > 0 && l.bytes+size > maxEntryBytes {
+		return false
+	}
+	l.Servers, l.bytes = append(l.Servers, rec), l.bytes+size
+	return true
+}
+
+func (l *serverList) write(w http.ResponseWriter) {
+	l.Servers, l.Metadata.Count = append([]serverRecord{}, l.Servers...), len(l.Servers)
+	writeJSON(w, http.StatusOK, l)
+}
+
+// serverCursor is a query and a place in its results. It has the query, because VS Code sends that
+// only for the first page.
+type serverCursor struct {
+	Search  string    `json:"q,omitempty"`
+	Version string    `json:"v,omitempty"`
+	Since   time.Time `json:"u,omitzero"`
+
+	// The list goes on Skip entries after After. If the next is Partial, Sent of its versions have been sent.
+	After   *index.Cursor `json:"a,omitempty"`
+	Skip    int           `json:"s,omitempty"`
+	Partial string        `json:"p,omitempty"`
+	Sent    int           `json:"n,omitempty"`
+}
+
+// encode returns text that needs no escaping in a URL, since VS Code does none.
+func (c serverCursor) encode() string {
+	if c.Skip > maxSkip {
+		return ""
+	}
+	return base64.RawURLEncoding.EncodeToString(marshal(c))
+}
+
+// parseServerQuery reads the parameters of GET /v0.1/servers. include_deleted changes nothing,
+// since a registry keeps no trace of an entry that has gone.
+func parseServerQuery(parameters url.Values) (c serverCursor, limit int, _ error) {
+	const defaultLimit = 30
+	n, err := strconv.ParseUint(cmp.Or(parameters.Get("limit"), "0"), 10, 31)
+	if err != nil && !errors.Is(err, strconv.ErrRange) {
+		return c, 0, invalid("limit must be a whole number that is not negative")
+	}
+	if encoded := parameters.Get("cursor"); encoded != "" {
+		decoded, err := base64.RawURLEncoding.DecodeString(encoded)
+		if err != nil || json.Unmarshal(decoded, &c) != nil || c.Skip < 0 || c.Skip > maxSkip || c.Sent < 0 {
+			return c, 0, invalid("the cursor is not one of this registry; send a nextCursor as it came, or leave it out")
+		}
+	} else {
+		c.Search, c.Version = strings.TrimSpace(parameters.Get("search")), parameters.Get("version")
+		if since := parameters.Get("updated_since"); since != "" {
+			// The plus of a time zone is often left unencoded, and so arrives as a space.
+			if c.Since.UnmarshalText([]byte(strings.ReplaceAll(since, " ", "+"))) != nil {
+				return c, 0, invalid("updated_since %.100q is not a time; write one such as 2026-01-31T09:30:00Z", since)
+			}
+			c.Since = time.UnixMilli(min(max(c.Since.UnixMilli(), 0), time.Now().AddDate(1, 0, 0).UnixMilli())).UTC()
+		}
+	}
+	if utf8.RuneCountInString(c.Search) > maxText || len(c.Version) > maxText {
+		return c, 0, invalid("search or version is past the limit of %d characters", maxText)
+	}
+	return c, min(cmp.Or(int(n), defaultLimit), maxPageSize), nil
+}
+
+// serveServers handles GET /v0.1/servers, and the paths below it.
+func (reg Registry) serveServers(w *replyWriter, r *http.Request, _ []byte) error {
+	ctx, cancel := context.WithTimeout(r.Context(), QueryTimeout)
+	defer cancel()
+	if path := strings.Trim(strings.TrimPrefix(r.URL.Path, "/"+ServersRoute), "/"); path != "" {
+		return reg.serveVersions(ctx, w, path)
+	}
+	parameters, err := parseQueryString(r)
+	if err != nil {
+		return err
+	}
+	cursor, limit, err := parseServerQuery(parameters)
+	if err != nil {
+		return err
+	}
+	start := time.Now()
+	list, err := reg.listServers(ctx, cursor, limit)
+	if cursor.Search != "" {
+		foundNothing := err == nil && len(list.Servers) == 0 && parameters.Get("cursor") == ""
+		reg.Searched(Search{Text: cursor.Search, Results: len(list.Servers), FoundNothing: foundNothing, Took: time.Since(start)})
+	}
+	if err == nil {
+		list.write(w)
+	}
+	return err
+}
+
+// serveVersions handles <name>/versions, and <name>/versions/<version>. The path is decoded, and
+// a name has exactly one slash.
+func (reg Registry) serveVersions(ctx context.Context, w http.ResponseWriter, path string) error {
+	parts := append(strings.SplitN(path, "/", 4), "", "", "")
+	name, version := parts[0]+"/"+parts[1], parts[3]
+	if parts[2] != "versions" {
+		return notFound("the path must be /" + ServersRoute + "/<name>/versions, or that and a version")
+	}
+	latest, found, err := reg.serverNamed(ctx, name)
+	if err != nil {
+		return err
+	}
+	if !found {
+		return notFound("no server has that name")
+	}
+	records, err := reg.versionsOf(ctx, latest, version)
+	switch {
+	case err != nil:
+		return err
+	case len(records) == 0:
+		return notFound("the server does not have that version")
+	case version != "":
+		writeJSON(w, http.StatusOK, records[0])
+		return nil
+	}
+	var list serverList
+	for _, rec := range records {
+		list.add(rec, len(records))
+	}
+	list.write(w)
+	return nil
+}
+
+// queryFor returns the index's part of a cursor's query.
+func (reg Registry) queryFor(ctx context.Context, c serverCursor) (index.Query, error) {
+	// Clients look a server up by a search for its whole name.
+	named, found, err := reg.serverNamed(ctx, c.Search)
+	if found || err != nil {
+		return mcpEntries(filterOn(index.IdentifierKey, named.identifier)), err
+	}
+	q := mcpEntries()
+	if !c.Since.IsZero() {
+		if changed, isFew := reg.Servers.ChangedSince(c.Since, maxValues); isFew {
+			q = mcpEntries(filterOn(index.IdentifierKey, changed...))
+		}
+	}
+	q.Text = c.Search
+	return q, nil
+}
+
+// listServers returns the page at a cursor. Only some MCP entries are listed, so it fetches batches
+// until the page is full, or half of the time is up.
+func (reg Registry) listServers(ctx context.Context, c serverCursor, limit int) (list serverList, _ error) {
+	start := time.Now()
+	q, err := reg.queryFor(ctx, c)
+	if err != nil {
+		return list, err
+	}
+	// Only the end of a batch has a cursor among ranked entries, so that is where a page should end.
+	isRanked, size := q.Text != "", limit
+	if !isRanked {
+		size++
+	}
+	for ; ; size = min(2*size, maxFetched) {
+		page, err := reg.Index.Search(ctx, q, index.Paging{Size: size, MaxBytes: maxEntryBytes, After: c.After, Skip: c.Skip})
+		if err != nil {
+			return list, err
+		}
+		for _, hit := range page.Hits {
+			records, err := reg.listed(ctx, hit, c)
+			if err != nil {
+				return list, err
+			}
+			for i, rec := range records {
+				if wasSent := rec.identifier == c.Partial && i < c.Sent; !wasSent && !list.add(rec, limit) {
+					if c.Partial, c.Sent = "", i; i > 0 {
+						c.Partial = rec.identifier
+					}
+					list.Metadata.NextCursor = c.encode()
+					return list, nil
+				}
+			}
+			if isRanked {
+				c.Skip++
+			} else if len(records) > 0 {
+				c.After, c.Skip = &index.Cursor{Identifier: records[0].identifier}, 0
+			}
+		}
+		if c.After, c.Skip = page.Next, 0; page.Next == nil {
+			return list, nil
+		}
+		if time.Since(start) > QueryTimeout/2 {
+			list.Metadata.NextCursor = c.encode()
+			return list, nil
+		}
+	}
+}
+
+// listed returns the records of a hit's entry that a cursor's query asks for.
+func (reg Registry) listed(ctx context.Context, hit index.Hit, c serverCursor) ([]serverRecord, error) {
+	latest, ok := reg.recordOf(hit)
+	if !ok || latest.Meta.Official.UpdatedAt.Before(c.Since) {
+		return nil, nil
+	}
+	if owns, err := reg.ownsName(ctx, latest); !owns || err != nil {
+		return nil, err
+	}
+	return reg.versionsOf(ctx, latest, c.Version)
+}
