@@ -34,6 +34,8 @@ type Config struct {
 	Crawls []crawl.Target
 	// Files holds the paths of the crawl_file options.
 	Files []string
+	// Mirrors holds the MCP registries whose servers are listed.
+	Mirrors []crawl.Mirror
 	// Local is nil without the local option.
 	Local LocalSites
 	// Submit enables submissions. They may name the private networks in Allow, and take up

@@ -62,6 +62,10 @@ func (r *Run) inspectionsOf(ctx context.Context, key record.Key, known sourceSta
 	switch source.Target = t.Target; key.Kind {
 	case record.Submitted:
 		source.Every, source.Since = r.Recrawl, rec.IndexedAt
+	case record.Mirrored:
+		if r.Inspect != inspect.All { // Hardly any may be asked, so most rounds would only rewrite them all.
+			source.Every = max(r.Recheck, r.Recrawl)
+		}
 	case record.Local: // A new configuration may guard what the last one showed.
 		source.Since = r.startedAt
 	}
@@ -120,6 +124,9 @@ func (r *Run) noteInspections(s *source, rec *record.Record, source *inspect.Sou
 		r.setUsage(s, &s.toolUsage, used)
 		if len(source.Items) > 0 && r.isCrawled(s.sourceState) && !s.hidden {
 			at := schedule.Place{Lane: r.laneFor(workClass{kind: s.key.Kind, isInspection: true}), Host: "inspect " + s.target.URL.Host}
+			if s.target.partOf != nil { // Its servers are on other hosts than the mirror.
+				at.Host = ""
+			}
 			r.scheduler.After(time.Until(source.DueAt()), &s.inspectJob, at)
 		}
 	})
@@ -157,6 +164,9 @@ func (r *Run) inspect(ctx context.Context, s *source) error {
 			}
 			return reason
 		}
+	}
+	if known.target.partOf != nil {
+		round.Refuse = limitPartTools(source)
 	}
 	defer r.syncSoon(s)
 	if !round.Check(ctx, source) {

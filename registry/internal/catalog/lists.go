@@ -19,9 +19,9 @@ type list interface {
 	read(context.Context) (listing, error)
 }
 
-const listCount = 3
+const listCount = 4
 
-var newLists = [listCount]func(*Run) list{newListedList, newLocalList, newSubmittedList}
+var newLists = [listCount]func(*Run) list{newListedList, newLocalList, newSubmittedList, newMirroredList}
 
 // listing is the answer of a list. The zero value means that nothing has changed.
 type listing struct {
@@ -31,6 +31,8 @@ type listing struct {
 	all record.Kind
 	// changed holds the sources whose records are to be loaded again, if they exist.
 	changed []record.Key
+	// isFinal is set if the list cannot change under this configuration.
+	isFinal bool
 }
 
 type watchedList struct {
@@ -55,6 +57,9 @@ func (a *activeRun) readList(ctx context.Context, i int) error {
 			a.syncSoon(s)
 		}
 	}
+	if found.isFinal {
+		return nil
+	}
 	// The pause grows with the time that the work takes, so that long lists do not occupy a core.
 	a.scheduler.After(min(max(time.Second, 20*time.Since(began)), time.Minute), &a.listJobs[i], schedule.Place{Lane: &a.listing})
 	return nil
@@ -71,12 +76,13 @@ func (a *activeRun) apply(found listing) (gone []*source) {
 		before := a.sources[key]
 		isNew := before == nil || !before.wanted
 		hasNewTarget := isNew || before.target != t
+		hasMoved := !isNew && t != nil && t.partOf != nil && t.partOf.authority != before.target.partOf.authority
 		if s := a.want(key, t); s.isLocal() && hasNewTarget {
 			a.scheduler.Restart(&s.crawlJob, schedule.Place{Lane: &a.firstPolls})
 			if len(s.inspected) > 0 {
 				a.syncSoon(s) // That makes its inspections due.
 			}
-		} else if isNew {
+		} else if isNew || hasMoved {
 			a.syncSoon(s)
 		}
 	}
@@ -102,7 +108,7 @@ func (a *activeRun) apply(found listing) (gone []*source) {
 func (r *Run) deleteUnusedRecords(ctx context.Context) error {
 	r.scheduler.After(24*time.Hour, &r.cleanupJob, schedule.Place{Lane: &r.polls})
 	var errs []error
-	for _, kind := range []record.Kind{record.Listed, record.Local} {
+	for _, kind := range []record.Kind{record.Listed, record.Local, record.Mirrored} {
 		keys, err := r.Store.Keys(ctx, kind)
 		errs = append(errs, err)
 		for _, key := range keys {

@@ -40,12 +40,20 @@ func (r *Run) scheduleCrawl(s *source) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	switch class := (workClass{kind: s.key.Kind, isFailing: s.State == record.Failing}); {
-	case !r.isCrawled(s.sourceState):
+	case !r.isCrawled(s.sourceState), s.target.partOf != nil:
 	case s.isLocal(): // Together they are asked up to 1,000 times a second.
 		r.scheduler.After(max(localPoll, time.Duration(r.localSites.Load())*time.Millisecond), &s.crawlJob, schedule.Place{Lane: &r.polls})
 	default:
-		r.scheduler.After(time.Until(s.DueAt(s.key, r.Recrawl)), &s.crawlJob, schedule.Place{Lane: r.laneFor(class), Host: s.target.URL.Host})
+		r.scheduler.After(time.Until(s.DueAt(s.key, r.intervalOf(s.target))), &s.crawlJob, schedule.Place{Lane: r.laneFor(class), Host: s.target.URL.Host})
 	}
+}
+
+// intervalOf returns how often a source that works is crawled.
+func (r *Run) intervalOf(t *target) time.Duration {
+	if t.mirror != nil {
+		return min(r.Recrawl, mirrorPoll)
+	}
+	return r.Recrawl
 }
 
 // refreshIfDue is the work of a source's crawlJob.
@@ -98,17 +106,21 @@ func (r *Run) poll(ctx context.Context, s *source) {
 // refresh crawls a source, and stores and indexes the result. Unless force is set, it only
 // indexes the record if another server has just done so.
 func (r *Run) refresh(ctx context.Context, s *source, force bool) error {
+	if s.key.Kind == record.Mirrored {
+		s.reading.Lock()
+		defer s.reading.Unlock()
+	}
 	known := r.snapshot(s)
 	if !r.isCrawled(known) {
 		return nil
 	}
 	last, err := r.draftOf(ctx, s.key, known)
-	isDue := force || !time.Now().Before(last.DueAt(s.key, r.Recrawl))
+	isDue := force || !time.Now().Before(last.DueAt(s.key, r.intervalOf(known.target)))
 	if !isDue || s.isSubmission() && last.State == record.Pending {
 		r.syncSoon(s)
 		return nil
 	}
-	next := &draft{r.crawl(ctx, s.key.Kind, known.target, last.Record), last.basis, last.isBlind}
+	next := &draft{r.crawlSource(ctx, s, known.target, last.Record), last.basis, last.isBlind}
 	switch {
 	case ctx.Err() != nil: // A cancelled crawl is not a failure of the source.
 		return ctx.Err()
@@ -158,6 +170,13 @@ func (r *Run) draftOf(ctx context.Context, key record.Key, known sourceState) (d
 		}
 	}
 	return draft{Record: &record.Record{Schedule: record.Schedule{State: record.Pending}}, isBlind: true}, err
+}
+
+func (r *Run) crawlSource(ctx context.Context, s *source, t *target, last *record.Record) *record.Record {
+	if t.mirror != nil {
+		return r.crawlMirror(ctx, s, t, last)
+	}
+	return r.crawl(ctx, s.key.Kind, t, last)
 }
 
 // crawl returns the record that follows last.

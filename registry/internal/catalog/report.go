@@ -11,6 +11,7 @@ import (
 
 	"github.com/caddyard/caddy-ard/internal/hostname"
 	"github.com/caddyard/caddy-ard/manifest"
+	"github.com/caddyard/caddy-ard/registry/internal/inspect"
 	"github.com/caddyard/caddy-ard/registry/internal/record"
 )
 
@@ -46,7 +47,7 @@ func Sources(ctx context.Context, runs []*Run, after string, limit int) SourcePa
 	var all []found
 	for _, r := range runs {
 		for _, s := range r.allSources() {
-			if t := r.snapshot(s).target; t != nil && t.host+","+s.key.String() > after {
+			if t := r.snapshot(s).target; t != nil && t.partOf == nil && t.host+","+s.key.String() > after {
 				all = append(all, found{s, r, t.host + "," + s.key.String()})
 			}
 		}
@@ -68,12 +69,17 @@ func (r *Run) report(ctx context.Context, s *source) SourceReport {
 	rec, err := r.draftOf(ctx, s.key, known)
 	report := SourceReport{Host: known.target.host, Kind: s.key.Kind, State: known.State, Entries: known.entries, Findings: rec.AllFindings()}
 	source, loadErr := r.inspectionsOf(ctx, s.key, known, rec.Record)
-	report.Findings = append(report.Findings, source.Findings()...)
+	if known.target.partOf == nil || r.Inspect == inspect.All { // That a mirror's servers are not asked is the rule.
+		report.Findings = append(report.Findings, source.Findings()...)
+	}
 	for _, item := range source.Items {
 		report.Tools += len(item.Tools)
 	}
 	if err = cmp.Or(err, loadErr); err != nil {
 		report.Findings = manifest.Findings{{Code: "source-unreadable", Severity: manifest.Error, Message: "its record cannot be loaded: " + err.Error(), Fix: "check the storage"}}
+	}
+	if m := known.target.mirror; m != nil {
+		r.reportParts(ctx, m, &report)
 	}
 	if known.State == record.Indexed && !known.polledAt.IsZero() {
 		known.IndexedAt = known.polledAt
@@ -96,7 +102,7 @@ func (r *Run) sourcesOn(host string, port uint16, keep func(*source) bool) []*so
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return slices.DeleteFunc(slices.Clone(r.byHost[host]), func(s *source) bool {
-		if s.target.URL == nil {
+		if s.target.URL == nil || s.target.partOf != nil {
 			return true
 		}
 		_, own, _ := hostname.Split(s.target.URL.Host)
@@ -109,10 +115,13 @@ func (r *Run) CrawlNow(ctx context.Context, host string, port uint16) (SourcePag
 	page := SourcePage{Sources: []SourceReport{}}
 	var errs []error
 	for _, s := range r.sourcesOn(host, port, func(s *source) bool { return r.isCrawled(s.sourceState) }) {
-		r.update(s, func() { s.recheckSince = time.Now() })
+		known := r.update(s, func() { s.recheckSince = time.Now() })
 		err := r.refresh(ctx, s, true)
 		if err == nil {
 			err = errors.Join(r.Store.Announce(ctx, s.key), r.flush(ctx, s.key))
+		}
+		if m := known.target.mirror; m != nil && err == nil {
+			err = r.flushParts(ctx, m, known.recheckSince)
 		}
 		page.Sources, errs = append(page.Sources, r.report(ctx, s)), append(errs, err)
 	}

@@ -22,6 +22,9 @@ type source struct {
 	// held only for the last of those, so that removing entries never waits for the storage.
 	storing  chan struct{}
 	indexing sync.Mutex
+	// reading is held for the whole of a mirror's crawl. It guards pass, which a failure has interrupted.
+	reading sync.Mutex
+	pass    *crawl.Pass
 	// The catalog's mutex guards the state.
 	sourceState
 }
@@ -62,6 +65,8 @@ type target struct {
 	host string
 	// lineage, if set, is the same for the sources that one crawl option has had over time.
 	lineage string
+	// mirror is set for the source that stands for a mirror, and partOf for those that have its entries.
+	mirror, partOf *mirror
 }
 
 func (s *source) isSubmission() bool { return s.key.Kind == record.Submitted }

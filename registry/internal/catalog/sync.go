@@ -156,7 +156,9 @@ func (r *Run) noteLineage(ctx context.Context, key record.Key, t *target) error 
 // another key before, that has the entries from then which the source may still publish.
 func (r *Run) inherit(ctx context.Context, t *target) (*record.Record, error) {
 	if t != nil && t.lineage != "" {
-		if former, err := r.Store.LoadLatest(ctx, t.lineage); err == nil {
+		if former, err := r.Store.LoadLatest(ctx, t.lineage); err == nil && t.partOf != nil {
+			return t.partOf.Inherit(former), nil
+		} else if err == nil {
 			return t.Inherit(former), nil
 		} else if !isBlank(err) {
 			return nil, fmt.Errorf("loading the former record of %s from the storage: %w", t.host, err)
@@ -169,6 +171,9 @@ func (r *Run) inherit(ctx context.Context, t *target) (*record.Record, error) {
 // source. rec may be nil. The source's storing lock must be held.
 func (r *Run) index(ctx context.Context, s *source, rec *record.Record) error {
 	known := r.snapshot(s)
+	if rec != nil && rec.Mirror != nil && known.target != nil && known.target.mirror != nil {
+		r.syncParts(known.target.mirror, rec.Mirror)
+	}
 	tools, loadErr := r.inspectionsOf(ctx, s.key, known, rec)
 	if s.isSubmission() && rec != nil && len(tools.Items) == 0 && len(known.inspected) > 0 {
 		// The tools of entries that have gone would count towards no limit.
@@ -254,9 +259,12 @@ func (r *Run) entriesOf(t *target, rec *record.Record, tools *inspect.Source) (e
 			items = items[1:]
 		}
 		publisher := e.Publisher()
-		if publisher == own {
+		switch {
+		case t.partOf != nil: // Anybody can publish in a public registry, so its servers rank as submissions do.
+			entry.Authority, entry.Submitter = t.partOf.authority, hostname.RegisteredDomain(publisher)
+		case publisher == own:
 			entry.Authority = 2
-		} else if hostname.EqualIgnoringWWW(publisher, own) {
+		case hostname.EqualIgnoringWWW(publisher, own):
 			entry.Authority = 1
 		}
 		if !r.blocks(publisher) && !r.blocks(t.host) {

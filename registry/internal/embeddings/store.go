@@ -129,7 +129,7 @@ func (s store) deleteUnused(ctx context.Context) {
 		if !unused && name != s.name {
 			continue
 		}
-		for _, kind := range []record.Kind{record.Listed, record.Submitted, record.Local} {
+		for _, kind := range []record.Kind{record.Listed, record.Submitted, record.Local, record.Mirrored} {
 			sources, _ := storageutil.Names(ctx, storage, other.key("/"+string(kind)))
 			for _, source := range sources {
 				key := record.Key{Kind: kind, Name: source}

@@ -59,6 +59,8 @@ type Record struct {
 	FirstSeen map[string]time.Time `json:"first_seen,omitempty"`
 	// Findings holds the findings that concern the whole crawl and not one document.
 	Findings manifest.Findings `json:"findings,omitempty"`
+	// Mirror is set in the own record of a mirror.
+	Mirror *Mirror `json:"mirror,omitempty"`
 }
 
 // Schedule says how the last crawls went, and when the next is due.
