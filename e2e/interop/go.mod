@@ -11,6 +11,7 @@ require (
 	github.com/a2aproject/a2a-go/v2 v2.7.0
 	github.com/google/jsonschema-go v0.4.3
 	github.com/modelcontextprotocol/go-sdk v1.8.0
+	github.com/modelcontextprotocol/registry v1.8.1
 	github.com/caddyard/caddy-ard v0.0.0
 	github.com/tidwall/gjson v1.21.3
 	golang.org/x/oauth2 v0.37.0

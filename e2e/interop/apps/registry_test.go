@@ -50,23 +50,32 @@ func harbourRegistry(t *testing.T, scheme, options string) (origin, storage stri
 	return scheme + "://127.0.0.1:" + c.Port, storage
 }
 
-// runClient returns what a client prints. Clients default to public registries, so
-// every host but the loopback address leads to a proxy that fails the test.
+// runClient returns the JSON that an installed client prints.
 func runClient(t *testing.T, env []string, program string, args ...string) gjson.Result {
+	t.Helper()
+	out := outputOf(t, exec.CommandContext(t.Context(), installed(t, program), args...), env...)
+	if !gjson.Valid(out) {
+		t.Fatalf("%s has printed no JSON:\n%s", program, out)
+	}
+	return gjson.Parse(out)
+}
+
+// outputOf returns what a client prints. Clients default to public registries, so
+// every host but the loopback address leads to a proxy that fails the test.
+func outputOf(t *testing.T, cmd *exec.Cmd, env ...string) string {
 	t.Helper()
 	proxy := "http://" + testbed.App(t, func(w http.ResponseWriter, r *http.Request) {
 		t.Errorf("the client has tried to reach %s", r.Host)
 		w.WriteHeader(http.StatusForbidden)
 	})
 	var stderr strings.Builder
-	cmd := exec.CommandContext(t.Context(), installed(t, program), args...)
 	cmd.Env = append([]string{"HOME=" + t.TempDir(), "http_proxy=" + proxy, "https_proxy=" + proxy, "no_proxy=127.0.0.1"}, env...)
 	cmd.Stderr = &stderr
 	out, err := cmd.Output()
-	if err != nil || !gjson.ValidBytes(out) {
+	if err != nil {
 		t.Fatalf("%s: %v\n%s%s", cmd, err, out, stderr.String())
 	}
-	return gjson.ParseBytes(out)
+	return string(out)
 }
 
 func has(t *testing.T, output gjson.Result, path, want string) {
