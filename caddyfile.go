@@ -50,6 +50,9 @@ func init() {
 //		file       <path or glob>
 //		discover   [<more paths...>]
 //		exclude    <name or /path...>
+//		read_as    [<IP>] {
+//			header <name> <value>
+//		}
 //		tenant     <source> ...
 //		refresh    <duration>
 //		persist    off
@@ -62,7 +65,7 @@ func init() {
 //		agentmap
 //	}
 //
-// entry, file, exclude, query, metadata and member may repeat.
+// entry, file, exclude, header, query, metadata and member may repeat.
 func (h *Handler) UnmarshalCaddyfile(d *caddyfile.Dispenser) error {
 	d.Next()
 	p := &parser{d: d, values: map[option][]caddyfile.Token{}, usesEnv: map[option]bool{}}
@@ -177,6 +180,7 @@ func (p *parser) options(h *Handler) directive.Options {
 		"exclude": repeated(p.list("exclude", "exclude <name or /path...>", 1, func(args []string) {
 			h.Exclude = append(h.Exclude, args...)
 		})),
+		"read_as":     {Parse: func() error { return p.parseReadAs(h) }},
 		"tenant":      {Parse: func() error { return p.parseTenant(h) }},
 		"refresh":     {Parse: func() error { return directive.Duration(p.d, &h.Refresh) }},
 		"cache_size":  {Parse: func() error { return p.parseCacheSize(h) }},
@@ -200,6 +204,12 @@ func parsePages(args []string) *Pages {
 func (p *parser) parseCacheSize(h *Handler) error {
 	p.record("cache_size", p.peekArgs()...)
 	return directive.Size(p.d, &h.CacheSize)
+}
+
+func (p *parser) parseReadAs(h *Handler) error {
+	h.ReadAs = new(ReadAs)
+	p.usesEnv[option{name: "read_as"}] = true // directive.ReadAs checks whatever can be checked now.
+	return directive.ReadAs(p.d, &h.ReadAs.IP, &h.ReadAs.Headers)
 }
 
 func (p *parser) parseTenant(h *Handler) error {

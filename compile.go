@@ -27,6 +27,7 @@ type compiler struct {
 	site                  site.Config
 	tagPaths, jsonLDPaths caddyhttp.MatchPath
 	exclude               site.Exclusions
+	reader                *routes.Reader
 
 	errs []optionError
 }
@@ -84,7 +85,20 @@ func (h *Handler) compile() *compiler {
 		c.entry(i+1, e)
 	}
 	c.exclusions(h)
+	c.readAs(h.ReadAs)
 	return c
+}
+
+func (c *compiler) readAs(as *ReadAs) {
+	if as == nil {
+		return
+	}
+	addr, header, err := directive.ExpandReadAs(as.IP, as.Headers)
+	c.fail(at("read_as"), err)
+	c.reader = &routes.Reader{Addr: addr, Header: header}
+	if c.site.Plan.Empty() {
+		c.failf(at(""), "read_as applies to discover and from; add one of them, or remove read_as")
+	}
 }
 
 // fail records err, unless it is nil. Joined errors are recorded one by one.

@@ -72,6 +72,16 @@ func (h *Handler) environment(ctx caddy.Context, cfg site.Config) (env site.Envi
 	return env, nil
 }
 
+// privateCache returns the cache for what read_as reads. Blocks share it only if they share their
+// other cache, and read as the same client.
+func (h *Handler) privateCache(public *site.Cache, cfg site.Config) *site.Cache {
+	type key struct {
+		public *site.Cache
+		reader string
+	}
+	return share(h, key{public, fmt.Sprintf("%s %q", h.reader.Addr, h.reader.Header)}, func() *site.Cache { return site.NewCache(cfg, countEviction) })
+}
+
 // listenPorts returns the ports of each address that a server listens on. An address that is
 // listed for both TCP and UDP counts once.
 func listenPorts(server *caddyhttp.Server) (ports []site.PortRange, err error) {

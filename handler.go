@@ -44,12 +44,12 @@ func (h *Handler) serveManifest(w http.ResponseWriter, r *http.Request, next cad
 	if !h.gate.Admits(r, standsFor) {
 		return next.ServeHTTP(w, r)
 	}
-	resolved := h.sites.Manifest(r, origin)
+	block, private := h.manifestBlock(r, origin.Host, standsFor)
+	resolved := block.Manifest(r, origin)
 	if !resolved.Advertised() && !resolved.Unavailable {
 		return next.ServeHTTP(w, r)
 	}
-	request := respond.Request{Request: r, MediaType: manifest.MediaType, Authenticated: isAuthenticated(r)}
-	request.Private = h.gate.IsPrivate(r, "") || standsFor != "" && h.gate.IsPrivate(r, standsFor)
+	request := respond.Request{Request: r, MediaType: manifest.MediaType, Authenticated: isAuthenticated(r), Private: private}
 	if isLegacyPath {
 		request.MediaType = manifest.TypeCatalog
 		request.Redirect = h.Legacy != legacyServe
@@ -60,9 +60,8 @@ func (h *Handler) serveManifest(w http.ResponseWriter, r *http.Request, next cad
 
 // advertise calls next, and adds the signals that are configured for the path to its response.
 func (h *Handler) advertise(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler, origin web.Origin, original *url.URL) error {
-	// The entries of a private site stay out of its pages, since some of those may be public.
-	wantsLinkedData := matchesPath(h.jsonLDPaths, r, original) && !h.gate.IsPrivate(r, manifest.Path)
-	resolved := h.sites.Page(r, origin, wantsLinkedData)
+	block, wantsLinkedData := h.pageBlock(r, origin.Host, matchesPath(h.jsonLDPaths, r, original))
+	resolved := block.Page(r, origin, wantsLinkedData)
 	if !resolved.Advertised() {
 		return next.ServeHTTP(w, r)
 	}

@@ -7,10 +7,12 @@ package caddyard
 
 import (
 	"encoding/json"
+	"time"
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 	"go.uber.org/zap"
+	"golang.org/x/time/rate"
 
 	_ "github.com/caddyard/caddy-ard/internal/cli" // the caddy ard commands
 	"github.com/caddyard/caddy-ard/internal/publish/inject"
@@ -33,7 +35,7 @@ func init() { caddy.RegisterModule(Handler{}) }
 // path, even if their authentication or other guards come later in the route.
 type Handler struct {
 	// Serves the manifest to every client that reaches this handler, whatever guards come
-	// later in the route. Default: false.
+	// later in the route, and with what `read_as` has read. Default: false.
 	Public bool `json:"public,omitempty"`
 
 	// The site's public address, as `scheme://host[:port]`. Relative URLs in entries are
@@ -59,8 +61,13 @@ type Handler struct {
 
 	// If set, the app behind this handler is searched for documents such as OpenAPI
 	// descriptions, agent cards and MCP servers, and each becomes an entry. Only what an
-	// anonymous visitor can read is listed.
+	// anonymous visitor can read is listed, unless `read_as` is set.
 	Discover *Discover `json:"discover,omitempty"`
+
+	// The client that `discover` and `from` read the app as, on the hosts that the configuration
+	// names. What only that client can read is served only where an anonymous outsider is
+	// refused, or if `public` is set. Default: an anonymous outsider.
+	ReadAs *ReadAs `json:"read_as,omitempty"`
 
 	// The names of entries that `discover` leaves out, and the paths that it never
 	// requests. A path starts with `/`. Both may contain `*`, as in Caddy's path matcher.
@@ -110,6 +117,10 @@ type Handler struct {
 	jsonLDPaths caddyhttp.MatchPath // the pages that get JSON-LD
 	logger      *zap.Logger
 
+	// reader is nil without read_as. doubts limits the warnings on requests that it has no effect on.
+	reader *routes.Reader
+	doubts *rate.Sometimes
+
 	// editingRoutes is a copy of the routes that follow this handler. In the copy, a page is
 	// edited before encode compresses it.
 	editingRoutes routes.Tail
@@ -134,6 +145,7 @@ func (h *Handler) Provision(ctx caddy.Context) error {
 		return c.err()
 	}
 	h.tagPaths, h.jsonLDPaths = c.tagPaths, c.jsonLDPaths
+	h.reader, h.doubts = c.reader, &rate.Sometimes{Interval: time.Hour}
 	h.gate = routes.NewGate(ctx, h, h.Public)
 	tails := share(h, tailsKey(ctx.Done()), func() *routes.Tails { return routes.NewTails(page.WrapEncode) })
 	h.editingRoutes, h.heads = tails.After(ctx, h), new(inject.HeadCache)
@@ -148,7 +160,10 @@ func (h *Handler) Provision(ctx caddy.Context) error {
 	env.Exclude = c.exclude
 	h.sites, err = site.New(c.site, env)
 	h.release = append(h.release, published.Register(h, h.sites, h.gate), h.sites.Close) // even after an error
-	return err
+	if err != nil || h.reader == nil {
+		return err
+	}
+	return h.sites.AddPrivateTwin(h.reader, h.privateCache(env.Cache, c.site))
 }
 
 // Cleanup releases what the handler shares with others. Caddy also calls it after a

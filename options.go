@@ -1,5 +1,7 @@
 package caddyard
 
+import "net/http"
+
 // Host describes who publishes the manifest.
 type Host struct {
 	// The publisher's name. Required.
@@ -100,6 +102,16 @@ type Member struct {
 type Discover struct {
 	// Paths to request before the usual ones, such as `/api/spec.json`.
 	Paths []string `json:"paths,omitempty"`
+}
+
+// ReadAs names a client that the site's rules let in. It needs an address, a header or both.
+type ReadAs struct {
+	// The address that the requests seem to come from. It is only a label, and is never dialled.
+	// Default: an outsider's.
+	IP string `json:"ip,omitempty"`
+
+	// Headers to send through the site's own routes, such as Authorization.
+	Headers http.Header `json:"headers,omitempty"`
 }
 
 // Pages selects pages by the path that the client asked for.

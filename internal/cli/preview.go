@@ -107,6 +107,9 @@ func (f *previewFlags) preview(cmd *cobra.Command, given []string) ([]site.Repor
 			reports = append(reports, site.Report{Host: m.Site, State: site.Unread, Sources: []site.SourceReport{}, Findings: manifest.Findings{m.Finding}})
 		}
 	}
+	for m := range config.Checked(cmd.Context()) {
+		reports = append(reports, site.Report{Host: m.Site, State: site.Unread, Sources: []site.SourceReport{}, Findings: manifest.Findings{m.Finding}})
+	}
 	if err == nil && len(reports) == 0 {
 		err = errors.New("neither the configuration nor a tenant folder names a host that has an ard directive; for a wildcard or catch-all block, name one, as in: caddy ard preview example.com")
 	}

@@ -20,6 +20,8 @@ type LiveServer struct {
 	// Resource is the resource URL in its OAuth metadata. It is empty if the server needs no
 	// authorization.
 	Resource string
+	// Headers holds the names of the headers without which it refuses, if they are known.
+	Headers []string
 }
 
 // Remote says how to connect to a live server. It is saved on disk, so every later release
@@ -28,6 +30,7 @@ type Remote struct {
 	Path             string   `json:"path"`
 	ProtocolVersions []string `json:"protocol_versions,omitempty"`
 	NeedsAuth        bool     `json:"needs_auth,omitempty"`
+	Headers          []string `json:"headers,omitempty"`
 }
 
 // ReadLive derives the entry of a live server, by reading it as a card that lists its
@@ -54,7 +57,7 @@ func ReadLive(server LiveServer, host string) (*Document, *Remote, error) {
 	// checked as the endpoint.
 	doc.Endpoints = []string{cmp.Or(server.Resource, server.Path)}
 	doc.Fingerprint = fmt.Sprintf("%.8x", sha256.Sum256(append(card, server.Resource...)))
-	return doc, &Remote{Path: server.Path, ProtocolVersions: server.ProtocolVersions, NeedsAuth: server.Resource != ""}, nil
+	return doc, &Remote{Path: server.Path, ProtocolVersions: server.ProtocolVersions, NeedsAuth: server.Resource != "", Headers: server.Headers}, nil
 }
 
 // These types are the MCP server card of SEP-2127.
@@ -89,6 +92,9 @@ func (r *Remote) Card(e manifest.Entry, site manifest.Site) json.RawMessage {
 	remote := cardRemote{Type: "streamable-http", URL: site.Origin + r.Path, Versions: r.ProtocolVersions}
 	if r.NeedsAuth {
 		remote.Headers = []cardHeader{{Name: "Authorization", IsRequired: true, IsSecret: true}}
+	}
+	for _, name := range r.Headers {
+		remote.Headers = append(remote.Headers, cardHeader{Name: name, IsRequired: true, IsSecret: true})
 	}
 	// This cannot fail, because the values are strings and booleans.
 	card, _ := json.Marshal(serverCard{

@@ -24,8 +24,8 @@ var errAbandoned = errors.New("not asked, since too many earlier requests have n
 
 // AnonymousClient is an http.RoundTripper that sends requests through a server's
 // routes, in memory. They meet the same authentication and IP restrictions as a
-// request from outside, and carry nothing from any real client's request. The host
-// in a request's URL is ignored.
+// request from outside, or from As, and carry nothing from any real client's request.
+// The host in a request's URL is ignored.
 //
 // If a handler aborts a request, the error is http.ErrAbortHandler.
 type AnonymousClient struct {
@@ -43,6 +43,8 @@ type AnonymousClient struct {
 	// SeesManifest makes the ard handler treat the requests like any visitor's. Without
 	// it, the handler passes them on, so that a scan finds the app's own manifest.
 	SeesManifest bool
+	// As, if set, is the client that the requests come from instead of an outsider.
+	As *Reader
 	// Abandoned counts the handlers that are still running after their request has ended.
 	Abandoned *atomic.Int32
 }
@@ -61,7 +63,7 @@ func PublicOrigin(r *http.Request) *url.URL {
 	return public
 }
 
-// Request returns an outsider's GET request for target, in the form in which a server
+// Request returns the client's GET request for target, in the form in which a server
 // receives it. ctx must not be derived from a real client's request, whose values would
 // come with it.
 func (c AnonymousClient) Request(ctx context.Context, target *url.URL) *http.Request {
@@ -84,7 +86,7 @@ func (c AnonymousClient) Request(ctx context.Context, target *url.URL) *http.Req
 	if c.TLS || target.Scheme == "https" {
 		r.TLS = &tls.ConnectionState{Version: tls.VersionTLS13, HandshakeComplete: true, ServerName: c.Host}
 	}
-	return r.WithContext(context.WithValue(ctx, http.LocalAddrContextKey, c.Listener))
+	return c.As.sign(r.WithContext(context.WithValue(ctx, http.LocalAddrContextKey, c.Listener)), c.ClientIPHeaders)
 }
 
 // Port returns that of the listener, or zero if it has none.
@@ -138,5 +140,6 @@ func (c AnonymousClient) RoundTrip(req *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	resp.Request, resp.Body = req, body
+	c.As.secrets().maskResponse(resp)
 	return resp, nil
 }

@@ -204,6 +204,18 @@ func (g *Gate) Outsider(r *http.Request, path string) Access {
 	return access
 }
 
+// Answers reports whether the routes would let a client have the handler's answer to a GET.
+func (g *Gate) Answers(ctx context.Context, client AnonymousClient, path string) bool {
+	if !g.HasGuards() {
+		return true
+	}
+	ctx, cancel := context.WithTimeout(ctx, outsiderTimeout)
+	defer cancel()
+	r := g.prepare(client.Request(ctx, &url.URL{Path: path}))
+	t := g.newTrial(r, noGuards)
+	return t.start(position{routes: g.server.Routes}, r) && t.reached
+}
+
 func (g *Gate) newTrial(r *http.Request, passed passedGuards) *trial {
 	outsider := sync.OnceValue(func() *http.Request { return g.asOutsider(context.Background(), r, "") })
 	return &trial{gate: g, groups: map[string]struct{}{}, outsider: outsider, passed: passed}
@@ -217,6 +229,15 @@ func (t *trial) start(at position, r *http.Request) (admitted bool) {
 
 // asOutsider returns a new request for what r asks for, with nothing of r's client.
 func (g *Gate) asOutsider(ctx context.Context, r *http.Request, path string) *http.Request {
+	return g.prepare(g.outsiderRequest(ctx, r, path))
+}
+
+// prepare gives a new request the variables and placeholders that the server would.
+func (g *Gate) prepare(r *http.Request) *http.Request {
+	return caddyhttp.PrepareRequest(r, caddy.NewReplacer(), discard{http.Header{}}, g.server)
+}
+
+func (g *Gate) outsiderRequest(ctx context.Context, r *http.Request, path string) *http.Request {
 	original := originalOf(r)
 	listener, _ := r.Context().Value(http.LocalAddrContextKey).(net.Addr)
 	client := AnonymousClient{Host: r.Host, Listener: listener, TLS: r.TLS != nil, ClientIPHeaders: g.server.ClientIPHeaders}
@@ -232,7 +253,7 @@ func (g *Gate) asOutsider(ctx context.Context, r *http.Request, path string) *ht
 	default:
 		outsider.Method = original.Method
 	}
-	return caddyhttp.PrepareRequest(outsider, caddy.NewReplacer(), discard{http.Header{}}, g.server)
+	return outsider
 }
 
 // copyRequest returns a copy of r without its body, which handlers can change with no effect on r.

@@ -21,6 +21,7 @@ type proxy struct {
 func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) error {
 	h := p.Handler
 	h.Upstreams, h.DynamicUpstreams, h.HealthChecks = p.upstreams(r), nil, nil
+	muteFor(r, &h)
 
 	switch transport := h.Transport.(type) {
 	case *reverseproxy.HTTPTransport:
@@ -29,6 +30,7 @@ func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyhttp
 		// This transport uses a request's context only to dial, so the context's deadline
 		// has to be set as timeouts.
 		limited := *transport
+		muteFor(r, &limited)
 		if deadline, ok := r.Context().Deadline(); ok {
 			limited.ReadTimeout = caddy.Duration(max(time.Until(deadline), time.Millisecond))
 			limited.WriteTimeout = limited.ReadTimeout

@@ -32,6 +32,8 @@ type trial struct {
 	// besideGuard is set while only its host or scheme has kept the request from a guarded app. A
 	// client must not get around the guard by asking for a host that has no app.
 	besideGuard bool
+	// hasFailed, unless it is nil, is set once a guard could not decide.
+	hasFailed *atomic.Bool
 }
 
 type passedGuards int
@@ -283,9 +285,12 @@ func (t *trial) run(handler caddyhttp.MiddlewareHandler, after position, r *http
 			return continueAt(position{routes: routes, outer: &after, depth: after.depth + 1, choice: after.choice})
 		})
 	}
-	err := handler.ServeHTTP(discard{http.Header{}}, r, continueAt(after))
+	w := &statusWriter{discard: discard{http.Header{}}}
+	err := handler.ServeHTTP(w, r, continueAt(after))
 	if done := outcome.Load(); done != nil {
 		t.reached = done.reached
+	} else {
+		t.noteFailure(r, int(w.status.Load()), err)
 	}
 	return err == nil && admitted.Load()
 }

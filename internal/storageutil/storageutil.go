@@ -42,6 +42,9 @@ func Names(ctx context.Context, storage certmagic.Storage, folder string) (names
 
 // filesIn returns the last elements of the keys that are directly in a folder, in no order.
 func filesIn(ctx context.Context, storage certmagic.Storage, folder string) (files []string, err error) {
+	if o, ok := storage.(overlay); ok && !o.holds(folder) {
+		storage = o.Storage
+	}
 	if local, ok := routes.UnwrapStorage(storage).(*certmagic.FileStorage); ok {
 		// The file system module's List calls stat on each file. That is slow, and fails if a
 		// file is removed meanwhile, as the temporary file of a Store is.

@@ -28,6 +28,11 @@ func (sc *scan) probeMCP(ctx context.Context, state *probeState) error {
 	switch statusErr, isStatusErr := errors.AsType[*mcpprobe.StatusError](err); {
 	case err == nil:
 		state.Status, live = http.StatusOK, derive.LiveServer{Server: *server, Path: server.URL.RequestURI()}
+		bare := sc.Client
+		bare.AnonymousClient = bare.WithoutHeader()
+		if names := sc.Client.As.HeaderNames(); len(names) > 0 && server.WantsCredentials(ctx, mcpprobe.Options{Transport: bare, MayFollow: bare.isOnSite}) {
+			live.Headers = names
+		}
 	case errors.Is(err, mcpprobe.ErrNotMCP):
 		return noDocumentError(err.Error())
 	case !isStatusErr:

@@ -82,13 +82,14 @@ func (c Config) Misplaced() iter.Seq[BlockFinding] {
 	})
 }
 
-// Guarded yields a note for each site block that is private. It may ask a forward_auth.
+// Guarded yields a note for each site block that is private, and a warning for each that withholds
+// entries. It may ask a forward_auth.
 func (c Config) Guarded(ctx context.Context) iter.Seq[BlockFinding] {
-	return c.checkBlocks(func(_ string, m Match) manifest.Findings {
+	return c.checkBlocks(func(pattern string, m Match) manifest.Findings {
 		if len(m.Blocks) == 0 || ctx.Err() != nil {
 			return nil
 		}
-		return GuardedFindings(m.Outsider())
+		return append(GuardedFindings(m.Outsider()), withheld(routes.ExampleHost(pattern), m)...)
 	})
 }
 

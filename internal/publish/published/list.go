@@ -188,5 +188,6 @@ func (c Config) summarize(ctx context.Context, host string) (site.Summary, bool)
 		}
 	}
 	summary.Count(placementFindings(host, shadows, matches...))
+	summary.Count(withheld(host, matches...))
 	return summary, true
 }

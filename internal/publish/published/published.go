@@ -35,16 +35,21 @@ func Register(handler caddyhttp.MiddlewareHandler, block *site.Block, gate *rout
 }
 
 // blocksOf returns the blocks of the ard handlers among handlers, without duplicates.
-func blocksOf(handlers []caddyhttp.MiddlewareHandler) (found []*site.Block) {
+func blocksOf(handlers []caddyhttp.MiddlewareHandler) []*site.Block {
+	return registered[*site.Block](&blocks, handlers)
+}
+
+// registered returns the values that a map has for handlers, without duplicates.
+func registered[V any](values *sync.Map, handlers []caddyhttp.MiddlewareHandler) (found []V) {
 	seen := map[caddyhttp.MiddlewareHandler]bool{}
 	for _, handler := range handlers {
 		// An ard handler is always a pointer. Using another type as a map key could panic.
 		if reflect.TypeOf(handler).Kind() != reflect.Pointer {
 			continue
 		}
-		if block, ok := blocks.Load(handler); ok && !seen[handler] {
+		if value, ok := values.Load(handler); ok && !seen[handler] {
 			seen[handler] = true
-			found = append(found, block.(*site.Block))
+			found = append(found, value.(V))
 		}
 	}
 	return found
@@ -152,6 +157,7 @@ type candidate struct {
 func candidates(matches []Match, host string) (all []candidate) {
 	for _, m := range matches {
 		for i, block := range m.Blocks {
+			block, _ = m.forClients(block, host)
 			origin, _ := m.origin(block, host)
 			all = append(all, candidate{block: block, match: m, origin: origin, shadows: i < len(m.Blocks)-1})
 		}
@@ -204,6 +210,7 @@ func (c Config) report(ctx context.Context, host string, port uint16, waitForAll
 			report = own
 		}
 	}
+	report.Findings = append(withheld(host, matches...), report.Findings...)
 	// Start from an empty slice, so that the JSON is [] and not null.
 	report.Findings = append(append(manifest.Findings{}, placementFindings(host, shadows, matches...)...), report.Findings...)
 	return report, true
@@ -233,6 +240,9 @@ func (c Config) Expire(ctx context.Context, host string) {
 	for _, m := range c.Matches(ctx, host, 0) {
 		for _, block := range m.Blocks {
 			block.Expire(ctx, host)
+			if twin := block.PrivateTwin(host); twin != nil {
+				twin.Expire(ctx, host)
+			}
 		}
 	}
 }

@@ -24,15 +24,26 @@ func (b *Block) newAppRefresher() *source.Refresher[struct{}] {
 		},
 		Context: b.env.ctx, Epoch: b.env.epoch, Limiter: b.env.apps,
 		// An internal listener may show documents that a public one does not.
-		Store: b.store("app " + b.env.Listeners),
+		Store: b.appStore(""),
 	}
+}
+
+// appStore returns the store for what is read through a listener. A private twin has none.
+func (b *Block) appStore(listener string) *source.Store {
+	switch {
+	case b.env.reader != nil:
+		return nil
+	case listener != "":
+		listener = " on " + listener
+	}
+	return b.store("app " + b.env.Listeners + listener)
 }
 
 // appJob returns a job that scans a host's app, through the listener that r came in on. If
 // the documents change, the job builds the manifest for origin.
 func (b *Block) appJob(host string, s *site, origin web.Origin, r *http.Request) source.Job[struct{}] {
 	client := discover.Client{AnonymousClient: b.env.Client(r)}
-	client.Host, client.Abandoned = host, &b.abandoned
+	client.Host, client.As, client.Abandoned = host, b.env.reader, &b.abandoned
 	client.Excludes = b.env.Exclude.Path
 	// The port comes from the origin option, since a client may have made up the request's.
 	public := origin

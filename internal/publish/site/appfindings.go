@@ -95,16 +95,20 @@ func (l *lookup) appFindings() (findings manifest.Findings) {
 	if !plan.Discover || l.tenant.Copy.Value.noDiscover {
 		return findings
 	}
+	client, hint := "an anonymous visitor", "no login is in front of it"
+	if l.block.env.reader != nil {
+		client, hint = "the client of read_as", "the site and the app let that client in"
+	}
 	nothing := manifest.Finding{Code: codeNothingFound, Severity: manifest.Warning}
 	for _, path := range plan.Paths {
 		if r := scan.At(path); r.Outcome == source.Absent && r.Hint == "" {
-			nothing.File, nothing.Message, nothing.Fix = path, "there is no document at this path ("+r.Describe()+")", "correct the path, or let anonymous visitors read it"
+			nothing.File, nothing.Message, nothing.Fix = path, "there is no document at this path ("+r.Describe()+")", "correct the path, or let "+client+" read it"
 			findings = append(findings, nothing)
 		}
 	}
 	if len(findings) == 0 && l.app.Complete && !l.app.HasCopy() && len(l.block.problemReports(scan)) == 0 {
-		nothing.Message = fmt.Sprintf("discover has asked at %d paths as an anonymous visitor, and found nothing", len(scan.Reports))
-		nothing.Fix = "give discover the path of the app's document or MCP server, and check that no login is in front of it"
+		nothing.Message = fmt.Sprintf("discover has asked at %d paths as %s, and found nothing", len(scan.Reports), client)
+		nothing.Fix = "give discover the path of the app's document or MCP server, and check that " + hint
 		findings = append(findings, nothing)
 	}
 	return findings

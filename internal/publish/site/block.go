@@ -80,6 +80,9 @@ type Environment struct {
 	// Prefixes returns the path prefixes of a host's routes.
 	Prefixes func(host string) []routes.Prefix
 	Exclude  Exclusions
+
+	// reader is set for a private twin.
+	reader *routes.Reader
 }
 
 // Exclusions report whether a path or an entry's name matches a pattern of Plan.Exclude.
@@ -107,6 +110,8 @@ type Block struct {
 	abandoned atomic.Int32
 
 	builds singleflight.Group
+	// twin is nil without read_as. See private.go.
+	twin *Block
 
 	releaseCache func()
 	cacheWarning rate.Sometimes
@@ -148,7 +153,12 @@ func (b *Block) load() error {
 
 // Close withdraws the block's request for a cache size. The cache shrinks if the other
 // blocks that share it have asked for less.
-func (b *Block) Close() { b.releaseCache() }
+func (b *Block) Close() {
+	b.releaseCache()
+	if b.twin != nil {
+		b.twin.Close()
+	}
+}
 
 // Site returns the origin and publisher under which the block serves a request.
 func (b *Block) Site(requested web.Origin) manifest.Site {

@@ -69,7 +69,7 @@ func (b *Block) appsOn(listener string) *source.Refresher[struct{}] {
 	r, ok := b.appsByListener.Load(listener)
 	if !ok {
 		own := b.newAppRefresher()
-		own.Store = b.store("app " + b.env.Listeners + " on " + listener)
+		own.Store = b.appStore(listener)
 		r, _ = b.appsByListener.LoadOrStore(listener, own)
 	}
 	return r.(*source.Refresher[struct{}])

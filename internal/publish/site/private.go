@@ -1,0 +1,31 @@
+package site
+
+import (
+	"github.com/caddyard/caddy-ard/internal/routes"
+)
+
+// A directive with read_as has two blocks. One reads the app as an outsider, as if the option
+// were not there. Its private twin reads as the option says. They have caches of their own, and
+// the twin saves nothing of the app. So no reload or restart can turn a private copy into a
+// public one, and the only decision is which of the two answers a request.
+
+// AddPrivateTwin gives the block a twin that reads the app as reader, into cache.
+func (b *Block) AddPrivateTwin(reader *routes.Reader, cache *Cache) (err error) {
+	env := b.env
+	env.reader, env.Cache = reader, cache
+	b.twin, err = New(b.cfg, env)
+	return err
+}
+
+// HasPrivateTwin reports whether the directive has read_as.
+func (b *Block) HasPrivateTwin() bool { return b.twin != nil }
+
+// PrivateTwin returns the block that reads a host's app as read_as says, or nil if there is none.
+// The configuration must name the host. Any other may be a tenant's, or made up by a client, and
+// lead to an app that must not get the header.
+func (b *Block) PrivateTwin(host string) *Block {
+	if b.twin == nil || !b.env.Names(host) && host != b.cfg.Identity.Origin.Host {
+		return nil
+	}
+	return b.twin
+}

@@ -1,0 +1,76 @@
+package routes
+
+import (
+	"context"
+	"maps"
+	"net/http"
+	"net/netip"
+	"reflect"
+	"slices"
+
+	"go.uber.org/zap"
+)
+
+// Reader is the client that the option read_as names. It exists only in requests that go through
+// the routes in memory, so its header cannot follow a link or a redirect to another site.
+type Reader struct {
+	// Addr is only a label, and is never dialled. If it is zero, the reader has an outsider's.
+	Addr   netip.Addr
+	Header http.Header
+}
+
+type readerKey struct{}
+
+// ReaderOf returns the reader that has made a request, or nil.
+func ReaderOf(r *http.Request) *Reader {
+	reader, _ := r.Context().Value(readerKey{}).(*Reader)
+	return reader
+}
+
+// Equal reports whether two readers are the same client. A nil reader equals none.
+func (rd *Reader) Equal(other *Reader) bool {
+	return rd != nil && other != nil && rd.Addr == other.Addr && maps.EqualFunc(rd.Header, other.Header, slices.Equal)
+}
+
+// HeaderNames returns the sorted names of the reader's headers. rd may be nil.
+func (rd *Reader) HeaderNames() []string {
+	if rd == nil {
+		return nil
+	}
+	return slices.Sorted(maps.Keys(rd.Header))
+}
+
+// WithoutHeader returns a client that has the reader's address, and none of its headers.
+func (c AnonymousClient) WithoutHeader() AnonymousClient {
+	if c.As != nil {
+		c.As = &Reader{Addr: c.As.Addr}
+	}
+	return c
+}
+
+// sign turns an outsider's request into the reader's. rd may be nil.
+func (rd *Reader) sign(r *http.Request, clientIPHeaders []string) *http.Request {
+	if rd == nil {
+		return r
+	}
+	if rd.Addr.IsValid() {
+		// It connects directly. reverse_proxy gives the address to the app in X-Forwarded-For.
+		r.RemoteAddr = netip.AddrPortFrom(rd.Addr, 49152).String()
+		for name := range outsiderHeader(clientIPHeaders) {
+			delete(r.Header, name)
+		}
+	}
+	maps.Copy(r.Header, rd.Header.Clone())
+	return r.WithContext(context.WithValue(r.Context(), readerKey{}, rd))
+}
+
+// muteFor takes the logger from the copy of a Caddy module, if r has a reader's header. The debug
+// lines of a proxy show all headers but Authorization and Cookie, and it has no option against that.
+func muteFor[Module any](r *http.Request, copied *Module) {
+	if rd := ReaderOf(r); rd == nil || len(rd.Header) == 0 {
+		return
+	}
+	if field := reflect.ValueOf(copied).Elem().FieldByName("logger"); field.IsValid() && field.Type() == reflect.TypeFor[*zap.Logger]() {
+		*(**zap.Logger)(field.Addr().UnsafePointer()) = zap.NewNop()
+	}
+}
