@@ -12,6 +12,7 @@ import (
 
 	"github.com/caddyard/caddy-ard/internal/admin"
 	"github.com/caddyard/caddy-ard/internal/hostname"
+	"github.com/caddyard/caddy-ard/manifest"
 	"github.com/caddyard/caddy-ard/registry/internal/catalog"
 	"github.com/caddyard/caddy-ard/registry/internal/index"
 )
@@ -87,7 +88,18 @@ func handleSources(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	return admin.Reply(w, http.StatusOK, catalog.Sources(r.Context(), runs, query.Get("after"), limit))
+	reply := struct {
+		catalog.SourcePage
+		Findings manifest.Findings `json:"findings,omitempty"`
+	}{SourcePage: catalog.Sources(r.Context(), runs, query.Get("after"), limit)}
+	for _, h := range running() {
+		if slices.Contains(runs, h.run.Load()) {
+			for _, f := range h.withheld(r.Context()) {
+				reply.Findings = append(reply.Findings, f.Finding)
+			}
+		}
+	}
+	return admin.Reply(w, http.StatusOK, reply)
 }
 
 func handleSource(w http.ResponseWriter, r *http.Request) error {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/caddyard/caddy-ard/internal/publish/published"
 	"github.com/caddyard/caddy-ard/internal/routes"
+	"github.com/caddyard/caddy-ard/internal/storageutil"
 	"github.com/caddyard/caddy-ard/registry/internal/catalog"
 	"github.com/caddyard/caddy-ard/registry/internal/embeddings"
 	"github.com/caddyard/caddy-ard/registry/internal/index/opensearch"
@@ -37,7 +38,11 @@ func (app) CaddyModule() caddy.ModuleInfo {
 // catalogs keeps each catalog and its index across reloads.
 var catalogs = caddy.NewUsagePool()
 
-type pooledCatalog struct{ *catalog.Catalog }
+type pooledCatalog struct {
+	*catalog.Catalog
+	// private holds what a reader has read of the local sites.
+	private *storageutil.Memory
+}
 
 // Destruct is called when no configuration uses the catalog any more.
 func (c pooledCatalog) Destruct() error {
@@ -57,10 +62,10 @@ func (a *app) add(h *Handler) error {
 // newCatalog returns a catalog with an index of the kind that is configured.
 func (h *Handler) newCatalog() (caddy.Destructor, error) {
 	if h.openSearch == nil {
-		return pooledCatalog{catalog.New(new(embeddings.Index))}, nil
+		return pooledCatalog{catalog.New(new(embeddings.Index)), new(storageutil.Memory)}, nil
 	}
 	ix, err := opensearch.New(*h.openSearch)
-	return pooledCatalog{catalog.New(ix)}, err
+	return pooledCatalog{Catalog: catalog.New(ix)}, err
 }
 
 // Start gives each registry the index that it had before a reload, or a new one.
@@ -78,25 +83,50 @@ func (a *app) Start() error {
 		h.config.MaxMemory = cmp.Or(h.config.MaxMemory, a.defaultMaxMemory(h))
 		// A registry keeps its index as long as it is served at the same place, and its storage and index stay the same.
 		key := fmt.Sprint(routes.StorageIdentity(h.config.Store.Storage), h.config.Store.ID, h.openSearch, locations[i], count(locations[:i], locations[i]))
-		pooled, _, err := catalogs.LoadOrNew(key, h.newCatalog)
+		reader := h.reader
+		if !h.Public && !h.gate.HasGuards() { // Nobody could be shown what it reads.
+			reader = nil
+		}
+		run, stop, err := h.startCatalog(key, reader)
 		if err != nil {
 			return err
 		}
-		if h.Local != nil {
-			h.config.Local = newLocalSites(h)
+		a.stops = append(a.stops, stop)
+		if reader != nil && !h.Public {
+			h.open = newOpenCatalog(h, key)
+			a.stops = append(a.stops, h.open.close)
 		}
-		stopEmbedding := h.startEmbedding(pooled.(pooledCatalog).Index)
-		run := pooled.(pooledCatalog).Start(h.config)
 		h.run.Store(run)
 		close(h.started)
 		go h.logIfPrivate(h.listeners())
-		a.stops = append(a.stops, func() {
-			run.Stop()
-			stopEmbedding()
-			_, _ = catalogs.Delete(key) // Delete fails only if Destruct does.
-		})
 	}
 	return nil
+}
+
+// startCatalog starts the pool's catalog for key. It reads the local sites as reader, or as an
+// outsider if that is nil.
+func (h *Handler) startCatalog(key string, reader *routes.Reader) (run *catalog.Run, stop func(), err error) {
+	if reader != nil {
+		key += fmt.Sprintf(" as %s %q", reader.Addr, reader.Header)
+	}
+	loaded, _, err := catalogs.LoadOrNew(key, h.newCatalog)
+	if err != nil {
+		return nil, nil, err
+	}
+	pooled, config := loaded.(pooledCatalog), h.config
+	if reader != nil {
+		config.Store.Storage = pooled.private.Over(config.Store.Storage, isLocalKey(config.Store))
+	}
+	if h.Local != nil {
+		config.Local = newLocalSites(h, reader)
+	}
+	stopEmbedding := h.startEmbedding(pooled.Index, config.Store)
+	run = pooled.Start(config)
+	return run, func() {
+		run.Stop()
+		stopEmbedding()
+		_, _ = catalogs.Delete(key) // Delete fails only if Destruct does.
+	}, nil
 }
 
 func count(all []string, one string) (n int) {
@@ -144,8 +174,14 @@ func (h *Handler) hostPatterns(listeners []routes.Listener) []string {
 	return listeners[0].PatternsOf(h)
 }
 
-// logIfPrivate logs the note guarded if an anonymous outsider could not list the entries.
+// logIfPrivate logs the note guarded if an anonymous outsider could not list the entries, and a
+// warning if one could in spite of read_as.
 func (h *Handler) logIfPrivate(listeners []routes.Listener) {
+	for _, f := range h.withheld(h.ctx) {
+		if h.logWarning(f.Site, f.Finding); h.open != nil {
+			h.open.get() // so that it is ready for the first outsider
+		}
+	}
 	patterns := h.hostPatterns(listeners)
 	if len(patterns) == 0 {
 		return

@@ -7,6 +7,7 @@ import (
 	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
 	"github.com/caddyserver/caddy/v2/caddyconfig/httpcaddyfile"
 
+	caddyard "github.com/caddyard/caddy-ard"
 	"github.com/caddyard/caddy-ard/internal/directive"
 	"github.com/caddyard/caddy-ard/registry/internal/crawl"
 )
@@ -49,6 +50,9 @@ func parseCaddyfile(helper httpcaddyfile.Helper) ([]httpcaddyfile.ConfigValue, e
 //		}
 //		crawl_file <path>
 //		local      [<host patterns...>]
+//		read_as    [<IP>] {
+//			header <name> <value>
+//		}
 //		submit {
 //			allow      <CIDR...>
 //			max_memory <size>
@@ -97,6 +101,10 @@ func (h *Handler) UnmarshalCaddyfile(d *caddyfile.Dispenser) error {
 		"local": {Parse: func() error {
 			h.Local = new(Local)
 			return list(d, "local [<host patterns...>]", 0, &h.Local.Hosts, parseHostPattern)
+		}},
+		"read_as": {Parse: func() error {
+			h.ReadAs = new(caddyard.ReadAs)
+			return directive.ReadAs(d, &h.ReadAs.IP, &h.ReadAs.Headers)
 		}},
 		"submit":     {Parse: func() error { return h.unmarshalSubmit(d) }},
 		"block":      {Repeats: true, Parse: func() error { return list(d, "block <domain...>", 1, &h.Block, parseBlocked) }},

@@ -17,6 +17,7 @@ import (
 
 	"github.com/caddyard/caddy-ard/internal/directive"
 	"github.com/caddyard/caddy-ard/internal/hostname"
+	"github.com/caddyard/caddy-ard/internal/routes"
 	"github.com/caddyard/caddy-ard/internal/web"
 	"github.com/caddyard/caddy-ard/manifest"
 	"github.com/caddyard/caddy-ard/registry/internal/catalog"
@@ -37,6 +38,7 @@ type compiled struct {
 	name, basePath  string
 	hasPage         bool
 	localHosts      caddyhttp.MatchHost
+	reader          *routes.Reader // nil without read_as
 	upstreamConfigs []federation.Config
 	embeddings      embeddings.Config
 	openSearch      *opensearch.Config // nil for the embedded index
@@ -107,6 +109,7 @@ func (h *Handler) compile() (c compiled, err error) {
 		c.localHosts = parseAll(&errs, "local", h.Local.Hosts, parseHostPattern)
 		errs = append(errs, c.localHosts.Provision(caddy.Context{}))
 	}
+	c.reader = h.compileReader(&errs)
 	for _, listed := range h.Crawls {
 		c.config.Crawls = append(c.config.Crawls, listed.compile(&errs)...)
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/caddyard/caddy-ard/internal/web"
 	"github.com/caddyard/caddy-ard/registry/internal/embeddings"
 	"github.com/caddyard/caddy-ard/registry/internal/index"
+	"github.com/caddyard/caddy-ard/registry/internal/record"
 )
 
 // Embeddings is a server with the OpenAI embeddings API, such as Ollama, llama.cpp or vLLM.
@@ -91,13 +92,14 @@ func (e *Embeddings) compile(errs *[]error) embeddings.Config {
 
 // startEmbedding switches embeddings on or off in the in-memory index, as the configuration
 // says. It does nothing for OpenSearch.
-func (h *Handler) startEmbedding(ix index.Index) (stop func()) {
+func (h *Handler) startEmbedding(ix index.Index, records record.Store) (stop func()) {
 	embedded, ok := ix.(*embeddings.Index)
 	if !ok {
 		return func() {}
 	}
-	h.embeddings.Records, h.embeddings.Log = h.config.Store, h.config.Log
+	config := h.embeddings
+	config.Records, config.Log = records, h.config.Log
 	// The operator has named the server, so its address may be private. Idle connections close by themselves.
-	h.embeddings.Transport = web.ListedTransport(nil)
-	return embedded.Start(h.embeddings)
+	config.Transport = web.ListedTransport(nil)
+	return embedded.Start(config)
 }

@@ -25,7 +25,9 @@ import (
 // registry. It is not safe for concurrent use.
 type localSites struct {
 	*Handler
-	config            published.Config
+	config published.Config
+	// reader is the client that the sites are read as, or nil for an outsider.
+	reader            *routes.Reader
 	registryListeners []routes.Listener
 	servers           map[*caddyhttp.Server]localServer
 	abandoned         atomic.Int32
@@ -41,9 +43,10 @@ type localServer struct {
 	tls    *tls.Config
 }
 
-func newLocalSites(h *Handler) *localSites {
+func newLocalSites(h *Handler, reader *routes.Reader) *localSites {
 	return &localSites{
 		Handler:           h,
+		reader:            reader,
 		config:            published.Of(h.ctx),
 		registryListeners: h.listeners(),
 		servers:           map[*caddyhttp.Server]localServer{},
@@ -95,24 +98,29 @@ func (l *localSites) Target(ctx context.Context, host string) (crawl.Target, boo
 			publishers = append(publishers, block.Site(origin).Publisher)
 			origins = append(origins, block.Site(origin).Origin)
 		}
-		server := unlessPrivate(m, l.servers[m.Server].routes)
+		client := routes.AnonymousClient{Host: host, Listener: m.Local, TLS: m.TLS, ClientIPHeaders: m.Server.ClientIPHeaders, SeesManifest: true, Abandoned: &l.abandoned}
+		// A host that only a wildcard covers is a tenant's, whose app must not get the header.
+		if l.servers[m.Server].routes.Names(host) || slices.Contains(l.localHosts, host) {
+			client.As = l.reader
+		}
+		client.Server = unlessRefused(m, client, l.servers[m.Server].routes)
 		listener := ""
 		if len(matches) > 1 && m.Bind != "" {
 			listener = " " + m.Local.String()
 		}
 		return crawl.Target{
 			URL: address, Listener: listener, Origins: origins, Listed: true, Publishers: publishers, MaxEntries: manifest.MaxEntries,
-			InMemory: routes.AnonymousClient{Server: server, Host: host, Listener: m.Local, TLS: m.TLS, ClientIPHeaders: m.Server.ClientIPHeaders, SeesManifest: true, Abandoned: &l.abandoned},
+			InMemory: client, WithoutHeader: client.WithoutHeader(), HeaderNames: client.As.HeaderNames(),
 		}, err == nil
 	}
 	return crawl.Target{}, len(matches) > 0
 }
 
-// unlessPrivate answers 403 while a site is private. Its own refusal may be a 5xx or a hang,
-// which the crawler would take for an outage, and so keep the entries.
-func unlessPrivate(m published.Match, server http.Handler) http.HandlerFunc {
+// unlessRefused answers 403 while a site keeps its manifest from a client. Its own refusal may be
+// a 5xx or a hang, which the crawler would take for an outage, and so keep the entries.
+func unlessRefused(m published.Match, client routes.AnonymousClient, server http.Handler) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		if m.Outsider() != routes.Open {
+		if client.As == nil && m.Outsider() != routes.Open || client.As != nil && !m.Admits(r.Context(), client) {
 			w.WriteHeader(http.StatusForbidden)
 			return
 		}

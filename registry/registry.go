@@ -19,7 +19,8 @@ import (
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
-	_ "github.com/caddyard/caddy-ard" // the ard directive, and the caddy ard commands
+	caddyard "github.com/caddyard/caddy-ard" // also for the ard directive, and the caddy ard commands
+	"github.com/caddyard/caddy-ard/internal/publish/published"
 	"github.com/caddyard/caddy-ard/internal/respond"
 	"github.com/caddyard/caddy-ard/internal/routes"
 	"github.com/caddyard/caddy-ard/internal/storageutil"
@@ -52,7 +53,7 @@ func init() { caddy.RegisterModule(new(Handler)) }
 // `{http.ard_registry.search.results}` | The number of results in the reply
 type Handler struct {
 	// Answers every client that reaches this handler, whatever guards come later in the
-	// route. Default: false.
+	// route, and with what `read_as` has read. Default: false.
 	Public bool `json:"public,omitempty"`
 
 	// The name shown to people. It may contain `{host}`. Default: `{host} registry`.
@@ -74,6 +75,11 @@ type Handler struct {
 
 	// If set, the sites that this Caddy publishes are indexed.
 	Local *Local `json:"local,omitempty"`
+
+	// The client that `local` reads as, on the hosts that the configuration names in full. What
+	// only that client can read is served only where an anonymous outsider is refused, or if
+	// `public` is set. It is kept in memory alone. Default: an anonymous outsider.
+	ReadAs *caddyard.ReadAs `json:"read_as,omitempty"`
 
 	// If set, anyone who can reach `/submit` can have a domain crawled.
 	Submit *Submit `json:"submit,omitempty"`
@@ -113,6 +119,9 @@ type Handler struct {
 	// run is set, and started is closed, once the configuration starts.
 	run     atomic.Pointer[catalog.Run]
 	started chan struct{}
+	// open is set before run, if some requests must not be answered from that. See private.go.
+	open       *openCatalog
+	unregister func()
 }
 
 // Crawl lists publishers to crawl. The operator has chosen them, so they may be on
@@ -172,7 +181,16 @@ func (h *Handler) Provision(ctx caddy.Context) (err error) {
 	h.config.Store.Storage = storageutil.Wrap(ctx.Storage())
 	h.config.OnCrawl = crawlCounter(h.config.Store.ID)
 	h.upstreams = newUpstreams(h.upstreamConfigs, h.config.Store.ID, ctx.Logger())
+	h.unregister = published.RegisterCheck(h, h.withheld)
 	return loaded.(*app).add(h)
+}
+
+// Cleanup is also called after a failed Provision. The app stops the background work.
+func (h *Handler) Cleanup() error {
+	if h.unregister != nil {
+		h.unregister()
+	}
+	return nil
 }
 
 // These two routes are served here. The others are named by api.Route.
@@ -224,7 +242,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyht
 		respond.Fixed(w, r, reg.Manifest(), private)
 		return nil
 	}
-	reg.Run = h.awaitStart(r)
+	reg.Run = h.runFor(r, standsFor, private)
 	if reg.Run == nil && route == routePage {
 		return caddyhttp.Error(http.StatusServiceUnavailable, catalog.ErrUnavailable)
 	}
@@ -286,5 +304,6 @@ func strippedPrefix(r *http.Request) string {
 
 var (
 	_ caddy.Provisioner           = (*Handler)(nil)
+	_ caddy.CleanerUpper          = (*Handler)(nil)
 	_ caddyhttp.MiddlewareHandler = (*Handler)(nil)
 )

@@ -120,9 +120,12 @@ func (in Input) needsSecret() bool {
 
 func isAuthorization(header Input) bool { return strings.EqualFold(header.Name, "Authorization") }
 
-// WithLogin returns the connection with a required Authorization header for each remote that does
-// not ask for credentials already.
-func (c Connection) WithLogin() Connection {
+// WithLogin returns the connection with required headers for each remote that does not ask for
+// credentials already. Without names, the header is Authorization.
+func (c Connection) WithLogin(names ...string) Connection {
+	if len(names) == 0 {
+		names = []string{"Authorization"}
+	}
 	c.Remotes = slices.Clone(c.Remotes)
 	for i, remote := range c.Remotes {
 		if remote.NeedsCredentials() {
@@ -133,7 +136,9 @@ func (c Connection) WithLogin() Connection {
 		if at := slices.IndexFunc(headers, func(h Input) bool { return h.IsSecret || isAuthorization(h) }); at >= 0 {
 			headers[at].IsRequired, headers[at].IsSecret = true, true
 		} else {
-			headers = append(headers, Input{Name: "Authorization", IsRequired: true, IsSecret: true})
+			for _, name := range names {
+				headers = append(headers, Input{Name: name, IsRequired: true, IsSecret: true})
+			}
 		}
 		c.Remotes[i].Headers = headers
 	}

@@ -204,14 +204,16 @@ func (g *Gate) Outsider(r *http.Request, path string) Access {
 	return access
 }
 
-// Answers reports whether the routes would let a client have the handler's answer to a GET.
-func (g *Gate) Answers(ctx context.Context, client AnonymousClient, path string) bool {
+// Answers reports whether the routes would let a client have the handler's answer to a request.
+func (g *Gate) Answers(ctx context.Context, client AnonymousClient, method, path string) bool {
 	if !g.HasGuards() {
 		return true
 	}
 	ctx, cancel := context.WithTimeout(ctx, outsiderTimeout)
 	defer cancel()
-	r := g.prepare(client.Request(ctx, &url.URL{Path: path}))
+	r := client.Request(ctx, &url.URL{Path: path})
+	r.Method = method
+	r = g.prepare(r)
 	t := g.newTrial(r, noGuards)
 	return t.start(position{routes: g.server.Routes}, r) && t.reached
 }

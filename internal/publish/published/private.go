@@ -3,6 +3,7 @@ package published
 import (
 	"context"
 	"iter"
+	"net/http"
 	"sync"
 
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
@@ -61,7 +62,7 @@ func withheld(host string, matches ...Match) manifest.Findings {
 // Admits reports whether one of the blocks would answer a reader's request for the manifest.
 func (m Match) Admits(ctx context.Context, client routes.AnonymousClient) bool {
 	for _, block := range m.Blocks {
-		if gate, ok := gates.Load(block); ok && gate.(*routes.Gate).Answers(ctx, client, manifest.Path) {
+		if gate, ok := gates.Load(block); ok && gate.(*routes.Gate).Answers(ctx, client, http.MethodGet, manifest.Path) {
 			return true
 		}
 	}

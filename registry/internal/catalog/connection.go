@@ -35,8 +35,14 @@ func (c *Catalog) ConnectionOf(hit index.Hit) derive.Connection {
 	if len(connection.Remotes) == 0 {
 		connection.Remotes = derive.RemotesAt(hit.Endpoint)
 	}
-	if hit.State == index.Login {
-		return connection.WithLogin()
+	if hit.State != index.Login {
+		return connection
 	}
-	return connection
+	// A server that wants credentials has shown its tools only if it has taken those of read_as.
+	if key, known := c.inspectedOf(hit); known.file != "" {
+		if t := c.stateOf(key).target; t != nil {
+			return connection.WithLogin(t.HeaderNames...)
+		}
+	}
+	return connection.WithLogin()
 }

@@ -29,6 +29,10 @@ type Target struct {
 	MaxEntries int
 	// InMemory, if set, handles the requests for the target's origin instead of the network.
 	InMemory http.RoundTripper
+	// HeaderNames holds those of the headers that InMemory sends for read_as. WithoutHeader is the
+	// same client without them.
+	HeaderNames   []string
+	WithoutHeader http.RoundTripper
 	// Origins holds the public origins of a local site, which InMemory handles too.
 	Origins []string
 	// Listener is the address that InMemory stands for, if the host may show other entries on

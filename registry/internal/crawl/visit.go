@@ -88,6 +88,16 @@ func (v Visit) Probe(ctx context.Context, address string) (*mcpprobe.Server, *Fa
 	return server, nil
 }
 
+// WantsHeader reports whether a server that has answered Probe needs the header of read_as.
+func (v Visit) WantsHeader(ctx context.Context, server *mcpprobe.Server) bool {
+	if len(v.cr.HeaderNames) == 0 || !v.cr.IsListedOrigin(server.URL) {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
+	defer cancel()
+	return server.WantsCredentials(ctx, mcpprobe.Options{Transport: v.cr.WithoutHeader, MayFollow: v.cr.IsListedOrigin})
+}
+
 // next gives each entry the limits that a crawl has for a whole source.
 func (v Visit) next() {
 	// Each entry may name another origin, whose robots.txt is outside the budget.

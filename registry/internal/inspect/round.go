@@ -111,18 +111,20 @@ func (r *Round) check(ctx context.Context, item *Item) record.Inspection {
 	case offer != nil:
 		next.Connection = r.admitConnection(item, offer.Connection)
 	}
-	isLive := false
+	isLive, wantsHeader := false, false
 	// A server can be up although its card is not.
 	if item.family == manifest.TypeMCP && next.Endpoint != "" {
 		server, probeFailure := r.visit.Probe(ctx, next.Endpoint)
 		if failure, wasAsked = probeFailure, true; failure == nil {
-			offer, isLive = new(derive.LiveOffer(server)), true
+			offer, isLive, wantsHeader = new(derive.LiveOffer(server)), true, r.visit.WantsHeader(ctx, server)
 		}
 	}
 
 	next.Findings = slices.DeleteFunc(slices.Clone(next.Findings), func(f manifest.Finding) bool { return f.Code != codeCut })
 	next.State, next.Failures = index.Unchecked, 0
 	switch {
+	case wantsHeader:
+		next.State = index.Login
 	case failure == nil && wasAsked:
 		next.State = index.Up
 	case failure == nil:
