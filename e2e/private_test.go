@@ -27,7 +27,7 @@ const (
 
 	privateToken = "tk-5f1c9a/7be04d+2290aa=="
 	asInsider    = "read_as 10.0.0.1\n"
-	withKey      = "read_as 10.0.0.1 {\nheader X-Api-Key " + privateToken + "\n}\n"
+	withKey      = "read_as 10.0.0.1 {\nheader X-Api-Key {env.READER_TOKEN}\n}\n"
 )
 
 func discoverWith(options ...string) string {
@@ -251,15 +251,14 @@ func TestNoReloadOrRestartMakesAPrivateCopyPublic(t *testing.T) {
 }
 
 func TestTheHeaderStaysOnItsSiteAndOutOfAllOutput(t *testing.T) {
+	t.Setenv("READER_TOKEN", privateToken)
 	elsewhere, tenantApp := newMock(t, status(404)), newMock(t, files(map[string]string{"/openapi.json": apiTitled("Prices")}))
-	var echoes atomic.Int32
 	server := newBikeServer()
 	server.addTool("whoami", "You have the key "+privateToken)
 	app := newMock(t, wanting("X-Api-Key", privateToken, server.at("/mcp", anyHost, func(w http.ResponseWriter, r *http.Request) {
 		key := r.Header.Get("X-Api-Key")
 		switch r.URL.Path {
 		case "/openapi.json":
-			echoes.Add(1)
 			w.Header().Set("Etag", `"`+key+`"`)
 			send(w, "application/json", strings.NewReplacer("a/7", `a\/7`, "+", `\u002B`).Replace(apiTitled("Payroll for "+key)))
 		case "/broken":
@@ -385,6 +384,7 @@ func TestAPrivateRegistryLeavesNothingForOthersToFind(t *testing.T) {
 }
 
 func TestEachDirectiveReadsAsItsOwnClient(t *testing.T) {
+	t.Setenv("READER_TOKEN", privateToken)
 	proxy := "reverse_proxy " + testbed.App(t, wanting("X-Api-Key", privateToken, newBikeServer().at("/mcp", anyHost, files(map[string]string{
 		"/card": `{"name":"a/b","version":"1","description":"Bikes","remotes":[{"type":"streamable-http","url":"/mcp"}]}`,
 	}))))
@@ -455,8 +455,9 @@ func TestTheRecipeForAnIntranet(t *testing.T) {
 	found := awaitBody(t, func() testbed.Response {
 		return c.Do("POST", "/search", `{"query":{"text":"what a spare part costs"}}`, host, fromInside)
 	}, `"login"`, `"up"`)
-	for site, want := range map[string]string{"wiki": `["price_part","login","Authorization"]`, "rooms": `["price_part","up"]`} {
-		equal(t, site, found.JSON(`results.#(identifier=="urn:air:`+site+`.corp.example:mcp").[caddyard:tools.0.name,caddyard:status.state,data.remotes.0.headers.0.name]`), want)
+	for site, want := range map[string][]string{"wiki": {"price_part", "login", "Authorization"}, "rooms": {"price_part", "up", ""}} {
+		result := testbed.Response{Body: found.JSON(`results.#(identifier=="urn:air:` + site + `.corp.example:mcp")`)}
+		equal(t, site, []string{result.JSON("caddyard:tools.0.name"), result.JSON("caddyard:status.state"), result.JSON("data.remotes.0.headers.0.name")}, want)
 	}
 	for _, path := range []string{"/agents", "/v0.1/servers"} {
 		if got, err := c.Try("GET", path, "", host, fromOutside); err == nil {

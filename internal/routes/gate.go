@@ -48,6 +48,8 @@ type layout struct {
 	guardedBefore, guardedAfter bool
 	// hasOwnHost is set if a matcher within the site block picks the handler's hosts.
 	hasOwnHost bool
+	// hasOwnClients is set if the handler's own route has a matcher on the client.
+	hasOwnClients bool
 }
 
 // NewGate returns the gate of a handler that is being provisioned in ctx. If public is true, the
@@ -79,6 +81,7 @@ func (g *Gate) findLayout() (l layout) {
 			l.guardedBefore = true
 		}
 		l.hasOwnHost = l.hasOwnHost || !route.Terminal && slices.ContainsFunc(slices.Concat(route.MatcherSets...), isOnHost)
+		l.hasOwnClients = dependsOnClient(route.MatcherSets...)
 
 		l.after = &position{handlers: route.Handlers[s.handler+1:], routes: s.routes[1:], outer: l.after}
 		if route.Terminal {

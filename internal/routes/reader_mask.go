@@ -2,6 +2,7 @@ package routes
 
 import (
 	"bytes"
+	"fmt"
 	"io"
 	"net/http"
 	"regexp"
@@ -15,47 +16,72 @@ import (
 
 var (
 	credentialName = regexp.MustCompile(`(?i)auth|token|key|secret|cookie|pass`)
-	// neverEscaped matches the parts of a value that look the same in JSON, YAML, HTML and a URL.
-	neverEscaped = regexp.MustCompile(`[\w.~-]{8,}`)
+	// longPart matches the parts of a value that may be secrets of their own, such as one cookie's.
+	longPart = regexp.MustCompile(`[^\s;=,"]{12,}`)
+	// escapable matches the characters that JSON, HTML or a URL may write in another form.
+	escapable = regexp.MustCompile(`[^\w.~-]`)
 )
 
-// secrets holds texts that must not come back in a response, longest first.
-type secrets [][]byte
+// secrets describes the texts that must not come back in a response.
+type secrets struct {
+	patterns []*regexp.Regexp
+	// longest is a bound on the length of a match.
+	longest int
+}
 
 // secrets returns the forms in which an app may repeat the reader's headers. A short value such as
 // that of "X-Team: sales" is no secret, and masking it would spoil the documents. rd may be nil.
-func (rd *Reader) secrets() (all secrets) {
-	const minCredential, minOther = 4, 12
+func (rd *Reader) secrets() (s secrets) {
+	const minCredential, minOther, maxEscape = 4, 12, len("&equals;")
+	var texts []string
 	for _, name := range rd.HeaderNames() {
 		for _, value := range rd.Header[name] {
-			if len(value) < minOther && !credentialName.MatchString(name) {
-				continue
-			}
-			token := value[strings.LastIndexByte(value, ' ')+1:] // without a scheme such as Bearer
-			_, password, _ := (&http.Request{Header: http.Header{"Authorization": {value}}}).BasicAuth()
-			for _, text := range append(neverEscaped.FindAllString(value+" "+password, -1), value, token, password) {
-				if len(text) >= minCredential {
-					all = append(all, []byte(text))
-				}
+			if len(value) >= minOther || credentialName.MatchString(name) {
+				token := value[strings.LastIndexByte(value, ' ')+1:] // without a scheme such as Bearer
+				_, password, _ := (&http.Request{Header: http.Header{"Authorization": {value}}}).BasicAuth()
+				texts = slices.Concat(texts, longPart.FindAllString(value, -1), []string{value, token, password})
 			}
 		}
 	}
-	slices.SortFunc(all, func(a, b []byte) int { return len(b) - len(a) })
-	return all
+	slices.Sort(texts)
+	for _, text := range slices.Compact(texts) {
+		if len(text) >= minCredential {
+			// This compiles, since all that is not a plain character has been quoted.
+			s.patterns = append(s.patterns, regexp.MustCompile(anyForm(text)))
+			s.longest = max(s.longest, len(text)*maxEscape)
+		}
+	}
+	return s
 }
 
-// mask overwrites each secret in text with letters, which keeps a document's length and syntax.
-func (s secrets) mask(text []byte) []byte {
-	for _, secret := range s {
-		text = bytes.ReplaceAll(text, secret, bytes.Repeat([]byte("x"), len(secret)))
+// anyForm returns a pattern for a text in which any character may be escaped.
+func anyForm(text string) string {
+	var pattern strings.Builder
+	for _, r := range text {
+		if quoted := regexp.QuoteMeta(string(r)); escapable.MatchString(string(r)) {
+			fmt.Fprintf(&pattern, `(?i:\\u%04x|%%%02[1]x|&#?\w{2,6};|\\?%s)`, r, quoted)
+		} else {
+			pattern.WriteString(quoted)
+		}
 	}
-	return text
+	return pattern.String()
+}
+
+// mask returns a copy of text with letters over each secret, which keeps its length and syntax.
+func (s secrets) mask(text []byte) []byte {
+	masked := bytes.Clone(text)
+	for _, pattern := range s.patterns {
+		for _, at := range pattern.FindAllIndex(text, -1) {
+			copy(masked[at[0]:], strings.Repeat("x", at[1]-at[0]))
+		}
+	}
+	return masked
 }
 
 // maskResponse keeps the secrets from whatever reads a response, and so out of every entry,
 // finding and log line that is made from it.
 func (s secrets) maskResponse(resp *http.Response) {
-	if len(s) == 0 {
+	if len(s.patterns) == 0 {
 		return
 	}
 	body := &maskedBody{Closer: resp.Body, from: resp.Body, secrets: s}
@@ -77,21 +103,28 @@ type maskedBody struct {
 	io.Closer
 	from    io.Reader
 	secrets secrets
-	// ready is masked. held follows it, and may be the start of a secret.
-	ready, held []byte
-	err         error
+	// window is the end of the body so far, as it came. Its first passed bytes have been masked and
+	// passed on. The rest may be the start of a secret.
+	window []byte
+	passed int
+	ready  []byte
+	err    error
 }
 
 func (b *maskedBody) Read(p []byte) (int, error) {
 	for len(b.ready) == 0 && b.err == nil && len(p) > 0 {
 		var n int
 		n, b.err = b.from.Read(p)
-		text := b.secrets.mask(append(b.held, p[:n]...))
-		end := len(text)
+		b.window = append(b.window, p[:n]...)
+		end := len(b.window)
 		if b.err == nil { // No secret has a line break, so an event is never held back.
-			end = max(bytes.LastIndexAny(text, "\r\n")+1, len(text)-len(b.secrets[0]))
+			end = max(b.passed, bytes.LastIndexAny(b.window, "\r\n")+1, end-b.secrets.longest)
 		}
-		b.ready, b.held = text[:end], text[end:]
+		if end > b.passed {
+			b.ready = b.secrets.mask(b.window)[b.passed:end]
+			b.passed = min(end, b.secrets.longest)
+			b.window = b.window[end-b.passed:]
+		}
 	}
 	n := copy(p, b.ready)
 	if b.ready = b.ready[n:]; len(b.ready) > 0 {

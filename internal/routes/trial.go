@@ -3,6 +3,7 @@ package routes
 import (
 	"maps"
 	"net/http"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -149,6 +150,11 @@ func (t *trial) enter(route *caddyhttp.Route, after position, r *http.Request) (
 // keepsFromApp reports whether a route that has not matched leads other clients to an app.
 func (t *trial) keepsFromApp(route *caddyhttp.Route, r *http.Request) bool {
 	if !dependsOnClient(route.MatcherSets...) || !t.hasApp(route) {
+		return false
+	}
+	// Each team may have a directive of its own. One team's is not a guard on another's.
+	isSibling := len(route.Handlers) == 1 && reflect.TypeOf(route.Handlers[0]) == reflect.TypeOf(t.gate.handler)
+	if isSibling && t.gate.layout().hasOwnClients {
 		return false
 	}
 	if selectsFormat(route.MatcherSets) && t.gate.rolesOf(route.Handlers)&anyGuard == 0 {
