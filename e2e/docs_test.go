@@ -27,6 +27,7 @@ func submatches(pattern, text string) (found []string) {
 
 func TestEveryConfigurationInTheDocsLoads(t *testing.T) {
 	t.Setenv("PANEL_TOKEN", "x")
+	t.Setenv("CATALOG_TOKEN", "x")
 	t.Setenv("OPENSEARCH_AUTH", "x")
 	t.Setenv("MODELS_KEY", "x")
 	t.Setenv("PARTNER_TOKEN", "x")

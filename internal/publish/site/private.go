@@ -1,6 +1,7 @@
 package site
 
 import (
+	"github.com/caddyard/caddy-ard/internal/directive"
 	"github.com/caddyard/caddy-ard/internal/routes"
 )
 
@@ -24,7 +25,7 @@ func (b *Block) HasPrivateTwin() bool { return b.twin != nil }
 // The configuration must name the host. Any other may be a tenant's, or made up by a client, and
 // lead to an app that must not get the header.
 func (b *Block) PrivateTwin(host string) *Block {
-	if b.twin == nil || !b.env.Names(host) && host != b.cfg.Identity.Origin.Host {
+	if b.twin == nil || directive.HasHost(host) || !b.env.Names(host) && host != b.cfg.Identity.Origin.Host {
 		return nil
 	}
 	return b.twin
