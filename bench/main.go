@@ -133,6 +133,11 @@ func (b *bench) run(ctx context.Context, only string) error {
 			return err
 		}
 	}
+	if selected.MatchString("mirror") {
+		if err := b.mirror(ctx); err != nil {
+			return err
+		}
+	}
 	if err := b.meaning(ctx, selected); err != nil {
 		return err
 	}

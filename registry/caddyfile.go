@@ -49,6 +49,9 @@ func parseCaddyfile(helper httpcaddyfile.Helper) ([]httpcaddyfile.ConfigValue, e
 //			header     <name> <value>
 //		}
 //		crawl_file <path>
+//		mirror <URL> [<name patterns...>] {
+//			header <name> <value>
+//		}
 //		local      [<host patterns...>]
 //		read_as    [<IP>] {
 //			header <name> <value>
@@ -78,7 +81,7 @@ func parseCaddyfile(helper httpcaddyfile.Helper) ([]httpcaddyfile.ConfigValue, e
 //		page off
 //	}
 //
-// crawl, header, crawl_file, allow, block and upstream may repeat.
+// crawl, header, crawl_file, mirror, allow, block and upstream may repeat.
 func (h *Handler) UnmarshalCaddyfile(d *caddyfile.Dispenser) error {
 	d.Next()
 	start := d.Token()
@@ -106,6 +109,7 @@ func (h *Handler) UnmarshalCaddyfile(d *caddyfile.Dispenser) error {
 			h.ReadAs = new(caddyard.ReadAs)
 			return directive.ReadAs(d, &h.ReadAs.IP, &h.ReadAs.Headers)
 		}},
+		"mirror":     {Repeats: true, Parse: func() error { return h.unmarshalMirror(d) }},
 		"submit":     {Parse: func() error { return h.unmarshalSubmit(d) }},
 		"block":      {Repeats: true, Parse: func() error { return list(d, "block <domain...>", 1, &h.Block, parseBlocked) }},
 		"recrawl":    {Parse: func() error { return directive.Duration(d, &h.Recrawl) }},

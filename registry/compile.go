@@ -30,7 +30,7 @@ import (
 
 const defaultID = "default"
 
-var errNoSource = errors.New("ard_registry has no source; add crawl, crawl_file, local or submit")
+var errNoSource = errors.New("ard_registry has no source; add crawl, crawl_file, local, mirror or submit")
 
 // compiled is a Handler's options with their placeholders resolved.
 type compiled struct {
@@ -70,7 +70,7 @@ func parseOne[T any](written string, parse func(string) (T, error)) (value T, er
 }
 
 func (h *Handler) hasSource() bool {
-	return len(h.Crawls)+len(h.CrawlFiles) > 0 || h.Local != nil || h.Submit != nil
+	return len(h.Crawls)+len(h.CrawlFiles)+len(h.Mirrors) > 0 || h.Local != nil || h.Submit != nil
 }
 
 // compile checks the options and resolves their placeholders. It does no I/O.
@@ -113,6 +113,7 @@ func (h *Handler) compile() (c compiled, err error) {
 	for _, listed := range h.Crawls {
 		c.config.Crawls = append(c.config.Crawls, listed.compile(&errs)...)
 	}
+	c.config.Mirrors = compileMirrors(&errs, h.Mirrors)
 	c.upstreamConfigs = compileUpstreams(&errs, h.Upstreams)
 	c.embeddings = h.Embeddings.compile(&errs)
 	return c, errors.Join(errs...)

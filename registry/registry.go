@@ -39,8 +39,8 @@ func init() { caddy.RegisterModule(new(Handler)) }
 // `/submit`, `/mcp` and `/` below its base path, serves a manifest of its own, and
 // passes all other requests on.
 //
-// It needs at least one source: `crawls`, `crawl_files`, `local` or `submit`. Text values
-// may contain `{env.*}`, which is resolved when the configuration is loaded.
+// It needs at least one source: `crawls`, `crawl_files`, `local`, `mirrors` or `submit`. Text
+// values may contain `{env.*}`, which is resolved when the configuration is loaded.
 //
 // It only answers a client that the site's routes would let in at the same path, even if
 // their authentication or other guards come later in the route.
@@ -73,6 +73,9 @@ type Handler struct {
 	// Paths of files with a domain or URL on each line. Edits need no reload.
 	CrawlFiles []string `json:"crawl_files,omitempty"`
 
+	// MCP registries whose servers are listed too. They are asked hourly for what has changed.
+	Mirrors []Mirror `json:"mirrors,omitempty"`
+
 	// If set, the sites that this Caddy publishes are indexed.
 	Local *Local `json:"local,omitempty"`
 
@@ -92,7 +95,7 @@ type Handler struct {
 
 	// Which entries' documents and MCP servers are read, to learn their tools and whether they are
 	// up: `own` for those within the registered domain that the manifest came from, `all` to lift
-	// that for `crawls`, `crawl_files` and `local`, or `off`. No tool is ever called. Default: `own`.
+	// that for `crawls`, `crawl_files`, `local` and `mirrors`, or `off`. No tool is ever called. Default: `own`.
 	Inspect string `json:"inspect,omitempty"`
 
 	// How soon they are read again. Those of a submission are read at its recrawl. Default: 1h.

@@ -226,7 +226,7 @@ func (cr *crawl) readServers(ctx context.Context, p *Pass) error {
 func servedAt(header http.Header, askedAt time.Time) time.Time {
 	date, _ := http.ParseTime(header.Get("Date"))
 	age, _ := strconv.ParseUint(header.Get("Age"), 10, 24)
-	return cmp.Or(date, askedAt).Add(-time.Duration(age) * time.Second) //nolint:gosec // it has 24 bits
+	return cmp.Or(date, askedAt).Add(-time.Duration(age) * time.Second)
 }
 
 // readWithdrawn asks for the latest version of the next withdrawn name. When the latest version is
