@@ -61,6 +61,9 @@ func (h *Handler) serveManifest(w http.ResponseWriter, r *http.Request, next cad
 // advertise calls next, and adds the signals that are configured for the path to its response.
 func (h *Handler) advertise(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler, origin web.Origin, original *url.URL) error {
 	block, wantsLinkedData := h.pageBlock(r, origin.Host, matchesPath(h.jsonLDPaths, r, original))
+	if block == nil {
+		return next.ServeHTTP(w, r)
+	}
 	resolved := block.Page(r, origin, wantsLinkedData)
 	if !resolved.Advertised() {
 		return next.ServeHTTP(w, r)

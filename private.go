@@ -30,13 +30,20 @@ func (h *Handler) manifestBlock(r *http.Request, host, standsFor string) (block 
 	return h.sites, private
 }
 
-// pageBlock returns the block whose manifest a page advertises, and whether the page may have its
-// entries. Those of a private site stay out of its pages, since some of those may be public.
+// pageBlock returns the block whose manifest a page advertises, or nil, and whether the page may have
+// its entries. Those of a private site stay out of its pages, since some of those may be public.
 func (h *Handler) pageBlock(r *http.Request, host string, wantsEntries bool) (block *site.Block, withEntries bool) {
-	twin := h.sites.PrivateTwin(host)
-	private := (wantsEntries || twin != nil && !h.Public) && h.gate.IsPrivate(r, manifest.Path)
-	if twin != nil && (h.Public || private) {
-		return twin, wantsEntries && !private
+	switch twin := h.sites.PrivateTwin(host); {
+	case twin == nil:
+		block = h.sites
+	case h.Public:
+		block = twin
+	case r.Method != http.MethodGet && r.Method != http.MethodHead:
+		return nil, false // The gate remembers one answer, so each other method would cost a call of forward_auth.
+	case h.gate.Outsider(r, manifest.Path) != routes.Open:
+		return twin, false
+	default:
+		block = h.sites
 	}
-	return h.sites, wantsEntries && !private
+	return block, wantsEntries && !h.gate.IsPrivate(r, manifest.Path)
 }

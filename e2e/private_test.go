@@ -283,6 +283,7 @@ func TestTheHeaderStaysOnItsSiteAndOutOfAllOutput(t *testing.T) {
 	}
 	all := awaitBody(t, get("/agents/urn:air:wiki.localhost:mcp/tools"), "You have the key xxxxx").Body
 	all += awaitBody(t, get("/agents"), "Payroll for xxxx", "ann.shops.localhost:openapi").Body
+	awaitBody(t, get("/agents/urn:air:wiki.localhost:openapi"), `"login"`)
 	awaitBody(t, get("/agents/urn:air:ann.shops.localhost:openapi/tools"), "Read the Prices")
 	contains(t, c.Manifest("made-up.localhost").Body, "Prices")
 	contains(t, c.Admin.Get("/ard/sites/made-up.localhost").Body, "does not name this host")
@@ -413,7 +414,7 @@ func TestEachDirectiveReadsAsItsOwnClient(t *testing.T) {
 func TestPreviewWarnsOfAnOpenRegistryWithReadAs(t *testing.T) {
 	code, out, _ := preview(t, "http://registry.localhost:8080 {\n"+registryDirective("local", asInsider)+"}", "--strict")
 	equal(t, "the exit code", code, 1)
-	contains(t, out, "private-withheld", "/search")
+	contains(t, out, "registry.localhost has a registry", "private-withheld", "/search")
 }
 
 func TestMistakesInReadAs(t *testing.T) {

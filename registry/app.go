@@ -87,7 +87,11 @@ func (a *app) Start() error {
 		if !h.Public && !h.gate.HasGuards() { // Nobody could be shown what it reads.
 			reader = nil
 		}
-		run, stop, err := h.startCatalog(key, reader)
+		var local *localSites
+		if h.Local != nil {
+			local = newLocalSites(h, reader)
+		}
+		run, stop, err := h.startCatalog(key, local)
 		if err != nil {
 			return err
 		}
@@ -103,22 +107,22 @@ func (a *app) Start() error {
 	return nil
 }
 
-// startCatalog starts the pool's catalog for key. It reads the local sites as reader, or as an
-// outsider if that is nil.
-func (h *Handler) startCatalog(key string, reader *routes.Reader) (run *catalog.Run, stop func(), err error) {
-	if reader != nil {
-		key += fmt.Sprintf(" as %s %q", reader.Addr, reader.Header)
+// startCatalog starts the pool's catalog for key. local is nil without that option.
+func (h *Handler) startCatalog(key string, local *localSites) (run *catalog.Run, stop func(), err error) {
+	isPrivate := local != nil && local.reader != nil
+	if isPrivate {
+		key += fmt.Sprintf(" as %s %q", local.reader.Addr, local.reader.Header)
 	}
 	loaded, _, err := catalogs.LoadOrNew(key, h.newCatalog)
 	if err != nil {
 		return nil, nil, err
 	}
 	pooled, config := loaded.(pooledCatalog), h.config
-	if reader != nil {
+	if isPrivate {
 		config.Store.Storage = pooled.private.Over(config.Store.Storage, isLocalKey(config.Store))
 	}
-	if h.Local != nil {
-		config.Local = newLocalSites(h, reader)
+	if local != nil {
+		config.Local = local
 	}
 	stopEmbedding := h.startEmbedding(pooled.Index, config.Store)
 	run = pooled.Start(config)
@@ -177,7 +181,7 @@ func (h *Handler) hostPatterns(listeners []routes.Listener) []string {
 // logIfPrivate logs the note guarded if an anonymous outsider could not list the entries, and a
 // warning if one could in spite of read_as.
 func (h *Handler) logIfPrivate(listeners []routes.Listener) {
-	for _, f := range h.withheld(h.ctx) {
+	for _, f := range h.withheldOn(h.ctx, listeners) {
 		if h.logWarning(f.Site, f.Finding); h.open != nil {
 			h.open.get() // so that it is ready for the first outsider
 		}

@@ -38,9 +38,10 @@ type openCatalog struct {
 
 func newOpenCatalog(h *Handler, poolKey string) *openCatalog {
 	c := &openCatalog{stop: func() {}, doubts: rate.Sometimes{Interval: time.Hour}}
+	local := newLocalSites(h, nil)
 	c.start = func() {
 		// Only an index in OpenSearch can fail to start.
-		if run, stop, err := h.startCatalog(poolKey, nil); err == nil {
+		if run, stop, err := h.startCatalog(poolKey, local); err == nil {
 			c.run, c.stop = run, stop
 		}
 	}
@@ -100,11 +101,14 @@ func (h *Handler) compileReader(errs *[]error) *routes.Reader {
 
 // withheld returns a warning for each host on which an outsider can reach the entries, and where
 // read_as therefore has no effect. It only advises: each request is judged for itself.
-func (h *Handler) withheld(ctx context.Context) (findings []published.BlockFinding) {
+func (h *Handler) withheld(ctx context.Context) []published.BlockFinding {
+	return h.withheldOn(ctx, h.listeners())
+}
+
+func (h *Handler) withheldOn(ctx context.Context, listeners []routes.Listener) (findings []published.BlockFinding) {
 	if h.reader == nil || h.Public {
 		return nil
 	}
-	listeners := h.listeners()
 	for _, pattern := range h.hostPatterns(listeners) {
 		var open []string
 		for _, l := range listeners {

@@ -45,7 +45,10 @@ func printSite(out io.Writer, report site.Report, s style) {
 	case site.Serving:
 		status = "serves " + count(len(report.EntrySources), "entry", "entries") + " at " + report.Origin + manifest.Path
 	case site.Unread:
-		status = "stands for many hosts; name one to see its entries"
+		status = "has a registry"
+		if strings.Contains(report.Host, "*") {
+			status = "stands for many hosts; name one to see its entries"
+		}
 	case site.Alias:
 		status = "is an alias of " + report.AliasOf
 	case site.Unavailable:

@@ -98,6 +98,22 @@ func (v Visit) WantsHeader(ctx context.Context, server *mcpprobe.Server) bool {
 	return server.WantsCredentials(ctx, mcpprobe.Options{Transport: v.cr.WithoutHeader, MayFollow: v.cr.IsListedOrigin})
 }
 
+// DocumentWantsHeader is the same for a document that Get has read at an address.
+func (v Visit) DocumentWantsHeader(ctx context.Context, address string) bool {
+	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
+	defer cancel()
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
+	if err != nil || len(v.cr.HeaderNames) == 0 || !v.cr.IsListedOrigin(req.URL) {
+		return false
+	}
+	resp, err := v.cr.WithoutHeader.RoundTrip(req)
+	if err != nil {
+		return true
+	}
+	defer resp.Body.Close()
+	return resp.StatusCode != http.StatusOK
+}
+
 // next gives each entry the limits that a crawl has for a whole source.
 func (v Visit) next() {
 	// Each entry may name another origin, whose robots.txt is outside the budget.

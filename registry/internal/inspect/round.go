@@ -123,7 +123,7 @@ func (r *Round) check(ctx context.Context, item *Item) record.Inspection {
 	next.Findings = slices.DeleteFunc(slices.Clone(next.Findings), func(f manifest.Finding) bool { return f.Code != codeCut })
 	next.State, next.Failures = index.Unchecked, 0
 	switch {
-	case wantsHeader:
+	case wantsHeader, failure == nil && wasAsked && !isLive && r.visit.DocumentWantsHeader(ctx, next.Final):
 		next.State = index.Login
 	case failure == nil && wasAsked:
 		next.State = index.Up
