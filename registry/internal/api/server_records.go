@@ -3,7 +3,9 @@ package api
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"encoding/json"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -75,6 +77,7 @@ func (reg Registry) recordOf(hit index.Hit) (rec serverRecord, ok bool) {
 		return rec, card.Get("remotes.0").Exists() || card.Get("packages.0").Exists()
 	}
 	connection := reg.ConnectionOf(hit)
+	addPrompts(connection, rec.name)
 	title := shortLine(entry["displayName"].Str)
 	rec.version = versionOf(entry["version"].Str, card.Get("serverInfo.version").Str, card.Get("version").Str)
 	rec.Server = marshal(serverJSON{
@@ -82,6 +85,39 @@ func (reg Registry) recordOf(hit index.Hit) (rec serverRecord, ok bool) {
 		Description: cmp.Or(shortLine(entry["description"].Str), shortLine(card.Get("description").Str), title, shortLine(rec.name)),
 	})
 	return rec, connection.IsKnown()
+}
+
+// addPrompts makes VS Code ask the user for what a server requires. It asks only for an input that
+// has a description, and otherwise leaves it empty.
+func addPrompts(c derive.Connection, server string) {
+	for _, p := range c.Packages {
+		for _, inputs := range [][]derive.Input{p.EnvironmentVariables, p.RuntimeArguments, p.PackageArguments} {
+			for i, in := range inputs {
+				if in.IsRequired && in.Value == "" {
+					inputs[i].Description = cmp.Or(in.Description, in.Name, in.ValueHint)
+				}
+			}
+		}
+	}
+	for _, remote := range c.Remotes {
+		for i, h := range remote.Headers {
+			if !h.IsRequired || h.Value != "" {
+				continue
+			}
+			if h.Description == "" {
+				if h.Description = "The " + h.Name + " header for " + server; strings.EqualFold(h.Name, "Authorization") {
+					h.Description += ", such as: Bearer <token>"
+				}
+			}
+			// VS Code keeps one answer for each input's name. With the header's own name, one server's
+			// token would go to every other.
+			variable := fmt.Sprintf("header_%.8x", sha256.Sum256([]byte(server+" "+h.Name)))
+			h.Value, h.Variables = "{"+variable+"}", map[string]derive.Input{
+				variable: {Description: h.Description, Default: h.Default, Choices: h.Choices, IsRequired: true, IsSecret: h.IsSecret},
+			}
+			remote.Headers[i] = h
+		}
+	}
 }
 
 // shortLine returns a text on one line, within the 100 characters that the schema allows.
