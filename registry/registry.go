@@ -36,8 +36,8 @@ import (
 func init() { caddy.RegisterModule(new(Handler)) }
 
 // Handler is an ARD registry. It answers on `/search`, `/explore`, `/agents`,
-// `/submit`, `/mcp` and `/` below its base path, serves a manifest of its own, and
-// passes all other requests on.
+// `/submit`, `/mcp`, `/v0.1/servers` and `/` below its base path, serves a manifest of
+// its own, and passes all other requests on.
 //
 // It needs at least one source: `crawls`, `crawl_files`, `local`, `mirrors` or `submit`. Text
 // values may contain `{env.*}`, which is resolved when the configuration is loaded.
@@ -273,7 +273,7 @@ func sameAs(method, route, path string) string {
 	switch {
 	case route == routePage && method == http.MethodPost:
 		return "/submit"
-	case path == "/"+route+"/":
+	case path == "/"+route+"/", route == api.ServersRoute:
 		return "/" + route
 	}
 	return path
