@@ -80,7 +80,8 @@ func TestAReplyHasAtMost4MiBAndItsTokenLeadsToTheRest(t *testing.T) {
 
 	page := c.Get("/?q=atlas")
 	expectBounded(t, page)
-	equal(t, "the entries on the page", len(shown(page)), 6)
+	next := follow(t, c, page, "Next")
+	equal(t, "our entries on the pages", len(submatches(`href="\?entry=(urn%3Aair%3A[ab])`, page.Body+next.Body)), 6)
 }
 
 func TestAHugeIdentifierDoesNotEndThePages(t *testing.T) {

@@ -140,7 +140,7 @@ func TestOnlyASearchInAutoModeAsksUpstreams(t *testing.T) {
 	upstream := newMock(t, resultsOf("urn:air:ring.localhost:far"))
 	c := startRegistry(t, registryOver(t, manifestOf("near"), "upstream http://"+upstream.addr))
 	expect(t, c.Do("POST", "/explore", `{"query": {"text": "entry"}, "resultType": {"facets": [{"field": "type"}]}}`), 200)
-	for _, path := range []string{"/agents", "/?q=entry", ardPath} {
+	for _, path := range []string{"/agents", "/", "/?q=entry&all=tag", ardPath} {
 		expect(t, c.Get(path), 200)
 	}
 	expect(t, c.Get("/agents/urn:air:ring.localhost:far"), 404)

@@ -59,6 +59,11 @@ func TestThePageLeadsThroughEveryResultOnce(t *testing.T) {
 		equal(t, "results", []int{len(names), len(slices.Compact(slices.Sorted(slices.Values(names))))}, []int{25, 25})
 	}
 	contains(t, c.Get("/?page=99999").Body, "Page 3 of 3")
+	equal(t, "a page without a usable cursor", shown(c.Get("/?page=2&after=stale")), shown(follow(t, c, c.Get("/"), "Next")))
+}
+
+func isForEditor(link string) bool {
+	return strings.HasPrefix(link, "vscode:mcp/install?") || strings.HasPrefix(link, "cursor://anysphere.cursor-deeplink/mcp/install?")
 }
 
 func TestOnThePageTextStaysText(t *testing.T) {
@@ -81,7 +86,7 @@ func TestOnThePageTextStaysText(t *testing.T) {
 				t.Errorf("the page has the element %s", node.Data)
 			}
 			for _, a := range node.Attr {
-				if node.Data == "a" && a.Key == "href" && !strings.HasPrefix(a.Val, "?") && !strings.HasPrefix(a.Val, "http://") {
+				if node.Data == "a" && a.Key == "href" && !strings.HasPrefix(a.Val, "?") && !strings.HasPrefix(a.Val, "#") && !isForEditor(a.Val) && !strings.HasPrefix(a.Val, "http://") {
 					t.Errorf("the page links to %s", a.Val)
 				}
 			}
@@ -103,8 +108,8 @@ func TestThePageExplainsWhatIsEmptyOrWrong(t *testing.T) {
 		{c.Get("/?q=xqzzy"), 200, "Nothing matches"},
 		{c.Get("/?type=mcp"), 200, "Nothing passes these filters"},
 		{c.Get("/?q=" + strings.Repeat("a", 2001)), 400, "limit of 2000 characters"},
-		{c.Get("/?entry=urn:air:shop.localhost:none"), 404, "no entry has that identifier"},
-		{c.Do("POST", "/", "site=+", form), 400, "the site is missing"},
+		{c.Get("/?entry=urn:air:shop.localhost:none"), 404, "No entry has that identifier"},
+		{c.Do("POST", "/", "site=+", form), 400, "The site is missing"},
 		{c.Do("POST", "/", "site="+strings.Repeat("a", 64<<10), form), 400, "64 KiB"},
 		{c.Do("POST", "/", "site="+url.QueryEscape(c.URL("")), form), 422, "The site was not added"},
 		{c.Do("POST", "/", "site=shop.localhost", form, "Sec-Fetch-Site: cross-site"), 403, "from another site"},
@@ -117,4 +122,130 @@ func TestThePageExplainsWhatIsEmptyOrWrong(t *testing.T) {
 	c.AwaitReload()
 	expect(t, c.Get("/?submit"), 404)
 	equal(t, "links to the form", submatches(`href="(\?submit)"`, c.Get("/").Body), nil)
+}
+
+// lock returns an entry of shop.localhost with further members.
+func lock(name, more string) string {
+	return `{"identifier": "urn:air:shop.localhost:` + name + `", "type": "application/json", "url": "https://shop.localhost/doc", ` + more + "}"
+}
+
+func submitOnPage(c *testbed.Caddy, site string) testbed.Response {
+	return c.Do("POST", "/?submit", "site="+url.QueryEscape(site), "Content-Type: application/x-www-form-urlencoded")
+}
+
+func TestThePagesRepeatNothingWhenASiteIsAdded(t *testing.T) {
+	for _, start := range []string{"/", "/?q=lock"} {
+		c := startRegistry(t, registryOver(t, documentOf(numbered(25, lock("n%d", `"displayName": "Old lock %[1]d"`))), "submit {\nallow 127.0.0.0/8\n}"))
+		page := c.Get(start)
+		names := shown(page)
+		expect(t, submitOnPage(c, siteWith(t, documentOf(numbered(4, lock("new%d", `"displayName": "Lock", "tags": ["lock"], "version": "%[1]d"`))))), 200)
+		for strings.Contains(page.Body, ">Next<") {
+			page = follow(t, c, page, "Next")
+			names = append(names, shown(page)...)
+		}
+		names = slices.DeleteFunc(names, func(name string) bool { return name == "Lock" })
+		equal(t, "results of "+start, []int{len(names), len(slices.Compact(slices.Sorted(slices.Values(names))))}, []int{25, 25})
+	}
+}
+
+func TestThePageCountsAndOpensEarlierVersions(t *testing.T) {
+	c := startRegistry(t, registryOver(t, documentOf(
+		lock("a", `"displayName": "Old lock", "version": "1", "tags": ["stable"]`),
+		lock("a", `"displayName": "New lock", "version": "2", "tags": ["beta"]`),
+		lock("b", `"displayName": "\u200b\u3164", "tags": ["stable"]`))))
+	home := c.Get("/")
+	contains(t, home.Body, "<bdi>stable</bdi> <span>2</span>", "<bdi>beta</bdi> <span>1</span>", `href="#results"`)
+	stable := follow(t, c, home, "stable")
+	equal(t, "the list", slices.Sorted(slices.Values(shown(stable))), []string{"Old lock", "urn:air:shop.localhost:b"})
+	earlier := follow(t, c, stable, "Old lock")
+	contains(t, earlier.Body, "<h1><bdi>Old lock", "an earlier version")
+	contains(t, follow(t, c, earlier, "Open the latest").Body, "<h1><bdi>New lock")
+}
+
+func TestThePageReachesEveryTag(t *testing.T) {
+	c := startRegistry(t, registryOver(t, documentOf(numbered(130, lock("n%d", `"displayName": "Lock %[1]d", "tags": ["t%03[1]d"]`)))))
+	first := follow(t, c, c.Get("/"), "All tags")
+	second := follow(t, c, first, "Next")
+	tags := submatches(`<bdi>(t\d+)</bdi> <span>1<`, first.Body+second.Body)
+	equal(t, "the tags", strings.Join(tags, ","), numbered(130, "t%03d"))
+	equal(t, "the last tag's entries", shown(follow(t, c, second, "t129")), []string{"Lock 129"})
+	contains(t, follow(t, c, second, "t").Body, "t000")
+	contains(t, follow(t, c, second, "u").Body, "There are none")
+}
+
+func TestThePageExplainsASubmission(t *testing.T) {
+	c, site := testbed.Site(t, openToLoopback), siteWith(t, mostlyBroken())
+	page := submitOnPage(c, site+"/about?from=mail")
+	contains(t, page.Body, "2 listed, 120 left out", "first 100 of 120 findings", "<p>displayName ", "<code>"+site+ardPath+"</code>, line ")
+	equal(t, "the site", shown(follow(t, c, page, "See your site in the registry")), []string{"Good", "Good"})
+	for i := 0; i < 61 && page.Status != 429; i++ {
+		page = submitOnPage(c, site)
+	}
+	contains(t, page.Body, "submissions an hour; try again in ")
+}
+
+// eventuallyShows gets a page until it has a text. On a loaded machine, a healthy upstream may be late.
+func eventuallyShows(t *testing.T, text string, get func() testbed.Response) (page testbed.Response) {
+	t.Helper()
+	testbed.Eventually(t, "the page shows "+text, func() bool {
+		page = get()
+		return strings.Contains(page.Body, text) && !strings.Contains(page.Body, "has not answered")
+	})
+	return page
+}
+
+func TestThePageFindsWhatAnAgentFinds(t *testing.T) {
+	port := testbed.FreePort()
+	far := registryOver(t, documentOf(numbered(12,
+		`{"identifier": "urn:air:far.localhost:n%d", "displayName": "Far lock %[1]d", "type": "application/mcp-server-card+json",
+		  "data": {"remotes": [{"type": "sse", "url": "https://far.localhost/%[1]d"}]}}`)), "id far")
+	c := testbed.Start(t, testbed.Config{
+		Sites: "http://:" + port + " {\n" + far + "}\n",
+		Site:  registryOver(t, documentOf(numbered(12, lock("n%d", `"displayName": "Lock %[1]d"`))), "upstream http://127.0.0.1:"+port),
+	})
+	awaitCrawls(t, c, "far")
+	awaitCrawls(t, c, "default")
+	page := eventuallyShows(t, "from the registry at <bdi>127.0.0.1:", func() testbed.Response { return c.Get("/?q=lock") })
+	names := shown(page)
+	for _, number := range []string{"Page 2<", "Page 3 of 3"} {
+		before := page
+		page = eventuallyShows(t, number, func() testbed.Response { return follow(t, c, before, "Next") })
+		names = append(names, shown(page)...)
+	}
+	forAgent := searchUntilMissing(t, c.Client, `{"query": {"text": "lock"}, "pageSize": 30}`, "")
+	equal(t, "the results", `["`+strings.Join(names, `","`)+`"]`, forAgent.JSON("results.#.displayName"))
+	equal(t, "the page before", shown(eventuallyShows(t, "Page 2<", func() testbed.Response { return follow(t, c, page, "Previous") })), names[10:20])
+	eventuallyShows(t, "claude mcp add --transport sse far-n9 https://far.localhost/9<", func() testbed.Response { return follow(t, c, page, "Far lock 9") })
+}
+
+func TestThePageSaysWhatIsDown(t *testing.T) {
+	upstream, server := "http://"+testbed.App(t, status(500)), newEmbeddingsServer(t)
+	c := startRegistry(t, registryOver(t, townManifest, server.option(), "upstream "+upstream))
+	awaitVectors(t, c)
+	server.failWith(status(500))
+	for text, says := range map[string]string{"xqzzy": "the search is incomplete", "refund": "Ferry tickets"} {
+		page := c.Get("/?q=" + text)
+		contains(t, page.Body, says, upstream+"</code> has not answered", "Search by meaning is unavailable")
+		equal(t, "whether it blames the spelling", strings.Contains(page.Body, "Check the spelling"), false)
+	}
+}
+
+func TestThePageSaysHowToConnect(t *testing.T) {
+	server := func(name, data string) string {
+		return `{"identifier": "urn:air:shop.localhost:` + name + `", "displayName": "A server", "type": "application/mcp-server-card+json", "data": ` + data + "}"
+	}
+	c := startRegistry(t, registryOver(t, documentOf(
+		server("remote", `{"remotes": [{"type": "streamable-http", "url": "https://{zone}.shop.localhost/mcp?a=1&b=2", "variables": {"zone": {"default": "eu"}},
+			"headers": [{"name": "X-Key", "isRequired": true, "isSecret": true}]}]}`),
+		server("package", `{"packages": [{"registryType": "npm", "identifier": "@shop/mcp", "version": "1.2.0", "transport": {"type": "stdio"},
+			"packageArguments": [{"type": "named", "name": "--zone", "default": "north sea"}]}]}`),
+	), "inspect off"))
+	const endpoint = "https://eu.shop.localhost/mcp?a=1&b=2"
+	contains(t, html.UnescapeString(c.Get("/?entry=urn:air:shop.localhost:remote").Body),
+		"claude mcp add --transport http shop-remote '"+endpoint+"'", "codex mcp add shop-remote --url '"+endpoint+"'",
+		"gemini mcp add --transport http shop-remote '"+endpoint+"'", `href="vscode:mcp/install?%7B%22name%22%3A%22shop-remote%22`,
+		`href="cursor://anysphere.cursor-deeplink/mcp/install?name=shop-remote&config=`, "It needs credentials", "X-Key")
+	contains(t, html.UnescapeString(c.Get("/?entry=urn:air:shop.localhost:package").Body),
+		">npx -y '@shop/mcp@1.2.0' --zone 'north sea'<", "claude mcp add shop-package -- npx -y")
+	contains(t, c.Get("/").Body, "--url "+c.URL("/mcp"), `"chat.mcp.gallery.serviceUrl": "`+c.URL("")+`"`)
 }

@@ -8,42 +8,42 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
-	_ "embed"
+	"embed"
 	"encoding/base64"
 	"html/template"
 	"net/http"
 	"strconv"
 	"time"
 
-	"golang.org/x/text/language"
-	"golang.org/x/text/message"
-
+	"github.com/caddyard/caddy-ard/internal/derive"
 	"github.com/caddyard/caddy-ard/registry/internal/api"
 )
 
 var (
-	//go:embed page.html
-	markup string
+	//go:embed *.html
+	markup embed.FS
 	//go:embed page.css
 	style string
 
-	layout = template.Must(template.New("page").Funcs(template.FuncMap{
-		"style":  func() template.CSS { return template.CSS(style) }, //nolint:gosec // The style sheet is embedded, not user input.
-		"number": formatNumber,
-	}).Parse(markup))
+	layout = template.Must(template.New("page.html").Funcs(template.FuncMap{
+		"style":    func() template.CSS { return template.CSS(style) }, //nolint:gosec // The style sheet is embedded, not user input.
+		"number":   formatNumber,
+		"sentence": sentence,
+	}).ParseFS(markup, "*.html"))
 
 	styleHash             = sha256.Sum256([]byte(style))
 	contentSecurityPolicy = "default-src 'none'; style-src 'sha256-" + base64.StdEncoding.EncodeToString(styleHash[:]) +
 		"'; img-src data:; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 )
 
-// view is the data of the template. Exactly one of Results, Entry and Form is set, unless
+// view is the data of the template. Exactly one of Results, Values, Entry and Form is set, unless
 // there is a Failure. If both Form and Failure are set, the failure is shown in the form.
 type view struct {
 	api.Registry
 	Title   string
 	Search  search
 	Results *results
+	Values  *valueList
 	Entry   *details
 	Form    *form
 	Failure *api.Error
@@ -94,29 +94,38 @@ func (v *view) fill(r *http.Request) (err error) {
 	if err := v.Ready(r.Context()); err != nil {
 		return err
 	}
-	switch {
-	case r.Method == http.MethodPost, parameters.Has("submit"):
+	if r.Method == http.MethodPost || parameters.Has("submit") {
 		return v.submit(r)
+	}
+	// A page takes several queries, which share one deadline.
+	ctx, cancel := context.WithTimeout(r.Context(), api.QueryTimeout)
+	defer cancel()
+	switch {
 	case parameters.Has("entry"):
-		if v.Entry, err = findEntry(r.Context(), v.Registry, parameters.Get("entry")); err == nil {
+		if v.Entry, err = v.Search.findEntry(ctx, v.Registry, parameters.Get("entry")); err == nil {
 			v.Title = v.Entry.Name
+		}
+	case parameters.Has("all"):
+		if v.Values, err = v.Search.listValues(ctx, v.Registry, parameters.Get("all"), parameters.Get("from")); err == nil {
+			v.Title = "All " + v.Values.Plural
 		}
 	default:
 		v.Title = v.Search.Text
-		// A page takes several queries, which share one deadline.
-		ctx, cancel := context.WithTimeout(r.Context(), api.QueryTimeout)
-		defer cancel()
 		start := time.Now()
 		if v.Results, err = v.Search.run(ctx, v.Registry); err == nil && v.Search.Text != "" {
-			v.Searched(api.Search{Text: v.Search.Text, Results: len(v.Results.Entries), FoundNothing: v.Results.Total == 0, Took: time.Since(start)})
+			found := v.Results
+			foundNothing := len(found.Entries) == 0 && found.Page == 1 && found.Next == ""
+			v.Searched(api.Search{Text: v.Search.Text, Results: len(found.Entries), FoundNothing: foundNothing, Took: time.Since(start)})
 		}
 	}
 	return err
 }
 
+// OwnServer returns the way to add the registry's own MCP server to a client.
+func (v *view) OwnServer() way {
+	return remoteWay(serverName(v.Name), derive.Transport{Type: derive.StreamableHTTP, URL: v.Base + "/mcp"})
+}
+
 func clientError(status int, message string) error {
 	return &api.Error{Status: status, Message: message}
 }
-
-// formatNumber formats n with commas between the thousands.
-func formatNumber(n int) string { return message.NewPrinter(language.English).Sprint(n) }

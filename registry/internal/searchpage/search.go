@@ -4,13 +4,13 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"math"
 	"net/http"
 	"net/url"
 	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/caddyard/caddy-ard/manifest"
 	"github.com/caddyard/caddy-ard/registry/internal/api"
 	"github.com/caddyard/caddy-ard/registry/internal/index"
 )
@@ -19,37 +19,20 @@ const (
 	pageSize = 10
 	// shownTools is how many of its matching tools a result shows.
 	shownTools = 3
-	// maxPages limits the work, because showing page n sorts the results of all pages up
-	// to n.
-	maxPages = 100
-	// shownValues is how many values a filter offers, and maxChosen is how many may be
-	// selected.
-	shownValues = 8
-	maxChosen   = 32
+	// maxChosen is how many values of a filter may be selected.
+	maxChosen = 32
 	// maxLink limits a search as it is written in a link, because each choice of a filter repeats it.
 	maxLink = 25 << 10
 )
-
-// facet is a filter that the page offers.
-type facet struct {
-	parameter, heading, key string
-	label                   func(value string) string
-}
-
-var facets = []facet{
-	{"type", "Kind", index.TypeKey, manifest.TypeName},
-	{"publisher", "Publisher", index.PublisherKey, verbatim},
-	{"tag", "Tag", "tags", verbatim},
-}
-
-func verbatim(value string) string { return value }
 
 // search is what the query string asks for.
 type search struct {
 	Text string
 	// Chosen holds the selected filter values, by the name of their query parameter.
 	Chosen url.Values
-	page   int
+	// after is the token for where the page starts. Without one, the pages before are skipped.
+	page  int
+	after string
 }
 
 func parseSearch(parameters url.Values) (search, error) {
@@ -59,40 +42,54 @@ func parseSearch(parameters url.Values) (search, error) {
 	}
 	// A value that is not a number gives the first page.
 	page, _ := strconv.Atoi(parameters.Get("page"))
-	s.page = min(max(page, 1), maxPages)
+	s.page, s.after = min(max(page, 1), math.MaxInt32/pageSize), parameters.Get("after")
 	for _, f := range facets {
 		if len(parameters[f.parameter]) > maxChosen {
 			return search{}, clientError(http.StatusBadRequest, fmt.Sprintf("a filter is past the limit of %d values", maxChosen))
 		}
 		for _, value := range parameters[f.parameter] {
-			if f.key == index.TypeKey {
-				value = manifest.TypeFamily(value)
-			}
-			if value != "" && !slices.Contains(s.Chosen[f.parameter], value) {
+			if value = (index.Key{Path: f.key}).Normalize(value); value != "" && !slices.Contains(s.Chosen[f.parameter], value) {
 				s.Chosen.Add(f.parameter, value)
 			}
 		}
 	}
-	if len(strings.ReplaceAll(s.link(1), "+", "&#43;")) > maxLink {
+	if len(strings.ReplaceAll(s.link(), "+", "&#43;")) > maxLink {
 		return search{}, clientError(http.StatusBadRequest, fmt.Sprintf("the search and its filters are past the limit of %d KiB", maxLink>>10))
 	}
 	return s, nil
 }
 
-func (s search) link(page int) string {
+// link returns the link to the first page, with further parameters as pairs of a name and a value.
+// It leaves out those whose value is empty.
+func (s search) link(more ...string) string {
 	parameters := url.Values{}
 	maps.Copy(parameters, s.Chosen)
-	if s.Text != "" {
-		parameters.Set("q", s.Text)
-	}
-	if page > 1 {
-		parameters.Set("page", strconv.Itoa(page))
+	for pair := range slices.Chunk(append(more, "q", s.Text), 2) {
+		if pair[1] != "" {
+			parameters.Set(pair[0], pair[1])
+		}
 	}
 	return "?" + parameters.Encode()
 }
 
+func pageParameter(page int) []string {
+	if page == 1 {
+		return nil
+	}
+	return []string{"page", strconv.Itoa(page)}
+}
+
+// entryLink returns the link that opens a result. It keeps the filters, which choose among the
+// versions. An upstream's result can only be had from the same page of the same search.
+func (s search) entryLink(identifier string, isFromUpstream bool) string {
+	if isFromUpstream {
+		return s.link(append(pageParameter(s.page), "after", s.after, "entry", identifier)...)
+	}
+	return search{Chosen: s.Chosen}.link("entry", identifier)
+}
+
 // Unfiltered returns the link to the same text without filters.
-func (s search) Unfiltered() string { return search{Text: s.Text}.link(1) }
+func (s search) Unfiltered() string { return search{Text: s.Text}.link() }
 
 // with returns the search with other values for one filter.
 func (s search) with(f facet, values []string) search {
@@ -113,90 +110,66 @@ func (s search) query() index.Query {
 
 // results is one page of a search.
 type results struct {
-	Entries           []summary
-	Filters           []filter
+	Entries []summary
+	// Filters offers values, and Active has those that are chosen.
+	Filters []filter
+	Active  []choice
+	// IsMerged is set if upstreams were asked. Total is then zero unless there is only one page, and Last until the last.
+	IsMerged          bool
 	Total, Page, Last int
-	// Previous and Next are links. IsCut is set on the last page if maxPages hides further
-	// results.
-	Previous, Next string
-	IsCut          bool
+	// These are links. First stands in for Previous on a page that is too far to skip to.
+	First, Previous, Next string
+	Missed                []string
+	KeywordsOnly          bool
 }
 
-type filter struct {
-	Heading string
-	Choices []choice
-}
-
-// choice is a value of a filter, and the link that turns it on or off.
-type choice struct {
-	Label, Link string
-	Count       int
-	IsChosen    bool
-}
-
-func (s search) run(ctx context.Context, reg api.Registry) (*results, error) {
+func (s search) find(ctx context.Context, reg api.Registry) (api.Found, error) {
 	paging := index.Paging{Size: pageSize, Skip: (s.page - 1) * pageSize, Count: true, Tools: shownTools}
 	if s.Text == "" {
 		paging.Order, paging.Descending = index.ByFirstSeen, true
 	}
-	found, _, err := reg.Find(ctx, s.query(), paging, "")
-	if err != nil {
-		return nil, err
-	}
-	r := &results{Total: found.Total, Last: min(max((found.Total+pageSize-1)/pageSize, 1), maxPages)}
-	if s.page > r.Last {
-		s.page = r.Last
-		return s.run(ctx, reg)
-	}
-	r.Page = s.page
-	for _, hit := range found.Hits {
-		r.Entries = append(r.Entries, summarize(reg, hit))
-	}
-	if r.Page > 1 {
-		r.Previous = s.link(r.Page - 1)
-	}
-	if r.Page < r.Last {
-		r.Next = s.link(r.Page + 1)
-	}
-	r.IsCut = r.Page == maxPages && r.Total > maxPages*pageSize
-	for _, f := range facets {
-		choices, err := s.choices(ctx, reg, f)
-		if err != nil {
-			return nil, err
-		}
-		// A filter is of no use if all results have its only value.
-		if len(choices) > 1 || len(choices) == 1 && (choices[0].IsChosen || choices[0].Count < r.Total) {
-			r.Filters = append(r.Filters, filter{f.heading, choices})
-		}
-	}
-	return r, nil
+	return reg.Browse(ctx, s.query(), paging, s.after)
 }
 
-// choices returns the values of a filter with their counts. The counts ignore the filter's
-// own selection, because selecting a second value adds results. Selected values are always
-// included, so that each can be turned off.
-func (s search) choices(ctx context.Context, reg api.Registry, f facet) (choices []choice, _ error) {
-	counts, err := reg.Count(ctx, s.with(f, nil).query(), []index.Facet{{Key: index.Key{Path: f.key}, Limit: shownValues, MinCount: 1}})
+func (s search) run(ctx context.Context, reg api.Registry) (*results, error) {
+	maxPage := reg.MaxSkip(s.query())/pageSize + 1
+	if s.after == "" {
+		s.page = min(s.page, maxPage)
+	}
+	found, err := s.find(ctx, reg)
 	if err != nil {
 		return nil, err
 	}
-	buckets, chosen := counts[0].Buckets, s.Chosen[f.parameter]
-	for _, value := range chosen {
-		if err == nil && !slices.ContainsFunc(buckets, func(b index.Bucket) bool { return b.Value == value }) {
-			var rare index.Page
-			rare, _, err = reg.Find(ctx, s.with(f, []string{value}).query(), index.Paging{Count: true}, "")
-			buckets = append(buckets, index.Bucket{Value: value, Count: rare.Total})
-		}
+	r := &results{
+		IsMerged: reg.AsksUpstreams(s.query()), Total: found.Total, Page: s.page, Last: (found.Total + pageSize - 1) / pageSize,
+		Missed: found.Missed, KeywordsOnly: found.KeywordsOnly,
 	}
-	for _, b := range buckets {
-		toggled := slices.DeleteFunc(slices.Clone(chosen), func(value string) bool { return value == b.Value })
-		isChosen := len(toggled) < len(chosen)
-		if !isChosen {
-			toggled = append(toggled, b.Value)
-		}
-		if isChosen || len(b.Value) <= maxLabel {
-			choices = append(choices, choice{api.Shorten(f.label(b.Value), maxLabel), s.with(f, toggled).link(1), b.Count, isChosen})
-		}
+	if last := max(r.Last, 1); len(found.Results) == 0 && s.after == "" && s.page > last {
+		s.page = last
+		return s.run(ctx, reg)
 	}
-	return choices, err
+	for _, result := range found.Results {
+		e := summarize(reg, result)
+		e.Link = s.entryLink(e.Identifier, result.Own == nil)
+		r.Entries = append(r.Entries, e)
+	}
+
+	switch {
+	case s.page-1 > maxPage:
+		r.First = s.link()
+	case s.page > 1:
+		r.Previous = s.link(pageParameter(s.page - 1)...)
+	}
+	switch {
+	case found.PageToken == "":
+		if r.Last = s.page; r.IsMerged && s.page == 1 {
+			r.Total = len(r.Entries)
+		}
+	case !r.IsMerged:
+		r.Last = max(r.Last, s.page+1) // Entries may have gone from the pages before.
+		fallthrough
+	default:
+		r.Next = s.link(append(pageParameter(s.page+1), "after", found.PageToken)...)
+	}
+	return r, s.addFilters(ctx, reg, r)
 }

@@ -1,20 +1,33 @@
 package searchpage
 
 import (
+	"errors"
 	"net/http"
+	"net/url"
 	"strings"
 
 	"github.com/caddyard/caddy-ard/manifest"
+	"github.com/caddyard/caddy-ard/registry/internal/api"
 	"github.com/caddyard/caddy-ard/registry/internal/catalog"
-	"github.com/caddyard/caddy-ard/registry/internal/crawl"
 )
 
 // form is the state of the form for submitting a site.
 type form struct {
 	Site string
-	// Accepted is set if the submission has succeeded. Publisher is then the site's domain.
-	Accepted  *catalog.Submission
-	Publisher string
+	// Submission is zero until the site has been crawled.
+	catalog.Submission
+}
+
+// SiteLink returns the link to the site's entries, whose publisher may differ from its host by www.
+func (f *form) SiteLink() string { return search{Chosen: url.Values{"publisher": f.Publishers}}.link() }
+
+// FindingCount counts all findings, be they shown or not.
+func (f *form) FindingCount() int { return len(f.Findings) + f.MoreFindings }
+
+// ShownFindings returns the most severe findings.
+func (f *form) ShownFindings() manifest.Findings {
+	const maxFindings = 100
+	return f.Findings[:min(len(f.Findings), maxFindings)]
 }
 
 func (v *view) submit(r *http.Request) error {
@@ -37,13 +50,9 @@ func (v *view) submit(r *http.Request) error {
 	if v.Form.Site == "" {
 		return clientError(http.StatusBadRequest, "the site is missing; write a domain such as example.com")
 	}
-	accepted, err := v.AcceptSubmission(r.Context(), v.Form.Site)
-	if err != nil {
-		return err
-	}
-	u, err := crawl.ParseTarget(v.Form.Site)
-	if err == nil {
-		v.Form.Accepted, v.Form.Publisher = &accepted, manifest.PublisherFor(u.Host)
+	outcome, err := v.AcceptSubmission(r.Context(), v.Form.Site)
+	if refusal, isRefusal := errors.AsType[*api.Error](err); err == nil || isRefusal && len(refusal.Findings) > 0 {
+		v.Form.Submission = outcome
 	}
 	return err
 }

@@ -107,7 +107,7 @@ func (mt *matcher) versionsOf(earlier []docID) []version {
 			copies := mt.copies[mt.docs[id].Identifier]
 			for i, other := range copies {
 				if mt.visibility[other] != hidden && mt.passes(other) {
-					versions[other] = version{latest: copies[0], age: int32(i + 1)} //nolint:gosec // A source has few entries.
+					versions[other] = version{latest: copies[0], age: int32(i + 1)}
 				}
 			}
 		}
