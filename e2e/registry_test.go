@@ -104,17 +104,25 @@ func TestTheRegistryExampleFindsTheRightSite(t *testing.T) {
 	registry := clients["8470"]
 	testbed.Eventually(t, "the sites are indexed", func() bool {
 		counts := registry.Do("POST", "/explore", `{"resultType": {"facets": [{"field": "publisher"}]}}`)
-		return counts.JSON("facets.publisher.buckets.#") == "3"
+		return counts.JSON("facets.publisher.buckets.#") == "5"
 	})
 	tides := strings.Replace(clients["8472"].URL(""), "127.0.0.1", "tides.localhost", 1)
 	code, out, errOut := caddyARD(t, "", "submit", tides, "--registry", registry.URL(""))
 	equal(t, "the exit code of "+out+errOut, code, 0)
 	for request, publisher := range map[string]string{
 		"when does the last boat leave": "ferry", "order a birthday cake": "bakery", "renew my books": "library", "what time is high tide": "tides",
+		"gale warnings": "weather", "assign a berth": "office",
 	} {
 		_, out, _ := caddyARD(t, "", "search", request, "--limit", "1", "--registry", registry.URL(""))
 		contains(t, out, "(urn:air:"+publisher+".localhost:")
 	}
+	testbed.Eventually(t, "editors get the public, the mirrored and the private server", func() bool {
+		servers := registry.Get("/v0.1/servers")
+		return servers.JSON(`servers.#(server.name=="localhost.ferry/timetable").server.remotes.#`) == "1" &&
+			servers.JSON(`servers.#(server.name=="localhost.weather/forecast").server.packages.#`) == "1" &&
+			servers.JSON(`servers.#(server.name%"localhost.office/*").server.remotes.0.headers.0.name`) == "Authorization"
+	})
+	contains(t, registry.Get("/?entry=urn:air:weather.localhost:forecast").Body, "mirrored from localhost:", "docker run -i --rm")
 	// Every link in a result must lead to a document.
 	for _, host := range []string{"ferry.localhost", "bakery.localhost", "library.localhost"} {
 		code, out, errOut := caddyARD(t, "", "check", strings.Replace(clients["8471"].URL(""), "127.0.0.1", host, 1))

@@ -47,7 +47,8 @@ func exampleRegistry(t *testing.T) (registry testbed.Client, unlisted string) {
 	ports := testbed.Example(t, "../..", "example/registry/Caddyfile")
 	testbed.Eventually(t, "the sites are indexed", func() bool {
 		listed := ports["8470"].Get("/agents").Body
-		return strings.Contains(listed, "ferry.localhost") && strings.Contains(listed, "library.localhost")
+		return strings.Contains(listed, "ferry.localhost") && strings.Contains(listed, "library.localhost") && strings.Contains(listed, "weather.localhost") &&
+			strings.Contains(listed, `"login"`) && strings.Contains(ports["8470"].Get("/v0.1/servers").Body, "localhost.ferry")
 	})
 	return ports["8470"], strings.Replace(ports["8472"].URL(""), "127.0.0.1", "tides.localhost", 1)
 }
@@ -59,7 +60,7 @@ func TestThePageWorksInABrowserWithoutScripts(t *testing.T) {
 
 func TestThePageGetsFullMarksForAccessibility(t *testing.T) {
 	registry, _ := exampleRegistry(t)
-	for _, path := range []string{"/", "/?q=ferry&tag=travel", "/?entry=urn:air:ferry.localhost:timetable", "/?submit"} {
+	for _, path := range []string{"/", "/?q=ferry&tag=travel", "/?entry=urn:air:ferry.localhost:timetable", "/?entry=urn:air:weather.localhost:forecast", "/?all=tag", "/?submit"} {
 		report := lighthouse(t, registry.URL(path), "--only-categories=accessibility")
 		if score := report.Get("categories.accessibility.score"); score.Raw != "1" {
 			t.Errorf("%s scores %s: %s", path, score.Raw, report.Get("audits|@values|#(score==0)#.{id,details.items.#.node.snippet}"))

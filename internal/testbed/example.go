@@ -1,7 +1,6 @@
 package testbed
 
 import (
-	"bytes"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -18,7 +17,7 @@ func Example(t testing.TB, root, caddyfile string) map[string]Client {
 	// The copy is in another folder, where relative imports would lead nowhere.
 	folder, err := filepath.Abs(filepath.Dir(filepath.Join(root, caddyfile)))
 	Must(t, err)
-	text = bytes.ReplaceAll(text, []byte("\timport "), []byte("\timport "+folder+"/"))
+	text = regexp.MustCompile(`\timport (\S+\.caddyfile)`).ReplaceAll(text, []byte("\timport "+folder+"/$1"))
 	clients := map[string]Client{}
 	var ports []string
 	text = regexp.MustCompile(`\b84\d\d\b`).ReplaceAllFunc(text, func(named []byte) []byte {

@@ -32,19 +32,33 @@ try {
     await enter('[name=q]', 'when does the last boat leave');
     await sees('results', '.results h3', /Ferry timetable/);
     await click('.results h3 a');
-    await sees('entry', 'article', /How to connect[^]*ferry\.localhost/);
+    await sees('entry', 'article', /Add to VS Code[^]*claude mcp add --transport http ferry-timetable http:\/\/ferry\.localhost:\d+\/mcp/);
     await click('.chips a');
     await click('.filters a[href*="openapi"]');
-    await sees('filtered', '.results', /^1 resource[^]*Ferry tickets/);
+    await sees('filtered', '.results', /Tag: travel[^]*1 resource[^]*Ferry tickets/);
+    assert.ok(await page.$$eval('.active a', all => all.length === 2 && all.every(a => {
+      const box = a.getBoundingClientRect();
+      return box.right <= innerWidth && box.bottom <= innerHeight;
+    })), 'the active filters are in view');
+    await page.keyboard.press('Tab');
+    await page.keyboard.press('Enter');
+    await page.keyboard.press('Tab');
+    assert.ok(await page.$('#results :focus'), 'the skip link leads to the results');
     await enter('[name=q]', 'xqzzy');
     await sees('nothing', 'main', /Nothing passes these filters/);
     await click('.bar a[href="?submit"]');
     await enter('[name=site]', `${site}/uploads/mine.json`);
     await sees('refused', '[role=alert]', /must be an origin/);
-    await enter('[name=site]', site);
-    await sees('submitted', '[role=status]', /Listed, with 1 entry/);
+    await enter('[name=site]', `${site}/about`);
+    await sees('submitted', '[role=status]', /^1 listed/);
     await click('[role=status] a');
     await sees('own', '.results h3', /Tide tables/);
+    for (const [step, request, pattern] of [['package', 'gale warnings', /docker run/], ['private', 'assign a berth', /needs credentials[^]*assign_berth/]]) {
+      await page.goto(registry);
+      await enter('[name=q]', request);
+      await click('.results h3 a');
+      await sees(step, 'article', pattern);
+    }
     assert.deepEqual(faults, []);
   }
 } finally {
