@@ -3,6 +3,7 @@ package searchpage
 import (
 	"encoding/base64"
 	"net/url"
+	"slices"
 	"strings"
 	"testing"
 
@@ -78,6 +79,18 @@ func TestHowAPackageIsRun(t *testing.T) {
 		w := packageWay("shop", c.Package)
 		if w.Run != c.want || (len(w.Commands) > 0) != (c.want != "") || (len(w.Links) > 0) != (c.want != "" && !strings.Contains(c.want, "{")) {
 			t.Errorf("%+v gives %+v, want %q", c.Package, w, c.want)
+		}
+	}
+}
+
+func TestGeminiGetsNoCommandThatItWouldChange(t *testing.T) {
+	for value, want := range map[string]bool{"8080": true, "1.10": false, "a=b": false} {
+		inputs := []derive.Input{{Name: "A", Value: value}}
+		w := packageWay("shop", derive.Package{
+			RegistryType: "npm", Identifier: "a", Transport: derive.Transport{Type: derive.Stdio}, EnvironmentVariables: inputs, PackageArguments: inputs,
+		})
+		if got := slices.ContainsFunc(w.Commands, func(c command) bool { return c.Client == "Gemini CLI" }); got != want {
+			t.Errorf("%s gives %+v", value, w.Commands)
 		}
 	}
 }
