@@ -30,7 +30,8 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyht
 	switch {
 	case original.Path == manifest.Path, original.Path == manifest.LegacyPath && h.Legacy != legacyOff:
 		return h.serveManifest(w, r, next, origin, original.Path == manifest.LegacyPath)
-	case isUpgrade(r), routes.IsTemplateInclude(r), page.IsWrapped(w):
+	// A reader needs no signals, and editing a page may use the real routes, which would log its header.
+	case isUpgrade(r), routes.IsTemplateInclude(r), page.IsWrapped(w), routes.ReaderOf(r) != nil:
 		return next.ServeHTTP(w, r)
 	}
 	return h.advertise(w, r, next, origin, original)

@@ -207,6 +207,7 @@ func TestWhatOnlyLooksLikeAGuardShowsNothingPrivate(t *testing.T) {
 	sites := map[string]string{
 		"bots":    "@bot {\npath " + ardPath + "\nheader User-Agent caddy-ard*\n}\nabort @bot\n" + directive,
 		"cdn":     "@direct not remote_ip 127.0.0.1 10.0.0.1\nabort @direct\n" + directive,
+		"forged":  "@forged header X-Real-Ip *\nrespond @forged 400\n" + directive,
 		"down":    failing(500) + directive,
 		"limited": failing(429) + directive,
 		"errors":  "basic_auth /admin {\nann $2a$04$/0yDBcT9S9Jlwd7u/p1BxuDOdHyWJb0oWfoCiZZKGmbv8wX/mqj42\n}\nerror " + ardPath + " 404\n" + proxyTo(app) + "handle_errors {\n" + discoverWith(asInsider) + "}",
@@ -295,6 +296,60 @@ func TestTheHeaderStaysOnItsSiteAndOutOfAllOutput(t *testing.T) {
 	all += c.Manifest("wiki.localhost", fromInside).Body + c.Admin.Get("/ard/sites/wiki.localhost").Body + c.Admin.Get("/ard/registry/sources").Body
 	lacks(t, "the output", all+c.Log()+everythingIn(t, storage)+everythingIn(t, os.Getenv("XDG_DATA_HOME")), "5f1c9a", "7be04d", "2290aa")
 	contains(t, c.Log(), "upstream roundtrip")
+}
+
+func TestNoHandlerLogsTheHeader(t *testing.T) {
+	t.Setenv("READER_TOKEN", privateToken)
+	app := newMock(t, wanting("X-Api-Key", privateToken, func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/v1/openapi.json" {
+			send(w, "application/json", apiTitled("Payroll"))
+			return
+		}
+		send(w, "text/html", `<html><head></head>{{httpInclude "/part"}}</html>`)
+	}))
+	home := "entry home {\ndisplay_name Home\ntype mcp\nurl /\n}"
+	sites := map[string]string{
+		"rewrite":   "rewrite * /v1{uri}\nroute {\n" + onlyInside + proxyTo(app) + "}",
+		"templates": "templates\nrespond /part ok\nrewrite /openapi.json /v1{uri}\n" + proxyTo(app),
+		"encode":    "encode gzip\n" + proxyTo(app),
+		"fastcgi":   "reverse_proxy " + fastCGIApp(t) + " {\ntransport fastcgi\n}",
+	}
+	cfg := testbed.Config{Debug: true, Servers: trustTheTest, Site: registryDirective("local", withKey, "public")}
+	for name, routes := range sites {
+		cfg.Sites += namedSite(name, "log\n"+discoverWith(withKey, home)+routes)
+	}
+	c := testbed.Start(t, cfg)
+	for name := range sites {
+		awaitBody(t, func() testbed.Response { return c.Admin.Get("/ard/registry/sources") }, name+".localhost:"+c.Port+"/: ")
+	}
+	awaitBody(t, func() testbed.Response { return c.Get("/agents") }, "rewrite.localhost:openapi", "templates.localhost:openapi")
+	lacks(t, "the log", c.Log(), "5f1c9a")
+	contains(t, c.Log(), "Caddy-Templates-Include")
+}
+
+func TestLocalWithoutPatternsKeepsTheHeaderFromUnrelatedSites(t *testing.T) {
+	t.Setenv("READER_TOKEN", privateToken)
+	documents := files(map[string]string{"/openapi.json": apiTitled("Prices")})
+	vendor, own := newMock(t, documents), newMock(t, wanting("X-Api-Key", privateToken, documents))
+	written := "ard {\nentry openapi {\ndisplay_name API\ntype openapi\nurl /openapi.json\n}\n}\n"
+	sites := map[string]string{
+		"open":     written + proxyTo(vendor),
+		"intranet": onlyInside + written + proxyTo(vendor),
+		"otherkey": onlyInside + discoverWith("read_as 10.0.0.1 {\nheader X-Api-Key the-key-of-the-vendor\n}") + proxyTo(vendor),
+		"samekey":  onlyInside + discoverWith(withKey) + proxyTo(own),
+		"guarded":  "@keyless not header X-Api-Key " + privateToken + "\nabort @keyless\n" + written + proxyTo(own),
+	}
+	cfg := testbed.Config{Servers: trustTheTest, Site: onlyInside + registryDirective("local", withKey)}
+	for name, routes := range sites {
+		cfg.Sites += namedSite(name, routes)
+	}
+	c := testbed.Start(t, cfg)
+	for name := range sites {
+		awaitBody(t, func() testbed.Response { return c.Get("/agents/urn:air:"+name+".localhost:openapi/tools", fromInside) }, "Read the Prices")
+	}
+	for _, r := range vendor.seen("") {
+		lacks(t, "a request to "+r.Host, fmt.Sprint(r.Header), "5f1c9a")
+	}
 }
 
 // registryAnswers returns what each route of a registry answers.
@@ -393,7 +448,7 @@ func TestEachDirectiveReadsAsItsOwnClient(t *testing.T) {
 	configWith := func(guard string) testbed.Config {
 		return testbed.Config{Servers: trustTheTest, Sites: "" +
 			namedSite("found", discoverWith(withKey, "public")+proxy) + namedSite("written", guard+written+proxy) +
-			namedSite("plain", registryDirective("local")) + namedSite("keyed", onlyInside+registryDirective("local", withKey))}
+			namedSite("plain", registryDirective("local")) + namedSite("keyed", onlyInside+registryDirective("local *.localhost", withKey))}
 	}
 	c := testbed.Start(t, configWith(onlyInside))
 	get := func(registry, path string) func() testbed.Response {

@@ -103,6 +103,10 @@ func (l *localSites) Target(ctx context.Context, host string) (crawl.Target, boo
 		if l.servers[m.Server].routes.Names(host) || slices.Contains(l.localHosts, host) {
 			client.As = l.reader
 		}
+		// Without patterns, local covers every site, and one may be a proxy to a third party.
+		if len(l.localHosts) == 0 && len(client.As.HeaderNames()) > 0 && !m.ExpectsHeader(ctx, client) {
+			client = client.WithoutHeader()
+		}
 		client.Server = unlessRefused(m, client, l.servers[m.Server].routes)
 		listener := ""
 		if len(matches) > 1 && m.Bind != "" {

@@ -49,6 +49,10 @@ var anyonesHeaders = []string{
 	"Sec-Fetch-Site", "Sec-Fetch-Mode", "Sec-Fetch-Dest", "X-Requested-With", "Mcp-Protocol-Version", "X-Forwarded-Proto", "X-Forwarded-Host", "Cf-Visitor", "Cf-Ipcountry",
 }
 
+// forgeableHeaders give a client's address, and name no CDN or tunnel. A public site may refuse
+// them as forged, which keeps out nobody who does not send them.
+var forgeableHeaders = []string{"Forwarded", "X-Forwarded-For", "X-Real-Ip", "X-Client-Ip", "True-Client-Ip"}
+
 // asLookalike returns an outsider's request that differs from r in little but its address and its
 // credentials. So a rule against bots, or one that admits only a CDN, does not pass for a login.
 func (g *Gate) asLookalike(ctx context.Context, r *http.Request, path string) *http.Request {
@@ -62,6 +66,8 @@ func (g *Gate) asLookalike(ctx context.Context, r *http.Request, path string) *h
 	for name := range outsiderHeader(g.server.ClientIPHeaders) {
 		if len(r.Header[name]) > 0 { // It has come through a proxy, which outsiders may use too.
 			outsider.RemoteAddr = r.RemoteAddr
+		} else if slices.Contains(forgeableHeaders, name) {
+			delete(outsider.Header, name)
 		}
 	}
 	for _, name := range anyonesHeaders {

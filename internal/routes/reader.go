@@ -5,10 +5,7 @@ import (
 	"maps"
 	"net/http"
 	"net/netip"
-	"reflect"
 	"slices"
-
-	"go.uber.org/zap"
 )
 
 // Reader is the client that the option read_as names. It exists only in requests that go through
@@ -29,7 +26,12 @@ func ReaderOf(r *http.Request) *Reader {
 
 // Equal reports whether two readers are the same client. A nil reader equals none.
 func (rd *Reader) Equal(other *Reader) bool {
-	return rd != nil && other != nil && rd.Addr == other.Addr && maps.EqualFunc(rd.Header, other.Header, slices.Equal)
+	return rd.HasHeaderOf(other) && rd.Addr == other.Addr
+}
+
+// HasHeaderOf is like Equal, but ignores the address.
+func (rd *Reader) HasHeaderOf(other *Reader) bool {
+	return rd != nil && other != nil && maps.EqualFunc(rd.Header, other.Header, slices.Equal)
 }
 
 // HeaderNames returns the sorted names of the reader's headers. rd may be nil.
@@ -62,15 +64,4 @@ func (rd *Reader) sign(r *http.Request, clientIPHeaders []string) *http.Request 
 	}
 	maps.Copy(r.Header, rd.Header.Clone())
 	return r.WithContext(context.WithValue(r.Context(), readerKey{}, rd))
-}
-
-// muteFor takes the logger from the copy of a Caddy module, if r has a reader's header. The debug
-// lines of a proxy show all headers but Authorization and Cookie, and it has no option against that.
-func muteFor[Module any](r *http.Request, copied *Module) {
-	if rd := ReaderOf(r); rd == nil || len(rd.Header) == 0 {
-		return
-	}
-	if field := reflect.ValueOf(copied).Elem().FieldByName("logger"); field.IsValid() && field.Type() == reflect.TypeFor[*zap.Logger]() {
-		*(**zap.Logger)(field.Addr().UnsafePointer()) = zap.NewNop()
-	}
 }

@@ -116,7 +116,7 @@ func (s *Server) copyHandler(handler caddyhttp.MiddlewareHandler) caddyhttp.Midd
 		c.HandleResponse = s.copyResponseHandlers(h.HandleResponse)
 		return c
 	}
-	return handler
+	return unlogged(handler)
 }
 
 // copyResponseHandlers copies handle_response blocks, and puts the routes of each behind

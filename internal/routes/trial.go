@@ -292,7 +292,7 @@ func (t *trial) run(handler caddyhttp.MiddlewareHandler, after position, r *http
 		})
 	}
 	w := &statusWriter{discard: discard{http.Header{}}}
-	err := handler.ServeHTTP(w, r, continueAt(after))
+	err := unlogged(handler).ServeHTTP(w, r, continueAt(after))
 	if done := outcome.Load(); done != nil {
 		t.reached = done.reached
 	} else {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"iter"
 	"net/http"
+	"slices"
 	"sync"
 
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
@@ -34,7 +35,7 @@ const GuardOrPublic = "put a login or an address rule in front of it, or add pub
 // private twin if it can be. Otherwise the findings say why not.
 func (m Match) forClients(block *site.Block, host string) (*site.Block, manifest.Findings) {
 	loaded, ok := gates.Load(block)
-	if !ok || !block.HasPrivateTwin() {
+	if !ok || block.Reader() == nil {
 		return block, nil
 	}
 	switch gate, twin := loaded.(*routes.Gate), block.PrivateTwin(host); {
@@ -67,6 +68,13 @@ func (m Match) Admits(ctx context.Context, client routes.AnonymousClient) bool {
 		}
 	}
 	return false
+}
+
+// ExpectsHeader reports whether the configuration shows that a site is meant to get a reader's
+// header: its own read_as has the same, or its guards refuse the reader's address alone.
+func (m Match) ExpectsHeader(ctx context.Context, client routes.AnonymousClient) bool {
+	hasSame := slices.ContainsFunc(m.Blocks, func(block *site.Block) bool { return block.Reader().HasHeaderOf(client.As) })
+	return hasSame || !m.Admits(ctx, client.WithoutHeader())
 }
 
 // Check returns the findings on a handler of another package.

@@ -18,8 +18,13 @@ func (b *Block) AddPrivateTwin(reader *routes.Reader, cache *Cache) (err error) 
 	return err
 }
 
-// HasPrivateTwin reports whether the directive has read_as.
-func (b *Block) HasPrivateTwin() bool { return b.twin != nil }
+// Reader returns the client that read_as names, or nil.
+func (b *Block) Reader() *routes.Reader {
+	if b.twin == nil {
+		return nil
+	}
+	return b.twin.env.reader
+}
 
 // PrivateTwin returns the block that reads a host's app as read_as says, or nil if there is none.
 // The configuration must name the host. Any other may be a tenant's, or made up by a client, and
