@@ -25,7 +25,7 @@ func Withheld(because, fix string) manifest.Finding {
 }
 
 // WithheldFromRequest is the warning for a request that routes.Gate.ShowsPrivate has doubts about.
-var WithheldFromRequest = Withheld("an outsider might have got in the way that a client has",
+var WithheldFromRequest = Withheld("an outsider might have got in with the same request as a client",
 	"behind a proxy, guard with client_ip and trusted_proxies; check the login server; or add public if only insiders can connect")
 
 // GuardOrPublic is the fix for a place that an outsider can reach.
