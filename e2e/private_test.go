@@ -298,6 +298,24 @@ func TestTheHeaderStaysOnItsSiteAndOutOfAllOutput(t *testing.T) {
 	contains(t, c.Log(), "upstream roundtrip")
 }
 
+func TestATokenThatIsRefusedGetsAWarning(t *testing.T) {
+	t.Setenv("READER_TOKEN", privateToken)
+	documents := files(map[string]string{"/openapi.json": apiTitled("Prices")})
+	tokens := map[string]string{"expired": "another", "valid": privateToken}
+	var cfg testbed.Config
+	for name, token := range tokens {
+		app := http.NewServeMux()
+		app.Handle("/", documents)
+		app.Handle("/api/", status(401))
+		app.Handle("/mcp", wanting("X-Api-Key", token, newBikeServer().at("/mcp", anyHost, http.NotFound)))
+		cfg.Sites += namedSite(name, discoverWith(withKey, "public")+"reverse_proxy "+testbed.App(t, app.ServeHTTP))
+	}
+	c := testbed.Start(t, cfg)
+	awaitBody(t, func() testbed.Response { return c.Admin.Get("/ard/sites/expired.localhost") }, "Prices", "reader-refused")
+	testbed.Eventually(t, "it is logged", func() bool { return len(c.Logs("reader-refused", "expired.localhost")) == 1 })
+	lacks(t, "the report", awaitBody(t, func() testbed.Response { return c.Admin.Get("/ard/sites/valid.localhost") }, "book_repair").Body, "reader-refused")
+}
+
 func TestNoHandlerLogsTheHeader(t *testing.T) {
 	t.Setenv("READER_TOKEN", privateToken)
 	app := newMock(t, wanting("X-Api-Key", privateToken, func(w http.ResponseWriter, r *http.Request) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"net/http"
 	"slices"
 	"strings"
 
@@ -37,6 +38,9 @@ func (b *Block) scanFindings(app appCopy, site manifest.Site) (findings manifest
 	for _, r := range app.Reports {
 		wrongAddress := r.Hint == discover.WrongAddress && !refusesHost
 		switch {
+		// At any other path that discover has guessed, a 401 is no sign of a server.
+		case r.Status == http.StatusUnauthorized && (r.Kind != "" || r.Path == "/mcp") && len(b.env.reader.HeaderNames()) > 0:
+			warn(codeReaderRefused, r.Path, "the header of read_as is refused here (status 401), so no tools can be read", "check whether the token has expired or changed")
 		case r.Hint == discover.Locked:
 			warn(codeLockedServer, r.Path, "a server here needs OAuth, and is not listed: "+r.Detail,
 				"route its /.well-known/oauth-protected-resource path to it; if it is an MCP server and is still not listed, add an entry with: from "+r.Path)

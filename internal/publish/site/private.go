@@ -3,7 +3,10 @@ package site
 import (
 	"github.com/caddyard/caddy-ard/internal/directive"
 	"github.com/caddyard/caddy-ard/internal/routes"
+	"github.com/caddyard/caddy-ard/manifest"
 )
+
+const codeReaderRefused manifest.Code = "reader-refused"
 
 // A directive with read_as has two blocks. One reads the app as an outsider, as if the option
 // were not there. Its private twin reads as the option says. They have caches of their own, and
