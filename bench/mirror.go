@@ -62,7 +62,7 @@ func (b *bench) mirror(ctx context.Context) error {
 		publish(servers+i, 0)
 	}
 	began = time.Now()
-	if _, err := post(ctx, "http://"+s.admin+"/ard/registry/sources/127.0.0.1", ""); err != nil {
+	if _, err := post(ctx, "http://"+s.admin+"/ard/registry/sources/127.0.0.1?changes", ""); err != nil {
 		return err
 	}
 	if err := measure(fmt.Sprintf("A second round, with %d new servers, and its report", added), s, servers+added, began, cpu); err != nil {

@@ -51,7 +51,7 @@ func TestAMirrorListsAnMCPRegistrysServers(t *testing.T) {
 
 	hub.Sent()
 	hub.SetStatus("localhost.bakery/orders", "1", "deleted")
-	report := c.Admin.Do(http.MethodPost, "/ard/registry/sources/"+front.addr, "")
+	report := c.Admin.Do(http.MethodPost, "/ard/registry/sources/"+front.addr+"?changes", "")
 	equal(t, "report", report.JSON("sources.#.[kind,url,state,entries,findings]"), fmt.Sprintf(`[["mirrored","http://%s/base/v0.1/servers","indexed",1,[]]]`, front.addr))
 	equal(t, "records sent", hub.Sent(), 1)
 	expectIndexed(t, c.Client, "", "harbour:tide_tables")
@@ -107,21 +107,18 @@ func TestOneRegistryMirrorsAnother(t *testing.T) {
 	ferry := documentOf(`{"identifier":"urn:air:ferry.localhost:boats:mcp","displayName":"Boats","type":"application/mcp-server-card+json","data":` + card + `}`)
 	first := testbed.Spawn(t, testbed.Config{Site: registryOver(t, ferry, "mirror http://"+hubAddr, "base_path /catalog")})
 	awaitIndexed(t, first.Client, "/catalog", "bakery:orders ferry:boats:mcp harbour:tide_tables")
-	configWith := func(option string) testbed.Config {
-		return testbed.Config{Site: registryDirective("mirror "+first.URL("/catalog"), option)}
-	}
-	second := testbed.Start(t, configWith(""))
+	second := testbed.Start(t, testbed.Config{Site: registryDirective("mirror " + first.URL("/catalog"))})
 	awaitIndexed(t, second.Client, "", "bakery:orders ferry:boats--mcp harbour:tide_tables")
 	equal(t, "names", second.Get("/v0.1/servers").JSON("servers.#.server.name"), first.Get("/catalog/v0.1/servers").JSON("servers.#.server.name"))
 	equal(t, "server", second.Get("/v0.1/servers/localhost.Harbour%2Ftide_tables/versions/latest").JSON("server"), tidesServer)
 
-	// The first registry tells of a change, but not of a server that has gone.
+	// The first registry tells of a change, but only a full pass finds that a server has gone.
 	hub.Publish("localhost.bakery/cakes", "1", mcpregistry.Server("localhost.bakery/cakes", "1", "Order a cake", "https://bakery.localhost/cakes"), 0)
 	hub.SetStatus("localhost.bakery/orders", "1", "deleted")
 	expect(t, first.Admin.Do(http.MethodPost, "/ard/registry/sources/"+hubAddr, ""), http.StatusOK)
-	expect(t, second.Admin.Do(http.MethodPost, "/ard/registry/sources/127.0.0.1", ""), http.StatusOK)
+	expect(t, second.Admin.Do(http.MethodPost, "/ard/registry/sources/127.0.0.1?changes", ""), http.StatusOK)
 	contains(t, indexedNames(second.Client, ""), "bakery:cakes")
-	testbed.Must(t, second.Load(configWith("recrawl 100ms")))
+	expect(t, second.Admin.Do(http.MethodPost, "/ard/registry/sources/127.0.0.1", ""), http.StatusOK)
 	awaitIndexed(t, second.Client, "", "bakery:cakes ferry:boats--mcp harbour:tide_tables")
 }
 

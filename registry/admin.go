@@ -111,7 +111,7 @@ func handleSource(w http.ResponseWriter, r *http.Request) error {
 	if !ok {
 		return admin.NotAHost(written)
 	}
-	runs, err := requestedRuns(r)
+	runs, err := requestedRuns(r, "changes")
 	if err != nil {
 		return err
 	}
@@ -121,7 +121,11 @@ func handleSource(w http.ResponseWriter, r *http.Request) error {
 		var runErr error
 		if r.Method == http.MethodPost {
 			var page catalog.SourcePage
-			page, runErr = run.CrawlNow(r.Context(), host, port)
+			if r.URL.Query().Has("changes") {
+				page, runErr = run.CrawlChanges(r.Context(), host, port)
+			} else {
+				page, runErr = run.CrawlNow(r.Context(), host, port)
+			}
 			crawled.Sources = append(crawled.Sources, page.Sources...)
 		} else {
 			var found bool

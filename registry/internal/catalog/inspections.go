@@ -106,8 +106,9 @@ func (r *Run) saveInspections(ctx context.Context, s *source) error {
 // noteInspections keeps in memory what requests need of them, and schedules the next.
 func (r *Run) noteInspections(s *source, rec *record.Record, source *inspect.Source) {
 	var byEntry map[uint64]inspected
-	entries := rec.Entries()
+	entries, tools, hasFindings := rec.Entries(), 0, false
 	for _, item := range source.Items {
+		tools, hasFindings = tools+len(item.Tools), hasFindings || len(item.Findings) > 0
 		if byEntry == nil {
 			byEntry = make(map[uint64]inspected, len(source.Items))
 		}
@@ -120,7 +121,7 @@ func (r *Run) noteInspections(s *source, rec *record.Record, source *inspect.Sou
 		used = quota.OfTools(source.Inspections()...)
 	}
 	r.update(s, func() {
-		s.inspected = byEntry
+		s.inspected, s.tools, s.hasToolFindings = byEntry, tools, hasFindings
 		r.setUsage(s, &s.toolUsage, used)
 		if len(source.Items) > 0 && r.isCrawled(s.sourceState) && !s.hidden {
 			at := schedule.Place{Lane: r.laneFor(workClass{kind: s.key.Kind, isInspection: true}), Host: "inspect " + s.target.URL.Host}

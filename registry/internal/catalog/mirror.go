@@ -31,9 +31,10 @@ var errPartMissing = errors.New("a part of the mirror is missing from the storag
 // mirror's own record that follows last. The source's reading lock must be held.
 func (r *Run) crawlMirror(ctx context.Context, s *source, t *target, last *record.Record) *record.Record {
 	state := *cmp.Or(last.Mirror, new(record.Mirror))
-	goesOn := s.pass != nil && s.pass.Follows(state)
+	askedAt := r.snapshot(s).recheckSince // when the operator last asked for everything
+	goesOn := s.pass != nil && s.pass.Follows(state) && !s.pass.State().FullAt.Before(askedAt)
 	if !goesOn {
-		s.pass = t.mirror.NewPass(state, r.Recrawl)
+		s.pass = r.newPass(ctx, t.mirror, state, askedAt)
 	}
 	limited, cancel := context.WithTimeout(ctx, maxCrawl)
 	defer cancel()
@@ -49,13 +50,13 @@ func (r *Run) crawlMirror(ctx context.Context, s *source, t *target, last *recor
 	next := result.Record(t.Target, last)
 
 	// What has been read counts even if the pass is not done, but the time to ask from stays.
-	hasExpired := result.State == record.Failing && next.CrawledAt.Sub(next.FailingSince) >= record.KeepFailing
+	state.EmptySince = pass.State().EmptySince
 	var err error
-	if result.HasAdvanced || hasExpired {
-		err = r.storeParts(ctx, t.mirror, pass, pass.IsWhole() || hasExpired, next.CrawledAt)
+	if result.HasAdvanced {
+		err = r.storeParts(ctx, t.mirror, pass, next.CrawledAt)
 	}
 	switch {
-	case hasExpired, errors.Is(err, errPartMissing):
+	case errors.Is(err, errPartMissing):
 		state = record.Mirror{}
 	case err == nil && result.State == record.Indexed:
 		state = pass.State()
@@ -79,17 +80,33 @@ func (r *Run) crawlMirror(ctx context.Context, s *source, t *target, last *recor
 	return next
 }
 
+// newPass returns a full pass if the last such is older than recrawl, or from before askedAt.
+func (r *Run) newPass(ctx context.Context, m *mirror, state record.Mirror, askedAt time.Time) *crawl.Pass {
+	fullSince := time.Now().Add(r.Recrawl/10 - r.Recrawl) // The schedule's jitter makes a pass due up to a tenth early.
+	if askedAt.After(fullSince) {
+		fullSince = askedAt
+	}
+	pass := m.NewPass(state, fullSince)
+	if pass.IsFull() {
+		for _, key := range m.parts {
+			part, _ := r.draftOf(ctx, key, r.stateOf(key)) // A full pass can do without the storage.
+			pass.Expect(part.Record)
+		}
+	}
+	return pass
+}
+
 // storeParts merges a pass into the parts of a mirror. It returns the first error, or errPartMissing.
-func (r *Run) storeParts(ctx context.Context, m *mirror, pass *crawl.Pass, dropOthers bool, now time.Time) (err error) {
+func (r *Run) storeParts(ctx context.Context, m *mirror, pass *crawl.Pass, now time.Time) (err error) {
 	for i, key := range m.parts {
 		s := r.sourceWith(key)
 		if s == nil { // A reload has removed the mirror.
 			return context.Canceled
 		}
-		if !dropOthers && !pass.Touches(i) && r.snapshot(s).State != record.Pending {
+		if !pass.IsWhole() && !pass.Touches(i) && r.snapshot(s).State != record.Pending {
 			continue
 		}
-		partErr := s.whileStoring(ctx, func() error { return r.storePart(ctx, s, pass, i, dropOthers, now) })
+		partErr := s.whileStoring(ctx, func() error { return r.storePart(ctx, s, pass, i, now) })
 		if err == nil || errors.Is(partErr, errPartMissing) {
 			err = partErr
 		}
@@ -98,7 +115,7 @@ func (r *Run) storeParts(ctx context.Context, m *mirror, pass *crawl.Pass, dropO
 }
 
 // storePart needs the part's storing lock to be held.
-func (r *Run) storePart(ctx context.Context, s *source, pass *crawl.Pass, part int, dropOthers bool, now time.Time) error {
+func (r *Run) storePart(ctx context.Context, s *source, pass *crawl.Pass, part int, now time.Time) error {
 	known := r.snapshot(s)
 	last, err := r.draftOf(ctx, s.key, known)
 	switch {
@@ -108,7 +125,7 @@ func (r *Run) storePart(ctx context.Context, s *source, pass *crawl.Pass, part i
 	case err != nil:
 		return fmt.Errorf("loading the record %s from the storage: %w", s.key, err)
 	}
-	next, hasChanged := pass.Merge(part, last.Record, dropOthers, now)
+	next, hasChanged := pass.Merge(part, last.Record, now)
 	// A record that is never saved again would be taken for one that nobody uses.
 	if hasChanged || pass.IsWhole() && now.Sub(last.CrawledAt) > record.KeepFailing {
 		r.update(s, func() { s.unsaved = &draft{next, last.basis, last.isBlind} })
@@ -159,13 +176,22 @@ func limitPartTools(source *inspect.Source) func(last, next record.Inspection) s
 	}
 }
 
-// reportParts adds the entries, tools and findings of a mirror's parts to its report.
+// reportParts adds the entries, tools and findings of a mirror's parts to its report. It loads only
+// parts that have findings, and no more than it needs.
 func (r *Run) reportParts(ctx context.Context, m *mirror, report *SourceReport) {
+	var withErrors, withWarnings []record.Key
 	for _, key := range m.parts {
-		if s := r.sourceWith(key); s != nil {
-			part := r.report(ctx, s)
-			report.Entries, report.Tools = report.Entries+part.Entries, report.Tools+part.Tools
-			for _, f := range part.Findings {
+		part := r.stateOf(key)
+		report.Entries, report.Tools = report.Entries+part.entries, report.Tools+part.tools
+		if part.hasErrors {
+			withErrors = append(withErrors, key)
+		} else if part.hasToolFindings && r.Inspect == inspect.All {
+			withWarnings = append(withWarnings, key)
+		}
+	}
+	for _, key := range append(withErrors, withWarnings...) {
+		if s := r.sourceWith(key); s != nil && len(report.Findings) < maxMirrorFindings {
+			for _, f := range r.report(ctx, s).Findings {
 				// A storage that is down is reported once.
 				if f.Entry != "" || !slices.ContainsFunc(report.Findings, func(other manifest.Finding) bool { return other.Code == f.Code }) {
 					report.Findings = append(report.Findings, f)

@@ -153,6 +153,7 @@ func TestAMirrorThatFailsLosesNothing(t *testing.T) {
 		"slow":           func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() },
 		"web page":       crawltest.Text("<html>"),
 		"other JSON":     crawltest.Text(`{"error":"no"}`),
+		"empty list":     crawltest.Text(`{"servers":[],"metadata":{"count":0}}`),
 		"cut off":        crawltest.Text(`{"servers":[`),
 		"other records":  crawltest.Text(`{"servers":[{"id":1}]}`),
 		"same cursor":    crawltest.Text(fmt.Sprintf(firstPage, 1)),
@@ -162,6 +163,9 @@ func TestAMirrorThatFailsLosesNothing(t *testing.T) {
 			for _, afterPages := range []int{0, 1} {
 				if name == "other records" && (recrawl == day || afterPages > 0) {
 					continue // Among good records, these are only left out.
+				}
+				if name == "empty list" && (recrawl == day || afterPages > 0) {
+					continue // That is how a list of changes may look, and how any list may end.
 				}
 				runOn(t, storagetest.Plain, fmt.Sprint(name, " ", recrawl, " ", afterPages), func(f *fixture) {
 					f.Recrawl, f.Inspect = recrawl, inspect.Off
@@ -217,17 +221,17 @@ func TestAMirrorWithARateLimitIsReadToTheEnd(t *testing.T) {
 	})
 }
 
-func TestAMirrorThatStaysDownExpiresAndComesBack(t *testing.T) {
+func TestAMirrorThatStaysDownKeepsItsServers(t *testing.T) {
 	runOn(t, storagetest.Plain, "", func(f *fixture) {
 		h := f.mirror("hub.test", "test.shop/a")
 		f.Recrawl = 100 * day
 		f.start()
 		f.Set(hubList, status(http.StatusNotFound))
 		settle(time.Hour)
-		f.restartAfter(record.KeepFailing - 3*time.Hour)
-		f.wantMirror(record.Failing, 1, "crawl-failed")
-		f.restartAfter(4 * time.Hour)
-		f.wantMirror(record.Failing, 0, "crawl-failed")
+		for range 3 {
+			f.restartAfter(record.KeepFailing + time.Hour)
+			f.wantMirror(record.Failing, 1, "crawl-failed")
+		}
 		f.Set(hubList, h.ServeHTTP)
 		f.restartAfter(time.Hour)
 		f.wantMirror(record.Indexed, 1)
@@ -241,6 +245,7 @@ func TestABadRecordOfAMirrorAffectsNoOther(t *testing.T) {
 		"too deep":   `{"name":"test.shop/b","remotes":` + strings.Repeat("[", 2000) + strings.Repeat("]", 2000) + "}",
 		"two names":  `{"name":"test.shop/b","remotes":[],"name":"test.bank/b"}`,
 		"wrong name": `{"name":"../b","remotes":[]}`,
+		"script":     `{"name":"test.shop/b","version":"2","remotes":[],"websiteUrl":"javascript:alert(1)"}`,
 		"no object":  `7`,
 	} {
 		runOn(t, storagetest.Plain, name, func(f *fixture) {

@@ -110,18 +110,32 @@ func (r *Run) sourcesOn(host string, port uint16, keep func(*source) bool) []*so
 	})
 }
 
-// CrawlNow crawls the sources on a host, and returns their reports.
+// CrawlNow crawls the sources on a host in full, makes their inspections due, and returns their reports.
 func (r *Run) CrawlNow(ctx context.Context, host string, port uint16) (SourcePage, error) {
+	return r.crawlHost(ctx, host, port, true)
+}
+
+// CrawlChanges is like CrawlNow, but reads only what has changed, as the schedule would.
+func (r *Run) CrawlChanges(ctx context.Context, host string, port uint16) (SourcePage, error) {
+	return r.crawlHost(ctx, host, port, false)
+}
+
+func (r *Run) crawlHost(ctx context.Context, host string, port uint16, inFull bool) (SourcePage, error) {
 	page := SourcePage{Sources: []SourceReport{}}
 	var errs []error
 	for _, s := range r.sourcesOn(host, port, func(s *source) bool { return r.isCrawled(s.sourceState) }) {
-		known := r.update(s, func() { s.recheckSince = time.Now() })
+		began := time.Now()
+		known := r.update(s, func() {
+			if inFull {
+				s.recheckSince = began
+			}
+		})
 		err := r.refresh(ctx, s, true)
 		if err == nil {
 			err = errors.Join(r.Store.Announce(ctx, s.key), r.flush(ctx, s.key))
 		}
 		if m := known.target.mirror; m != nil && err == nil {
-			err = r.flushParts(ctx, m, known.recheckSince)
+			err = r.flushParts(ctx, m, began)
 		}
 		page.Sources, errs = append(page.Sources, r.report(ctx, s)), append(errs, err)
 	}

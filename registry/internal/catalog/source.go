@@ -49,6 +49,9 @@ type sourceState struct {
 	usage     quota.Usage
 	toolUsage quota.Usage
 	inspected map[uint64]inspected // by entryKey
+	// tools and hasToolFindings spare the report on a mirror from loading its parts.
+	tools           int
+	hasToolFindings bool
 	// root is its first document without the entries, for a conditional request.
 	root *record.Document
 

@@ -35,6 +35,10 @@ const (
 // later than its time says, and a database whose clock differs from that of its web server.
 const overlap = 5 * time.Minute
 
+// doubtEmpty is how long a list without any server counts as a failure. A registry answers so while
+// its database is being restored.
+const doubtEmpty = 24 * time.Hour
+
 // These are the findings on a mirror. docs/findings.md explains them.
 const (
 	codeServerInvalid manifest.Code = "mirror-server-invalid"
@@ -80,19 +84,27 @@ type Pass struct {
 	named, nameless  int
 	servers          [record.MirrorParts]map[string]server // by identifier
 	count, byteCount int
-	// withdrawn holds the names of which a version has been deleted that is not the latest.
-	withdrawn []string
+	// unsure holds the names that are asked for one by one, unless the pages have them.
+	unsure []string
 }
 
-// NewPass returns the pass that follows a state. It is over every server if the last such is older than recrawl.
-func (m Mirror) NewPass(last record.Mirror, recrawl time.Duration) *Pass {
+// NewPass returns the pass that follows a state. It is over every server unless the last such has
+// begun at fullSince or later.
+func (m Mirror) NewPass(last record.Mirror, fullSince time.Time) *Pass {
 	p := &Pass{mirror: m, last: last, next: last, pages: map[[sha256.Size]byte]bool{}}
-	// The schedule's jitter makes a pass due up to a tenth early.
-	if p.isFull = last.Since.IsZero() || time.Since(last.FullAt) >= recrawl-recrawl/10; p.isFull {
+	if p.isFull = last.Since.IsZero() || last.FullAt.Before(fullSince); p.isFull {
 		p.next.FullAt, p.next.Unmatched = time.Now().UTC(), m.Patterns
 	}
 	p.next.Unmatched = slices.Clone(p.next.Unmatched)
 	return p
+}
+
+// Expect tells a full pass of a part's servers. A list may end early without an error, so one that it
+// lacks is only dropped if the registry does not know its name either.
+func (p *Pass) Expect(part *record.Record) {
+	for _, e := range part.Entries() {
+		p.unsure = append(p.unsure, serverName(e))
+	}
 }
 
 // Follows reports whether the pass may go on, which it may not once another server has finished one.
@@ -123,7 +135,7 @@ func (c *Crawler) ReadPass(ctx context.Context, p *Pass) (result PassResult) {
 	for !p.isDone {
 		var err error
 		if p.hasReadLastPage {
-			err = cr.readWithdrawn(ctx, p)
+			err = cr.readUnsure(ctx, p)
 		} else {
 			err = cr.readServers(ctx, p)
 		}
@@ -132,7 +144,7 @@ func (c *Crawler) ReadPass(ctx context.Context, p *Pass) (result PassResult) {
 			f.File, f.permanent = web.DisplayURL(p.mirror.URL), false
 			switch f.Code {
 			case codeManifestMissing:
-				f.Code, f.Fix = codeFailed, "give mirror the URL under which the registry has /v0.1/servers"
+				f.Code, f.Fix = codeFailed, checkURL
 			case codeLoginRequired:
 				f.Fix = "send a key that it accepts, with header in the block of mirror"
 			}
@@ -145,7 +157,7 @@ func (c *Crawler) ReadPass(ctx context.Context, p *Pass) (result PassResult) {
 	}
 	result.State = record.Indexed
 	if p.nameless > 0 {
-		result.Findings = append(result.Findings, p.finding(codeServerInvalid, "", fmt.Sprintf("%d of its records have no server with a valid name, and are left out", p.nameless), askRegistry))
+		result.Findings = append(result.Findings, p.finding(codeServerInvalid, "", fmt.Sprintf("records without a valid server name are left out: %d", p.nameless), askRegistry))
 	}
 	for _, pattern := range p.next.Unmatched {
 		f := p.finding(codeNoMatch, "", fmt.Sprintf("no server's name matches %q", pattern), "write the name as that registry has it, such as com.example/tides or io.github.example/*")
@@ -155,7 +167,10 @@ func (c *Crawler) ReadPass(ctx context.Context, p *Pass) (result PassResult) {
 	return result
 }
 
-const askRegistry = "tell the operator of that registry"
+const (
+	askRegistry = "tell the operator of that registry"
+	checkURL    = "give mirror the URL under which the registry has /v0.1/servers"
+)
 
 func (p *Pass) finding(code manifest.Code, identifier, message, fix string) manifest.Finding {
 	return manifest.Finding{Code: code, Severity: manifest.Error, Place: manifest.Place{File: web.DisplayURL(p.mirror.URL), Entry: identifier}, Message: message, Fix: fix}
@@ -171,17 +186,16 @@ func (cr *crawl) getJSON(ctx context.Context, address string) (response, error) 
 }
 
 func notRegistryError() error {
-	return newFetchError(codeFailed, "", "the answer is not that of an MCP registry", "give mirror the URL under which the registry has /v0.1/servers")
+	return newFetchError(codeFailed, "", "the answer is not that of an MCP registry", checkURL)
 }
 
 // readServers reads the next page.
 func (cr *crawl) readServers(ctx context.Context, p *Pass) error {
-	query := url.Values{"limit": {"100"}}
+	query := url.Values{"limit": {"100"}, "include_deleted": {"true"}}
 	if p.isFull {
 		query.Set("version", "latest")
 	} else { // This asks for all versions, since one that is deleted is no longer the latest.
 		query.Set("updated_since", p.last.Since.UTC().Format(time.RFC3339))
-		query.Set("include_deleted", "true")
 	}
 	if p.cursor != "" {
 		query.Set("cursor", p.cursor)
@@ -193,14 +207,18 @@ func (cr *crawl) readServers(ctx context.Context, p *Pass) error {
 	}
 	var page struct {
 		Servers  json.RawMessage
-		Metadata struct{ NextCursor string }
+		Metadata struct {
+			NextCursor string
+			OldCursor  string `json:"next_cursor"` // as early registries spell it
+		}
 	}
 	var records []json.RawMessage
 	if json.Unmarshal(resp.body, &page) != nil || json.Unmarshal(page.Servers, &records) != nil {
 		return notRegistryError()
 	}
-	content, cursor := sha256.Sum256(page.Servers), sha256.Sum256([]byte(page.Metadata.NextCursor))
-	if page.Metadata.NextCursor != "" && (p.pages[cursor] || len(records) > 0 && p.pages[content]) {
+	next := cmp.Or(page.Metadata.NextCursor, page.Metadata.OldCursor)
+	content, cursor := sha256.Sum256(page.Servers), sha256.Sum256([]byte(next))
+	if next != "" && (p.pages[cursor] || len(records) > 0 && p.pages[content]) {
 		return newFetchError(codeLimit, "", "its pages go round in a loop", askRegistry)
 	}
 	for _, text := range records {
@@ -209,7 +227,14 @@ func (cr *crawl) readServers(ctx context.Context, p *Pass) error {
 	if p.pageCount == 0 {
 		p.next.Since = servedAt(resp.header, askedAt).Add(-overlap).UTC().Truncate(time.Second)
 	}
-	p.pages[content], p.pages[cursor], p.cursor = true, true, page.Metadata.NextCursor
+	if p.named > 0 {
+		p.next.EmptySince = time.Time{}
+	} else if p.isFull && next == "" && p.nameless == 0 {
+		if err := p.endEmpty(); err != nil {
+			return err
+		}
+	}
+	p.pages[content], p.pages[cursor], p.cursor = true, true, next
 	switch p.pageCount++; {
 	case p.count > maxServers, p.byteCount > maxServerBytes:
 		return newFetchError(codeLimit, "", fmt.Sprintf("it is past the limit of %d servers or %d MiB", maxServers, maxServerBytes>>20), "choose fewer, with name patterns")
@@ -218,7 +243,20 @@ func (cr *crawl) readServers(ctx context.Context, p *Pass) error {
 	case p.cursor == "" && p.named == 0 && p.nameless > 0 && p.isFull:
 		return newFetchError(codeLimit, "", "none of its records has a server with a valid name", askRegistry)
 	}
-	p.hasReadLastPage = p.cursor == ""
+	if p.hasReadLastPage = p.cursor == ""; p.hasReadLastPage {
+		p.unsure = slices.Compact(slices.Sorted(slices.Values(p.unsure)))
+	}
+	return nil
+}
+
+// endEmpty is called when a full pass has found no record at all.
+func (p *Pass) endEmpty() error {
+	if len(p.unsure) > 0 {
+		if p.next.EmptySince = cmp.Or(p.next.EmptySince, time.Now().UTC()); time.Since(p.next.EmptySince) < doubtEmpty {
+			return newFetchError(codeFailed, "", "it lists no server any more; if that lasts for a day, its servers are dropped", askRegistry)
+		}
+	}
+	p.next.Since = time.Time{} // Servers that come back from a backup are not listed as changes.
 	return nil
 }
 
@@ -229,17 +267,17 @@ func servedAt(header http.Header, askedAt time.Time) time.Time {
 	return cmp.Or(date, askedAt).Add(-time.Duration(age) * time.Second)
 }
 
-// readWithdrawn asks for the latest version of the next withdrawn name. When the latest version is
-// deleted, the one before takes its place, but the official registry does not list that as a change.
-func (cr *crawl) readWithdrawn(ctx context.Context, p *Pass) error {
-	for ; len(p.withdrawn) > 0; p.withdrawn = p.withdrawn[1:] {
-		name := p.withdrawn[0]
+// readUnsure asks for the latest version of the next name that the pages have left open.
+func (cr *crawl) readUnsure(ctx context.Context, p *Pass) error {
+	for ; len(p.unsure) > 0; p.unsure = p.unsure[1:] {
+		name := p.unsure[0]
 		if p.has(name) {
 			continue
 		}
 		resp, err := cr.getJSON(ctx, p.mirror.URL.String()+"/"+url.PathEscape(name)+"/versions/latest")
 		switch {
-		case resp.status == http.StatusNotFound:
+		// Some registries refuse a name that a key may no longer see.
+		case resp.status == http.StatusNotFound, p.isFull && resp.status/100 == 4 && resp.status != http.StatusTooManyRequests:
 			p.put(server{name: name, isDeleted: true})
 		case err != nil:
 			return err
@@ -248,7 +286,7 @@ func (cr *crawl) readWithdrawn(ctx context.Context, p *Pass) error {
 		default:
 			cr.addServer(p, resp.body)
 		}
-		p.withdrawn = slices.DeleteFunc(p.withdrawn, func(other string) bool { return other == name })
+		p.unsure = p.unsure[1:]
 		return nil
 	}
 	p.isDone = true

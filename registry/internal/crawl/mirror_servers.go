@@ -26,7 +26,7 @@ type server struct {
 	name      string
 	updatedAt time.Time
 	isDeleted bool
-	// entry is nil if the server is deleted, or invalid for the reason in problem.
+	// entry is nil if the server is deleted or invalid. problem says why it, or a rival, is left out.
 	entry   json.RawMessage
 	problem *manifest.Finding
 }
@@ -42,19 +42,22 @@ func (cr *crawl) addServer(p *Pass, text []byte) {
 	object, meta := members[0], members[1]
 	name := nameOf(object)
 	identifier, isValid := mcpname.Identifier(name)
-	if !isValid {
+	switch {
+	case name != "" && !p.mirror.chooses(name):
+		p.named++
+		return
+	case !isValid:
 		p.nameless++
 		return
 	}
-	if p.named++; !p.mirror.chooses(name) {
-		return
-	}
+	p.named++
 	p.next.Unmatched = slices.DeleteFunc(p.next.Unmatched, func(pattern string) bool { return matchName(pattern, name) })
-	status := meta.Get("status").Str
+	status := cmp.Or(meta.Get("status").Str, object.Get("status").Str) // Early schemas have it in the server.
 	s := server{name: name, isDeleted: status == "deleted"}
 	if meta.Get("isLatest").Type == gjson.False {
-		if s.isDeleted && !p.isFull {
-			p.withdrawn, p.count = append(p.withdrawn, name), p.count+1
+		// If this was the latest, the one before takes its place, but the official registry does not list that as a change.
+		if s.isDeleted && !p.isFull && !p.hasReadLastPage {
+			p.unsure, p.count = append(p.unsure, name), p.count+1
 		}
 		return
 	}
@@ -96,6 +99,9 @@ func (cr *crawl) serverEntry(e manifest.Entry) (encoded json.RawMessage, problem
 	if len(e.Data) > maxEntrySize {
 		return nil, fmt.Sprintf("it is past the limit of %d MiB", maxEntrySize>>20)
 	}
+	if jsondoc.FindScriptURL("", gjson.ParseBytes(e.Data)) != "" { // Editors get the object as it is, and make links of it.
+		return nil, "it has a URL that can run code"
+	}
 	derived, err := derive.Read(e.Data, derive.Location{Host: e.Publisher()})
 	if err != nil || derived.Kind != derive.MCP {
 		return nil, "it does not describe an MCP server"
@@ -129,23 +135,29 @@ func (p *Pass) put(s server) {
 	if p.servers[part] == nil {
 		p.servers[part] = map[string]server{}
 	}
-	other, isKnown := p.servers[part][identifier]
+	winner, isKnown := p.servers[part][identifier]
+	p.byteCount -= len(winner.entry)
 	if !isKnown {
 		p.count++
-	} else if !other.isDeleted && (s.isDeleted || s.updatedAt.Before(other.updatedAt)) {
-		return
 	}
-	p.servers[part][identifier], p.byteCount = s, p.byteCount+len(s.entry)-len(other.entry)
+	loser := s
+	if !isKnown || winner.isDeleted || !s.isDeleted && !s.updatedAt.Before(winner.updatedAt) {
+		winner, loser = s, winner
+	}
+	if loser.entry != nil && loser.name != winner.name && winner.problem == nil {
+		winner.problem = new(p.finding(codeServerInvalid, identifier, fmt.Sprintf("%s is left out, since the later %s has the same identifier", loser.name, winner.name), "tell its publisher"))
+	}
+	p.servers[part][identifier], p.byteCount = winner, p.byteCount+len(winner.entry)
 }
 
 // Touches reports whether the pass has a server that belongs in a part.
 func (p *Pass) Touches(part int) bool { return len(p.servers[part]) > 0 }
 
 // Merge returns the record of a part with the pass's servers in it, and whether that differs from
-// last. Other servers stay, unless dropOthers is set. One that has become invalid keeps its last entry.
-func (p *Pass) Merge(part int, last *record.Record, dropOthers bool, now time.Time) (next *record.Record, hasChanged bool) {
+// last. Other servers stay, unless the pass is whole. One that has become invalid keeps its last entry.
+func (p *Pass) Merge(part int, last *record.Record, now time.Time) (next *record.Record, hasChanged bool) {
 	servers, entries, problems := p.servers[part], map[string]json.RawMessage{}, map[string]manifest.Finding{}
-	size := 0
+	size, dropOthers := 0, p.IsWhole()
 	for _, e := range last.Entries() {
 		s, isSeen := servers[e.Identifier]
 		isDeleted := s.isDeleted && (dropOthers || s.name == serverName(e))
@@ -160,10 +172,11 @@ func (p *Pass) Merge(part int, last *record.Record, dropOthers bool, now time.Ti
 	}
 	for _, identifier := range slices.Sorted(maps.Keys(servers)) {
 		s := servers[identifier]
-		switch growth := len(s.entry) - len(entries[identifier]); {
-		case s.problem != nil:
+		if s.problem != nil {
 			problems[identifier] = *s.problem
-		case s.isDeleted:
+		}
+		switch growth := len(s.entry) - len(entries[identifier]); {
+		case s.entry == nil:
 		case size+growth > manifest.MaxBytes:
 			problems[identifier] = p.finding(codeLimit, identifier, fmt.Sprintf("it is left out, since its part of the mirror is past the limit of %d MiB", manifest.MaxBytes>>20), "choose fewer servers, with name patterns")
 		default:

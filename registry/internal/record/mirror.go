@@ -15,6 +15,8 @@ type Mirror struct {
 	FullAt time.Time `json:"full_at,omitzero"`
 	// Unmatched holds the patterns that no server's name has matched since then.
 	Unmatched []string `json:"unmatched,omitempty"`
+	// EmptySince is set while the registry lists no server at all, although it had some.
+	EmptySince time.Time `json:"empty_since,omitzero"`
 	// Parts holds the CrawledAt of each part, which tells other servers what to load again.
 	Parts []time.Time `json:"parts,omitempty"`
 }
