@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"hash/maphash"
 	"io/fs"
+	"slices"
 	"time"
 
 	"github.com/tidwall/gjson"
@@ -72,7 +73,11 @@ func (r *Run) inspectionsOf(ctx context.Context, key record.Key, known sourceSta
 	if known.recheckSince.After(source.Since) {
 		source.Since = known.recheckSince
 	}
-	if source.Add(rec.Entries()); len(source.Items) == 0 {
+	source.Add(rec.Entries())
+	source.Items = slices.DeleteFunc(source.Items, func(item inspect.Item) bool {
+		return r.blocks(record.Entry{Identifier: item.Identifier}.Publisher())
+	})
+	if len(source.Items) == 0 {
 		return source, nil
 	}
 	stored := known.unsavedInspections

@@ -118,14 +118,15 @@ func (r *Run) storeParts(ctx context.Context, m *mirror, pass *crawl.Pass, now t
 func (r *Run) storePart(ctx context.Context, s *source, pass *crawl.Pass, part int, now time.Time) error {
 	known := r.snapshot(s)
 	last, err := r.draftOf(ctx, s.key, known)
+	next, hasChanged := pass.Merge(part, last.Record, now)
 	switch {
-	case pass.IsWhole():
+	// A full pass can do without the storage, unless it lacks servers that it could not ask for by name.
+	case pass.IsWhole() && (err == nil || isBlank(err) || len(next.Entries()) >= known.entries):
 	case isBlank(err), err == nil && last.State == record.Pending && !pass.IsFull():
 		return errPartMissing
 	case err != nil:
 		return fmt.Errorf("loading the record %s from the storage: %w", s.key, err)
 	}
-	next, hasChanged := pass.Merge(part, last.Record, now)
 	// A record that is never saved again would be taken for one that nobody uses.
 	if hasChanged || pass.IsWhole() && now.Sub(last.CrawledAt) > record.KeepFailing {
 		r.update(s, func() { s.unsaved = &draft{next, last.basis, last.isBlind} })

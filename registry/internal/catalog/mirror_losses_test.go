@@ -75,6 +75,35 @@ func TestAnEmptyListIsBelievedAfterADay(t *testing.T) {
 	})
 }
 
+func TestAnEmptyListDropsNothingWhileTheStorageIsDown(t *testing.T) {
+	runOn(t, storagetest.Plain, "", func(f *fixture) {
+		f.mirror("hub.test", "test.shop/a")
+		f.start()
+		f.storage.fail(failAll)
+		f.Set(hubList, pageOf())
+		settle(time.Hour + time.Minute)
+		f.want("shop.test:a")
+		f.storage.fail(nil)
+		settle(2 * time.Hour)
+		f.want("shop.test:a")
+	})
+}
+
+func TestABlockedPublishersServerIsNotAsked(t *testing.T) {
+	runOn(t, storagetest.Plain, "", func(f *fixture) {
+		f.mirror("hub.test", "test.shop/a")
+		f.Inspect, f.Block = inspect.All, []string{"shop.test"}
+		isAsked := func() bool { return strings.Contains(fmt.Sprint(f.Requests()), "servers.test") }
+		if f.start(); isAsked() {
+			f.Error("it is asked while it is blocked")
+		}
+		f.Block = nil
+		if f.reload(); !isAsked() {
+			f.Error("it is not asked once the block is lifted")
+		}
+	})
+}
+
 func TestTheOperatorGetsAFullPass(t *testing.T) {
 	runOn(t, storagetest.Plain, "", func(f *fixture) {
 		h := f.mirror("hub.test", "test.shop/a", "test.shop/b")
