@@ -62,9 +62,10 @@ func TestAServersNameComesFromItsIdentifier(t *testing.T) {
 		mcpEntry("ferry.localhost:d/e", remoteCard, `"version":"a/b+c"`),
 		mcpEntry("Capitals.localhost:f", remoteCard, `"version":"latest"`),
 		mcpEntry("ferry.localhost:"+strings.Repeat("g", 200), remoteCard),
+		mcpEntry("ferry.localhost:h", remoteCard, `"version":"1/"`),
 		mcpEntry("ferry.localhost:unknown", `"data":{"name":"a/b"}`),
 	), "inspect off"))
-	const want = "localhost.capitals/f@0.0.0 localhost.ferry/a@3 localhost.ferry/b--mcp@1 localhost.ferry/c--mcp@wins localhost.ferry/d_2Fe@a/b+c"
+	const want = "localhost.capitals/f@0.0.0 localhost.ferry/a@3 localhost.ferry/b--mcp@1 localhost.ferry/c--mcp@wins localhost.ferry/d_2Fe@a/b+c localhost.ferry/h@0.0.0"
 	equal(t, "the list", listedServers(t, c, ""), want)
 	for server := range strings.FieldsSeq(want) {
 		name, version, _ := strings.Cut(server, "@")
@@ -78,6 +79,19 @@ func TestAServersNameComesFromItsIdentifier(t *testing.T) {
 	for _, path := range []string{"com.github%2Fgithub/versions", "localhost.ferry%2Funknown/versions", "localhost.ferry%2Fa/versions/2", "localhost.ferry%2Fa", "a/versions"} {
 		expect(t, c.Get(serversPath+"/"+path), 404, "Content-Type: application/json")
 	}
+}
+
+func TestANameGoesToThePublishersOwnEntry(t *testing.T) {
+	own := testbed.App(t, files(map[string]string{ardPath: documentOf(
+		mcpEntry("agent.localhost:a:mcp", remoteCard, `"version":"own"`), mcpEntry("agent.localhost:b/c", remoteCard, `"version":"own"`))}))
+	// Every site at an IP address has this publisher.
+	stranger := testbed.App(t, files(map[string]string{ardPath: documentOf(
+		mcpEntry("agent.localhost:a--mcp", remoteCard, `"version":"other"`), mcpEntry("agent.localhost:b_2Fc", remoteCard, `"version":"other"`),
+		mcpEntry("agent.localhost:d", remoteCard, `"version":"other"`))}))
+	c := startRegistry(t, "ard_registry {\ncrawl "+strings.Replace("http://"+own, "127.0.0.1", "localhost", 1)+"\ninspect off\nsubmit {\nallow 127.0.0.0/8\n}\n}")
+	expect(t, c.Do("POST", "/submit", `{"url":"http://`+stranger+`"}`), 200)
+	equal(t, "the list", strings.ReplaceAll(listedServers(t, c, ""), "localhost.agent/", ""), "a--mcp@own b_2Fc@own d@other")
+	equal(t, "the record", c.Get(serversPath+"/localhost.agent%2Fa--mcp/versions/latest").JSON("server.version"), "own")
 }
 
 func TestEveryVersionOfAServerIsListed(t *testing.T) {
@@ -120,6 +134,42 @@ func TestPagesOfServersAreFull(t *testing.T) {
 	equal(t, "the default limit", c.Get(serversPath).JSON("metadata.count"), "30")
 }
 
+func TestASearchKeepsItsPlaceWhenServersChange(t *testing.T) {
+	site := func(names string) http.HandlerFunc {
+		entries := []string{mcpEntry("agent.localhost:b0", `"data":{"name":"a/b"}`)}
+		for name := range strings.FieldsSeq(names) {
+			entries = append(entries, mcpEntry("agent.localhost:"+name, remoteCard))
+		}
+		return files(map[string]string{ardPath: documentOf(entries...)})
+	}
+	publisher := newMock(t, site("b1 b2 b3 b4 b5 b6 b7 b8 b9 c1 c2 c3 c4 c5"))
+	c := startRegistry(t, "ard_registry {\ncrawl http://"+publisher.addr+"\ninspect off\n}")
+	first := c.Get(serversPath + "?search=ferry&limit=11")
+	equal(t, "the last of the first page", first.JSON("servers.10.server.name"), "localhost.agent/c2")
+	publisher.set(site("b1 b2 b3 b4 b5 b6 b7 b8 b9 c1 c3 c4 c5"))
+	c.Admin.Do("POST", "/ard/registry/sources/127.0.0.1", "")
+	testbed.Eventually(t, "one has gone", func() bool { return c.Get(serversPath).JSON("metadata.count") == "13" })
+	rest := listedServers(t, c, "cursor="+first.JSON("metadata.nextCursor"))
+	equal(t, "the rest", strings.NewReplacer("localhost.agent/", "", "@0.0.0", "").Replace(rest), "c3 c4 c5")
+}
+
+func TestAMirroredServerThatWouldSpoilAPageIsLeftOut(t *testing.T) {
+	const remotes, github = `"remotes":[{"type":"sse","url":"https://odd.localhost/sse"}]`, `"_meta":{"io.modelcontextprotocol.registry/publisher-provided":{"github":%s}}`
+	hub := new(mcpregistry.Registry)
+	for i, members := range []string{
+		fmt.Sprintf(github, `{"name":"a","nameWithOwner":"b/a"}`),
+		fmt.Sprintf(github, `{"name":"a"}`), fmt.Sprintf(github, `{"name":1,"nameWithOwner":"b/a"}`),
+		`"packages":[null]`, `"packages":{}`, `"icons":[null]`, `"icons":"a.png"`, `"title":{}`,
+	} {
+		name := fmt.Sprint("localhost.odd/", i)
+		hub.Publish(name, "1", fmt.Sprintf(`{"name":%q,"description":"Odd","version":"1",%s,%s}`, name, remotes, members), time.Hour)
+	}
+	hub.Publish("localhost.odd/bare", "1", `{"name":"localhost.odd/bare",`+remotes+`}`, time.Hour)
+	c := startRegistry(t, "ard_registry {\ninspect off\nmirror http://"+testbed.App(t, hub.ServeHTTP)+"\n}")
+	equal(t, "the entries", c.Get("/agents").JSON("total"), "9")
+	equal(t, "the list", listedServers(t, c, ""), "localhost.odd/0@1")
+}
+
 func TestMirroredServersAreServedAsTheyCame(t *testing.T) {
 	hub := newHub()
 	hub.SetStatus("localhost.Harbour/tide_tables", "1.10", "deprecated")
@@ -140,7 +190,7 @@ func TestUpdatedSinceFindsWhatChangedWithoutSayingSo(t *testing.T) {
 	const old = `"updatedAt":"2020-01-01T00:00:00Z"`
 	site := func(description, endpoint string) http.HandlerFunc {
 		return files(map[string]string{
-			"/card": `{"name":"a/b","remotes":[{"type":"sse","url":"` + endpoint + `"}]}`,
+			"/card": `{"name":"a/b","version":"0.5","description":"From the card","remotes":[{"type":"sse","url":"` + endpoint + `"}]}`,
 			ardPath: documentOf(
 				mcpEntry("agent.localhost:card", `"url":"/card"`, old),
 				mcpEntry("agent.localhost:same", `"data":{"name":"a/b","remotes":["/sse"]}`, old),
@@ -156,6 +206,7 @@ func TestUpdatedSinceFindsWhatChangedWithoutSayingSo(t *testing.T) {
 	}
 	awaitURL("card", "/before")
 	awaitURL("same", "/sse")
+	equal(t, "the description", c.Get(serversPath+"/localhost.agent%2Fcard/versions/0.5").JSON("server.description"), "From the card")
 	equal(t, "since long ago", len(strings.Fields(listedServers(t, c, "updated_since=2021-01-01T00:00:00+01:00"))), 3)
 
 	var since string
@@ -167,7 +218,7 @@ func TestUpdatedSinceFindsWhatChangedWithoutSayingSo(t *testing.T) {
 	c.Admin.Do("POST", "/ard/registry/sources/127.0.0.1", "")
 	awaitURL("card", "/after")
 	testbed.Eventually(t, "the two changes are listed", func() bool {
-		return listedServers(t, c, since) == "localhost.agent/card@0.0.0 localhost.agent/text@0.0.0"
+		return listedServers(t, c, since) == "localhost.agent/card@0.5 localhost.agent/text@0.0.0"
 	})
 }
 
@@ -187,7 +238,7 @@ func TestAServerThatWantsALoginAsksForAToken(t *testing.T) {
 		return len(headers) == 2
 	})
 	for _, header := range headers {
-		variable := header.Get("variables").Map()[strings.Trim(header.Get("value").Str, "{}")]
+		variable := header.Get("variables").Map()[strings.TrimSuffix(strings.TrimPrefix(header.Get("value").Str, "${input:"), "}")]
 		equal(t, "the header", header.Get("[name,isRequired,isSecret]").Raw+variable.Get("isSecret").Raw, `["Authorization",true,true]true`)
 		contains(t, variable.Get("description").Str, "Bearer")
 	}
@@ -208,7 +259,7 @@ func TestTheServersRouteBehavesAsTheOthersDo(t *testing.T) {
 	}
 	expect(t, c.Do("OPTIONS", "/find"+serversPath+one, ""), 204, "Access-Control-Allow-Methods: GET, HEAD, OPTIONS", "Access-Control-Allow-Headers: Authorization, Content-Type, *")
 	expect(t, c.Do("POST", "/find"+serversPath, "{}"), 405)
-	for _, query := range []string{"limit=-1", "cursor=x", "cursor=eyJzIjotMX0", "updated_since=today", "search=" + strings.Repeat("a", 2001)} {
+	for _, query := range []string{"limit=-1", "cursor=x", "cursor=eyJuIjotMX0", "updated_since=today", "search=" + strings.Repeat("a", 2001)} {
 		expect(t, c.Get("/find"+serversPath+"?"+query), 400)
 	}
 	contains(t, c.Admin.Get("/metrics").Body, `caddy_ard_registry_requests_total{code="405",id="default",route="v0.1/servers"}`)

@@ -23,6 +23,9 @@ type Connection struct {
 	// Remotes has the best one first.
 	Remotes  []Transport `json:"remotes,omitempty"`
 	Packages []Package   `json:"packages,omitempty"`
+	// Version and Description are the card's, for an entry that lacks its own.
+	Version     string `json:"version,omitempty"`
+	Description string `json:"description,omitempty"`
 }
 
 // Transport is the address of a remote server, or the way in which a package is spoken to.

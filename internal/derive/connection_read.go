@@ -13,6 +13,11 @@ import (
 	"github.com/caddyard/caddy-ard/internal/jsondoc"
 )
 
+const (
+	maxVersion   = 255
+	maxInputText = 300
+)
+
 // ReadConnection reads a server card or a server.json, which must be valid JSON. base is the URL that
 // its relative addresses are resolved against. If it is nil, they are left out.
 func ReadConnection(card gjson.Result, base *url.URL) Connection {
@@ -20,6 +25,12 @@ func ReadConnection(card gjson.Result, base *url.URL) Connection {
 }
 
 func connectionOf(card object, base *url.URL) (c Connection) {
+	info := membersOf(card["serverInfo"])
+	c.Description = cmp.Or(shorten(card["description"].Str, maxInputText), shorten(info["description"].Str, maxInputText))
+	// Beside serverInfo, version is that of the card's format.
+	if version := cmp.Or(exactText(info["version"]), exactText(card["version"])); len(version) <= maxVersion {
+		c.Version = version
+	}
 	// A remote or a package that is too large is left out, since a part of it would not work.
 	room := MaxConnection
 	fits := func(encoded []byte, err error) bool {
@@ -139,7 +150,6 @@ func newRemote(named, ref string, fields object, at Location) Transport {
 }
 
 func readPackage(item gjson.Result) (p Package, ok bool) {
-	const maxVersion = 255
 	fields := fieldsOf(item)
 	p = Package{
 		RegistryType:         cmp.Or(exactText(fields["registrytype"]), exactText(fields["registryname"])),
@@ -208,9 +218,8 @@ func readInput(fields object) Input {
 }
 
 func readVariable(fields object) Input {
-	const maxText = 300
 	in := Input{
-		Description: shorten(fields["description"].Str, maxText), Value: exactText(fields["value"]), Default: exactText(fields["default"]),
+		Description: shorten(fields["description"].Str, maxInputText), Value: exactText(fields["value"]), Default: exactText(fields["default"]),
 		IsRequired: fields["isrequired"].Bool(), IsSecret: fields["issecret"].Bool(),
 	}
 	for _, choice := range items(fields["choices"]) {

@@ -24,6 +24,9 @@ func TestReadConnection(t *testing.T) {
 		"unusable":             {card: `{"remotes":[{"url":"javascript:a()"},{"url":"https://a:b@c.example/"},{"type":"ws","url":"/ws"},{"url":"https://{a} b/"},7,"/mcp"]}`, want: plain},
 		"too large":            {card: `{"remotes":[{"url":"/a","headers":[{"name":"A","value":"` + strings.Repeat("a", MaxConnection) + `"}]},"/mcp"]}`, want: plain},
 		"package that is none": {card: `{"packages":[{"identifier":"a"},{"registryType":"npm","identifier":"a","transport":{"type":"sse"}}]}`, want: `{}`},
+		"version and description": {
+			card: `{"version":"1.0","serverInfo":{"version":2.1,"description":"High\nwater"}}`, want: `{"version":"2.1","description":"High water"}`,
+		},
 		"best first": {
 			card: `{"remotes":["/sse","http://localhost:3000/mcp","/mcp"]}`,
 			want: `{"remotes":[{"type":"streamable-http","url":"https://tides.example/mcp"},{"type":"sse","url":"https://tides.example/sse"},{"type":"streamable-http","url":"http://localhost:3000/mcp"}]}`,

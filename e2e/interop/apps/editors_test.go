@@ -4,6 +4,7 @@ package apps
 
 import (
 	"fmt"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -13,6 +14,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/caddyard/caddy-ard/internal/testbed"
+	"github.com/caddyard/caddy-ard/internal/testbed/canned"
 )
 
 // causeway has no word of the tide server's name or description. Only one of its tools matches.
@@ -50,15 +52,39 @@ func TestAddMCPWritesAConfigurationThatAClientConnectsWith(t *testing.T) {
 	}
 }
 
+// runAPM runs apm in a project's folder.
+func runAPM(t *testing.T, base, project string, args ...string) string {
+	t.Helper()
+	cmd := exec.CommandContext(t.Context(), installed(t, "apm/bin/apm"), args...)
+	cmd.Dir = project
+	// APM_E2E_TESTS turns off its check for updates.
+	return outputOf(t, cmd, "MCP_REGISTRY_URL="+base, "MCP_REGISTRY_ALLOW_HTTP=1", "APM_E2E_TESTS=1", "COLUMNS=200", "PATH="+os.Getenv("PATH"))
+}
+
+func TestAPMInstallsAServerSoThatVSCodeAsksForItsToken(t *testing.T) {
+	const entry = `{"identifier":"urn:air:agent.localhost:payroll","displayName":"Payroll","type":"application/mcp-server-card+json",
+		"data":{"name":"a/b","endpoint":"/mcp","authentication":{"required":true}}}`
+	publisher := testbed.App(t, canned.Reply(http.StatusOK, `{"entries":[`+entry+`]}`, "Content-Type: application/json"))
+	c := testbed.Site(t, "ard_registry {\ncrawl http://%s\ninspect off\n}", publisher)
+	testbed.Eventually(t, "the server is listed", func() bool { return c.Get("/v0.1/servers").JSON("metadata.count") == "1" })
+	project := t.TempDir()
+	testbed.WriteFile(t, project, "apm.yml", "name: office\nversion: 1.0.0\ndependencies:\n  mcp: [localhost.agent/payroll]\n")
+	testbed.WriteFile(t, project, ".github/copilot-instructions.md", "")
+	out := runAPM(t, c.URL(""), project, "install", "--runtime", "vscode")
+
+	written, err := os.ReadFile(filepath.Join(project, ".vscode/mcp.json"))
+	if err != nil {
+		t.Fatalf("%v:\n%s", err, out)
+	}
+	config := gjson.ParseBytes(written)
+	has(t, config, "servers.@values.#.headers.Authorization", `["${input:`+config.Get("inputs.0.id").Str+`}"]`)
+}
+
 func TestAPMSearchesAndShowsAServer(t *testing.T) {
 	base, endpoint := registryOfLiveServers(t)
 	apm := func(want string, args ...string) {
 		t.Helper()
-		cmd := exec.CommandContext(t.Context(), installed(t, "apm/bin/apm"), args...)
-		cmd.Dir = t.TempDir()
-		// APM_E2E_TESTS turns off its check for updates.
-		out := outputOf(t, cmd, "MCP_REGISTRY_URL="+base, "MCP_REGISTRY_ALLOW_HTTP=1", "APM_E2E_TESTS=1", "COLUMNS=200", "PATH="+os.Getenv("PATH"))
-		if !strings.Contains(out, want) {
+		if out := runAPM(t, base, t.TempDir(), args...); !strings.Contains(out, want) {
 			t.Errorf("apm %q lacks %q:\n%s", args, want, out)
 		}
 	}

@@ -3,9 +3,8 @@ package api
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"encoding/json"
-	"fmt"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -32,7 +31,6 @@ type serverRecord struct {
 	} `json:"_meta"`
 
 	name, version, identifier, source string
-	isMirrored                        bool
 }
 
 type serverStatus struct {
@@ -45,11 +43,9 @@ type serverStatus struct {
 
 // serverJSON is the server of an entry that is not mirrored.
 type serverJSON struct {
-	Schema      string `json:"$schema"`
-	Name        string `json:"name"`
-	Title       string `json:"title,omitempty"`
-	Description string `json:"description"`
-	Version     string `json:"version"`
+	Schema string `json:"$schema"`
+	Name   string `json:"name"`
+	Title  string `json:"title,omitempty"`
 	derive.Connection
 }
 
@@ -59,7 +55,7 @@ func (reg Registry) recordOf(hit index.Hit) (rec serverRecord, ok bool) {
 	entry := gjson.ParseBytes(hit.JSON).Map()
 	card := entry["data"]
 	key, _ := record.ParseKey(hit.Source)
-	rec.identifier, rec.source, rec.isMirrored = entry["identifier"].Str, hit.Source, key.Kind == record.Mirrored
+	rec.identifier, rec.source = entry["identifier"].Str, hit.Source
 	if rec.name, ok = mcpname.Name(rec.identifier); !ok {
 		return rec, false
 	}
@@ -69,55 +65,42 @@ func (reg Registry) recordOf(hit index.Hit) (rec serverRecord, ok bool) {
 		status.UpdatedAt = changedAt
 	}
 
-	if rec.isMirrored {
+	if key.Kind == record.Mirrored {
 		if entry["metadata"].Get("status").Str == "deprecated" {
 			status.Status, status.StatusChangedAt = "deprecated", status.UpdatedAt
 		}
 		rec.Server, rec.name, rec.version = json.RawMessage(card.Raw), card.Get("name").Str, card.Get("version").Str
-		return rec, card.Get("remotes.0").Exists() || card.Get("packages.0").Exists()
+		return rec, isReadable(rec.Server)
 	}
 	connection := reg.ConnectionOf(hit)
 	addPrompts(connection, rec.name)
 	title := shortLine(entry["displayName"].Str)
-	rec.version = versionOf(entry["version"].Str, card.Get("serverInfo.version").Str, card.Get("version").Str)
-	rec.Server = marshal(serverJSON{
-		Schema: serverSchema, Name: rec.name, Title: title, Version: rec.version, Connection: connection,
-		Description: cmp.Or(shortLine(entry["description"].Str), shortLine(card.Get("description").Str), title, shortLine(rec.name)),
-	})
+	rec.version = versionOf(entry["version"].Str, connection.Version)
+	connection.Version = rec.version
+	connection.Description = cmp.Or(shortLine(entry["description"].Str), shortLine(connection.Description), title, shortLine(rec.name))
+	rec.Server = marshal(serverJSON{Schema: serverSchema, Name: rec.name, Title: title, Connection: connection})
 	return rec, connection.IsKnown()
 }
 
-// addPrompts makes VS Code ask the user for what a server requires. It asks only for an input that
-// has a description, and otherwise leaves it empty.
-func addPrompts(c derive.Connection, server string) {
-	for _, p := range c.Packages {
-		for _, inputs := range [][]derive.Input{p.EnvironmentVariables, p.RuntimeArguments, p.PackageArguments} {
-			for i, in := range inputs {
-				if in.IsRequired && in.Value == "" {
-					inputs[i].Description = cmp.Or(in.Description, in.Name, in.ValueHint)
-				}
-			}
-		}
+// isReadable reports whether a mirrored server has what clients need, in the types that they expect.
+// VS Code loses a whole page to one that has not. Even the official registry does not check _meta.
+func isReadable(server json.RawMessage) bool {
+	var s struct {
+		Description, Version, Title string
+		Remotes                     []*struct{ URL string }
+		Packages                    []*struct{ RegistryType string }
+		Icons                       []*struct{ Src string }
+		Meta                        struct {
+			Provided struct {
+				GitHub struct{ Name, NameWithOwner, DisplayName string }
+			} `json:"io.modelcontextprotocol.registry/publisher-provided"`
+		} `json:"_meta"`
 	}
-	for _, remote := range c.Remotes {
-		for i, h := range remote.Headers {
-			if !h.IsRequired || h.Value != "" {
-				continue
-			}
-			if h.Description == "" {
-				if h.Description = "The " + h.Name + " header for " + server; strings.EqualFold(h.Name, "Authorization") {
-					h.Description += ", such as: Bearer <token>"
-				}
-			}
-			// VS Code keeps one answer for each input's name. With the header's own name, one server's
-			// token would go to every other.
-			variable := fmt.Sprintf("header_%.8x", sha256.Sum256([]byte(server+" "+h.Name)))
-			h.Value, h.Variables = "{"+variable+"}", map[string]derive.Input{
-				variable: {Description: h.Description, Default: h.Default, Choices: h.Choices, IsRequired: true, IsSecret: h.IsSecret},
-			}
-			remote.Headers[i] = h
-		}
+	if json.Unmarshal(server, &s) != nil || slices.Contains(s.Remotes, nil) || slices.Contains(s.Packages, nil) || slices.Contains(s.Icons, nil) {
+		return false
 	}
+	github := s.Meta.Provided.GitHub
+	return s.Description != "" && s.Version != "" && len(s.Remotes)+len(s.Packages) > 0 && (github.Name == "" || github.NameWithOwner != "")
 }
 
 // shortLine returns a text on one line, within the 100 characters that the schema allows.
@@ -130,11 +113,11 @@ func shortLine(text string) string {
 	return Shorten(line, maxLength-1)
 }
 
-// versionOf returns the first usable version. Clients drop a server that has none.
+// versionOf returns the first usable version. Clients drop a server that has none, and put it in a path.
 func versionOf(versions ...string) string {
 	const maxLength = 255
 	for _, version := range versions {
-		if version != "" && version != latestVersion && len(version) <= maxLength {
+		if version != "" && version != latestVersion && len(version) <= maxLength && path.Clean("/"+version) == "/"+version {
 			return version
 		}
 	}
@@ -168,8 +151,8 @@ func (reg Registry) rivalsFor(name string) []string {
 	return identifiers
 }
 
-// serverNamed returns the latest version of the server with a name. Of several entries, one that
-// is not mirrored gets the name, and then the first by mcpname.Identifiers.
+// serverNamed returns the latest version of the server with a name. Of several entries, the one whose
+// source would win an identifier gets the name, and then the first by mcpname.Identifiers.
 func (reg Registry) serverNamed(ctx context.Context, name string) (owner serverRecord, found bool, _ error) {
 	identifiers := mcpname.Identifiers(name)
 	for _, rival := range reg.rivalsFor(name) {
@@ -179,17 +162,19 @@ func (reg Registry) serverNamed(ctx context.Context, name string) (owner serverR
 	}
 	for _, identifier := range identifiers {
 		rec, ok, err := reg.findRecord(ctx, identifier)
-		switch {
-		case err != nil:
+		if err != nil {
 			return owner, false, err
-		case !ok, rec.name != name:
-		case !rec.isMirrored:
-			return rec, true, nil
-		case !found:
+		}
+		if ok && rec.name == name && (!found || index.CompareCopies(reg.claimOf(rec), reg.claimOf(owner)) < 0) {
 			owner, found = rec, true
 		}
 	}
 	return owner, found, nil
+}
+
+// claimOf returns what decides between two records with one name.
+func (reg Registry) claimOf(rec serverRecord) *index.Doc {
+	return &index.Doc{Source: rec.source, Authority: reg.Servers.Authority(rec.source, rec.identifier)}
 }
 
 // ownsName reports whether no other entry has taken a record's name.

@@ -13,6 +13,8 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/caddyard/caddy-ard/registry/internal/index"
 )
 
@@ -22,8 +24,6 @@ const ServersRoute = "v0.1/servers"
 const (
 	// maxFetched is how many entries one query fetches, of which some may not be listed.
 	maxFetched = 500
-	// maxSkip ends a search that has paged too far without reaching the end of a batch.
-	maxSkip = 4 * maxFetched
 	// recordOverhead is the most bytes that a record has besides its server.
 	recordOverhead = 300
 )
@@ -61,18 +61,14 @@ type serverCursor struct {
 	Version string    `json:"v,omitempty"`
 	Since   time.Time `json:"u,omitzero"`
 
-	// The list goes on Skip entries after After. If the next is Partial, Sent of its versions have been sent.
+	// The list goes on after After. If the next entry is Partial, Sent of its versions have been sent.
 	After   *index.Cursor `json:"a,omitempty"`
-	Skip    int           `json:"s,omitempty"`
 	Partial string        `json:"p,omitempty"`
 	Sent    int           `json:"n,omitempty"`
 }
 
 // encode returns text that needs no escaping in a URL, since VS Code does none.
 func (c serverCursor) encode() string {
-	if c.Skip > maxSkip {
-		return ""
-	}
 	return base64.RawURLEncoding.EncodeToString(marshal(c))
 }
 
@@ -86,7 +82,7 @@ func parseServerQuery(parameters url.Values) (c serverCursor, limit int, _ error
 	}
 	if encoded := parameters.Get("cursor"); encoded != "" {
 		decoded, err := base64.RawURLEncoding.DecodeString(encoded)
-		if err != nil || json.Unmarshal(decoded, &c) != nil || c.Skip < 0 || c.Skip > maxSkip || c.Sent < 0 {
+		if err != nil || json.Unmarshal(decoded, &c) != nil || c.Sent < 0 {
 			return c, 0, invalid("the cursor is not one of this registry; send a nextCursor as it came, or leave it out")
 		}
 	} else {
@@ -190,37 +186,38 @@ func (reg Registry) listServers(ctx context.Context, c serverCursor, limit int) 
 	if err != nil {
 		return list, err
 	}
-	// Only the end of a batch has a cursor among ranked entries, so that is where a page should end.
-	isRanked, size := q.Text != "", limit
-	if !isRanked {
-		size++
-	}
-	for ; ; size = min(2*size, maxFetched) {
-		page, err := reg.Index.Search(ctx, q, index.Paging{Size: size, MaxBytes: maxEntryBytes, After: c.After, Skip: c.Skip})
+	for size := limit + 1; ; size = min(2*size, maxFetched) {
+		page, err := reg.Index.Search(ctx, q, index.Paging{Size: size, MaxBytes: maxEntryBytes, After: c.After})
 		if err != nil {
 			return list, err
 		}
-		for _, hit := range page.Hits {
+		for n, hit := range page.Hits {
 			records, err := reg.listed(ctx, hit, c)
 			if err != nil {
 				return list, err
 			}
 			for i, rec := range records {
-				if wasSent := rec.identifier == c.Partial && i < c.Sent; !wasSent && !list.add(rec, limit) {
-					if c.Partial, c.Sent = "", i; i > 0 {
-						c.Partial = rec.identifier
-					}
-					list.Metadata.NextCursor = c.encode()
-					return list, nil
+				if wasSent := rec.identifier == c.Partial && i < c.Sent; wasSent || list.add(rec, limit) {
+					continue
 				}
-			}
-			if isRanked {
-				c.Skip++
-			} else if len(records) > 0 {
-				c.After, c.Skip = &index.Cursor{Identifier: records[0].identifier}, 0
+				if c.Partial, c.Sent = "", i; i > 0 {
+					c.Partial = rec.identifier
+				}
+				switch {
+				case n == 0:
+				case q.Text == "":
+					c.After = &index.Cursor{Identifier: gjson.GetBytes(page.Hits[n-1].JSON, "identifier").Str}
+				default: // Among ranked entries only the end of a batch has a cursor, so fetch one that ends here.
+					if page, err = reg.Index.Search(ctx, q, index.Paging{Size: n, After: c.After, Ranking: page.Ranking}); page.Next == nil {
+						return list, err
+					}
+					c.After = page.Next
+				}
+				list.Metadata.NextCursor = c.encode()
+				return list, nil
 			}
 		}
-		if c.After, c.Skip = page.Next, 0; page.Next == nil {
+		if c.After = page.Next; page.Next == nil {
 			return list, nil
 		}
 		if time.Since(start) > QueryTimeout/2 {

@@ -30,7 +30,8 @@ type Servers struct {
 
 // serverCopy is one source's copy of an MCP entry.
 type serverCopy struct {
-	name string
+	name      string
+	authority int
 	// digest covers all that a client is told of any version.
 	digest uint64
 	// versions has the latest first. It is nil if there is only one.
@@ -92,6 +93,7 @@ func serverCopies(entries []index.Entry, inspections map[uint64]inspected, last 
 		}
 		identifier := gjson.GetBytes(e.JSON, "identifier").Str
 		c := copies[identifier]
+		c.authority = e.Authority
 		if c.name = last[identifier].name; c.name == "" {
 			c.name, _ = mcpname.Name(identifier)
 		}
@@ -149,4 +151,11 @@ func (s *Servers) Versions(source, identifier string) []string {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	return s.bySource[source][identifier].versions
+}
+
+// Authority returns that of a source's copy of an identifier.
+func (s *Servers) Authority(source, identifier string) int {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.bySource[source][identifier].authority
 }
