@@ -28,7 +28,7 @@ func TestServersShareAMirror(t *testing.T) {
 	f.await(second, "a b own")
 
 	hub.SetStatus("localhost.agent/a", "1", "deleted")
-	f.equal("the status", second.Admin.Do(http.MethodPost, "/ard/registry/sources/"+addr, "").Status, http.StatusOK)
+	f.equal("the status", second.Admin.Do(http.MethodPost, "/ard/registry/sources/"+addr+"?changes", "").Status, http.StatusOK)
 	f.equal("the entries", names(first), "b own")
 	f.equal("the records sent", hub.Sent(), 4)
 }
