@@ -269,6 +269,15 @@ func TestTheServersRouteBehavesAsTheOthersDo(t *testing.T) {
 	expect(t, c.Get("/find"+serversPath), 401)
 	equal(t, "one server", c.Get("/find"+serversPath+one).Body, "app")
 
+	// So does one on /agents, unless the list has a guard of its own.
+	byPath := registry + strings.Replace(basicAuth, "{", "/find/agents* {", 1) + "\nrespond app\n"
+	testbed.Must(t, c.Load(testbed.Config{Site: byPath}))
+	equal(t, "the list", c.Get("/find"+serversPath).Body, "app")
+	equal(t, "one server", c.Get("/find"+serversPath+one).Body, "app")
+	expect(t, c.Get("/find"+serversPath, authorized), 200, "Cache-Control: private", "Content-Type: application/json")
+	testbed.Must(t, c.Load(testbed.Config{Site: byPath + "@outside {\npath /find/v0.1/*\nnot remote_ip 127.0.0.0/8\n}\nrespond @outside 403"}))
+	expect(t, c.Get("/find"+serversPath+one), 200, "Cache-Control: private")
+
 	testbed.Must(t, c.Load(testbed.Config{Site: registry + "@outside not remote_ip 127.0.0.0/8\nrespond @outside 403"}))
 	expect(t, c.Get("/find"+serversPath+one), 200, "Cache-Control: private")
 }

@@ -234,6 +234,9 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyht
 	if same := sameAs(r.Method, route, path); same != path {
 		standsFor = basePath + same
 	}
+	if route == api.ServersRoute && h.guardsMissServers(r, basePath) {
+		standsFor = basePath + "/agents"
+	}
 	if !h.gate.Admits(r, standsFor) {
 		return next.ServeHTTP(w, r)
 	}
@@ -277,6 +280,13 @@ func sameAs(method, route, path string) string {
 		return "/" + route
 	}
 	return path
+}
+
+// guardsMissServers reports whether the site names the paths that it guards, and has /agents but not
+// /v0.1/servers among them. Both list the same entries.
+func (h *Handler) guardsMissServers(r *http.Request, basePath string) bool {
+	return !h.Public && !h.gate.IsPrivate(r, basePath+"/"+api.ServersRoute) &&
+		h.gate.GuardsPath(r, basePath+"/agents") && !h.gate.GuardsPath(r, basePath+"/any-other-path")
 }
 
 // awaitStart returns the running catalog, or nil. Caddy may start the HTTP app before

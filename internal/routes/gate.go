@@ -172,6 +172,16 @@ type outsiderRequest struct {
 	tls                          bool
 }
 
+// GuardsPath reports whether the site would turn an outsider away from another path than r's.
+func (g *Gate) GuardsPath(r *http.Request, path string) bool {
+	if !g.HasGuards() {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), outsiderTimeout)
+	defer cancel()
+	return !g.newTrial(r, noGuards).start(position{routes: g.server.Routes}, g.asOutsider(ctx, r, path))
+}
+
 // IsPrivate reports whether an anonymous outsider would not get the handler's answer to r, or to
 // the same request for another path if that is not empty.
 func (g *Gate) IsPrivate(r *http.Request, path string) bool {
