@@ -4,9 +4,12 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"html"
+	"io"
+	"net/http"
 	"net/url"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	nethtml "golang.org/x/net/html"
@@ -216,6 +219,39 @@ func TestThePageFindsWhatAnAgentFinds(t *testing.T) {
 	equal(t, "the results", `["`+strings.Join(names, `","`)+`"]`, forAgent.JSON("results.#.displayName"))
 	equal(t, "the page before", shown(eventuallyShows(t, "Page 2<", func() testbed.Response { return follow(t, c, page, "Previous") })), names[10:20])
 	eventuallyShows(t, "claude mcp add --transport sse far-n9 https://far.localhost/9<", func() testbed.Response { return follow(t, c, page, "Far lock 9") })
+}
+
+func TestThePageAsksUpstreamsOnlyForThoseWhoMaySearch(t *testing.T) {
+	var asked atomic.Int64
+	upstream := testbed.App(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		asked.Add(1)
+		w.Header().Set("Content-Type", "application/json")
+		_, _ = io.WriteString(w, `{"results": [{"identifier": "urn:air:far.localhost:lock", "displayName": "Far lock", "score": 90}]}`)
+	}))
+	registry := "ard_registry {\nsubmit\nupstream http://" + upstream + "\n}\n"
+	guardOn := func(matcher string) string {
+		return "@guarded {\n" + matcher + "\n}\n" + strings.Replace(basicAuth, "{", "@guarded {", 1) + "\n"
+	}
+	for name, c := range map[string]struct{ base, routes string }{
+		"the path":       {"", guardOn("path /search") + registry},
+		"the method":     {"", guardOn("method POST") + registry},
+		"a later guard":  {"", registry + "handle {\n" + guardOn("path /search") + "}\nrespond 404"},
+		"a fallback":     {"", "route {\nhandle / {\n}\nhandle {\n" + basicAuth + "\n}\n" + registry + "}"},
+		"below a prefix": {"/find", guardOn("path /find/search") + "handle_path /find/* {\n" + registry + "}"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			site := testbed.Site(t, "header Cache-Control max-age=600\n%s", c.routes)
+			asked.Store(0)
+			expect(t, site.Get(c.base+"/?q=lock"), 200, "Cache-Control: private, no-cache")
+			expect(t, site.Get(c.base+"/?q=lock&entry=urn:air:far.localhost:lock"), 404)
+			expect(t, site.Get(c.base+"/"), 200, "Cache-Control: max-age=600")
+			equal(t, "requests to the upstream", asked.Load(), int64(0))
+			for _, query := range []string{"/?q=lock", "/?q=lock&entry=urn:air:far.localhost:lock"} {
+				page := eventuallyShows(t, "Far lock", func() testbed.Response { return site.Get(c.base+query, authorized) })
+				expect(t, page, 200, "Cache-Control: private, no-cache")
+			}
+		})
+	}
 }
 
 func TestThePageSaysWhatIsDown(t *testing.T) {

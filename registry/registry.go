@@ -262,6 +262,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyht
 	relative.URL = &url.URL{Path: path, RawQuery: r.URL.RawQuery}
 	var status int
 	if route == routePage {
+		reg.Upstreams = h.upstreamsForPage(w, r, basePath)
 		status = searchpage.Serve(w, relative, reg)
 	} else {
 		status = reg.Serve(w, relative, route)
@@ -287,6 +288,22 @@ func sameAs(method, route, path string) string {
 func (h *Handler) guardsMissServers(r *http.Request, basePath string) bool {
 	return !h.Public && !h.gate.IsPrivate(r, basePath+"/"+api.ServersRoute) &&
 		h.gate.GuardsPath(r, basePath+"/agents") && !h.gate.GuardsPath(r, basePath+"/any-other-path")
+}
+
+// upstreamsForPage returns the upstreams that the page may ask. They are asked with the operator's
+// keys, so only for a client that is let in at /search. No shared cache may keep such a page, whatever
+// the site has said of its open ones.
+func (h *Handler) upstreamsForPage(w http.ResponseWriter, r *http.Request, basePath string) []*federation.Upstream {
+	if len(h.upstreams) == 0 || r.URL.Query().Get("q") == "" {
+		return nil
+	}
+	if h.gate.HasGuards() && !strings.Contains(w.Header().Get("Cache-Control"), "no-store") {
+		w.Header().Set("Cache-Control", "private, no-cache")
+	}
+	if !h.gate.AnswersClient(r, http.MethodPost, basePath+"/search") {
+		return nil
+	}
+	return h.upstreams
 }
 
 // awaitStart returns the running catalog, or nil. Caddy may start the HTTP app before

@@ -147,6 +147,19 @@ func (g *Gate) Admits(r *http.Request, standsFor string) bool {
 	return g.newTrial(r, noGuards).start(top, g.restart(r, ""))
 }
 
+// AnswersClient reports whether the routes would let r's client have the handler's answer to
+// another request. Every guard on the way is asked, also one that has let r in.
+func (g *Gate) AnswersClient(r *http.Request, method, path string) bool {
+	if !g.HasGuards() {
+		return true
+	}
+	original := originalOf(r)
+	original.Method, original.URL = method, &url.URL{Path: path}
+	r = r.WithContext(context.WithValue(r.Context(), caddyhttp.OriginalRequestCtxKey, original))
+	t := g.newTrial(r, noGuards)
+	return t.start(position{routes: g.server.Routes}, g.restart(r, path)) && t.reached
+}
+
 // Access says how far an anonymous outsider gets.
 type Access int
 
