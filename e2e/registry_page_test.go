@@ -187,6 +187,11 @@ func TestThePageExplainsASubmission(t *testing.T) {
 	contains(t, page.Body, "submissions an hour; try again in ")
 }
 
+func TestThePageSuggestsAWholeIdentifierForAShortName(t *testing.T) {
+	page := submitOnPage(testbed.Site(t, openToLoopback), siteWith(t, documentOf(`{"identifier": "tides"}`)))
+	contains(t, html.UnescapeString(page.Body), `Fix: write "urn:air:www.shop.localhost:tides"`)
+}
+
 // eventuallyShows gets a page until it has a text. On a loaded machine, a healthy upstream may be late.
 func eventuallyShows(t *testing.T, text string, get func() testbed.Response) (page testbed.Response) {
 	t.Helper()

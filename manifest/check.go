@@ -32,8 +32,8 @@ const (
 // To check a document before its site is known, leave the fields of site empty.
 // Check then skips the rules that need them, and accepts short names and relative URLs.
 func (m *Manifest) Check(site Site, author Author) (*Manifest, Findings) {
-	allowsMoreColons := author == Crawled
-	if allowsMoreColons {
+	isCrawled := author == Crawled
+	if isCrawled {
 		author = Untrusted
 	}
 	valid := &Manifest{File: m.File}
@@ -55,7 +55,7 @@ func (m *Manifest) Check(site Site, author Author) (*Manifest, Findings) {
 	versions := map[string]map[string]bool{}
 	for i := range m.Entries {
 		e := &m.Entries[i]
-		c := checker{site: site, author: author, allowsMoreColons: allowsMoreColons, invalidMembers: e.invalidMembers}
+		c := checker{site: site, author: author, isCrawled: isCrawled, invalidMembers: e.invalidMembers}
 		c.place = func(member string) Place { return m.Place(i, member) }
 		c.checkEntry(e)
 		c.checkUnique(e, versions[e.Identifier])
@@ -95,10 +95,10 @@ func CheckSize(file string, length int) Findings {
 // checker applies the rules to one entry, or to the host.
 type checker struct {
 	reporter
-	site             Site
-	author           Author
-	allowsMoreColons bool
-	invalidMembers   []string
+	site           Site
+	author         Author
+	isCrawled      bool
+	invalidMembers []string
 }
 
 func (c *checker) passed() bool { return !c.failed && len(c.invalidMembers) == 0 }

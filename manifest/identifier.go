@@ -70,7 +70,7 @@ func (c *checker) checkIdentifier(id string) {
 	switch {
 	case urnPattern.MatchString(id) && normal == publisher:
 		c.checkPublisher(memberIdentifier, id)
-	case c.allowsMoreColons && longURNPattern.MatchString(id) && normal == publisher:
+	case c.isCrawled && longURNPattern.MatchString(id) && normal == publisher:
 		c.checkPublisher(memberIdentifier, id)
 		c.reportBadIdentifier(Warning, codeColons, id, normal)
 	case isShortName(id) && c.site.Publisher == "" && c.author != remoteServer:
@@ -98,7 +98,7 @@ func (c *checker) reportBadIdentifier(severity Severity, code Code, id, publishe
 		}
 	case len(parts) > 2 && strings.EqualFold(parts[0], "urn"):
 		parts = parts[2:]
-	case c.author != remoteServer:
+	case c.author != remoteServer && !c.isCrawled: // A consumer expands no short name.
 		prefix, problem = "", "is neither <name>[:<kind>] nor a URN"
 	}
 	name := "<name>"
