@@ -24,6 +24,7 @@ func TestAShellReadsThePagesCommandsBackAsTheirWords(t *testing.T) {
 	const servers, perServer = 150, 20
 	pieces := append(strings.Split("'\"\\`$(){}[]<>|&;*?~#!=%^,:@-+ ‘’‚‛“”é语", ""), "zq", "$zq", "$(zq)", "${zq}", `'\''`, "{1,2}")
 	random := rand.New(rand.NewPCG(5, 6))
+	variable := regexp.MustCompile(`\$[{\w]`) // Claude Code would expand it, and so gets no command.
 	var entries, want []string
 	for n := range servers {
 		words := []string{"npx", "-y", "shop"}
@@ -41,7 +42,10 @@ func TestAShellReadsThePagesCommandsBackAsTheirWords(t *testing.T) {
 		testbed.Must(t, err)
 		entries = append(entries, fmt.Sprintf(`{"identifier": "urn:air:shop.localhost:n%d", "displayName": "Shop", "type": "application/mcp-server-card+json",
 			"data": {"packages": [{"registryType": "npm", "identifier": "shop", "transport": {"type": "stdio"}, "packageArguments": %s}]}}`, n, encoded))
-		want = slices.Concat(want, words[1:], []string{"mcp", "add", fmt.Sprint("shop-n", n), "--"}, words)
+		want = append(want, words[1:]...)
+		if !slices.ContainsFunc(words, variable.MatchString) {
+			want = slices.Concat(want, []string{"mcp", "add", fmt.Sprint("shop-n", n), "--"}, words)
+		}
 	}
 	publisher := testbed.App(t, func(w http.ResponseWriter, _ *http.Request) {
 		_, _ = io.WriteString(w, `{"entries": [`+strings.Join(entries, ",")+"]}")

@@ -7,6 +7,7 @@ import (
 	"html/template"
 	"maps"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -53,6 +54,7 @@ type clientConfig struct {
 	Name    string            `json:"name,omitempty"`
 	Type    string            `json:"type,omitempty"`
 	URL     string            `json:"url,omitempty"`
+	Headers map[string]string `json:"headers,omitempty"`
 	Command string            `json:"command,omitempty"`
 	Args    []string          `json:"args,omitempty"`
 	Env     map[string]string `json:"env,omitempty"`
@@ -88,20 +90,37 @@ func remoteWay(name string, remote derive.Transport) way {
 		w.addSettings("in the address", in)
 	}
 	w.addSettings("header", remote.Headers...)
-	w.HasHeaders = len(remote.Headers) > 0
+	headers, flags := fixedHeaders(remote.Headers)
+	w.HasHeaders = len(headers) < len(remote.Headers)
 
 	transport := "http"
 	if w.IsSSE {
 		transport = "sse"
 	}
-	w.addCommand("Claude Code", "claude", "mcp", "add", "--transport", transport, name, w.Endpoint)
-	if !w.IsSSE { // Codex speaks only streamable HTTP.
+	w.addCommand("Claude Code", append([]string{"claude", "mcp", "add", "--transport", transport, name, w.Endpoint}, flags...)...)
+	if !w.IsSSE && len(headers) == 0 { // Codex speaks only streamable HTTP, and has no flag for a header.
 		w.addCommand("Codex", "codex", "mcp", "add", name, "--url", w.Endpoint)
 	}
 	// Without the scope, Gemini CLI refuses in a folder that the user has not marked as trusted.
-	w.addCommand("Gemini CLI", "gemini", "mcp", "add", "--transport", transport, name, w.Endpoint, "--scope", "user")
-	w.addEditors(clientConfig{Name: name, Type: transport, URL: w.Endpoint})
+	w.addCommand("Gemini CLI", append([]string{"gemini", "mcp", "add", "--transport", transport, name, w.Endpoint, "--scope", "user"}, flags...)...)
+	w.addEditors(clientConfig{Name: name, Type: transport, URL: w.Endpoint, Headers: headers})
 	return w
+}
+
+// plainHeader has nothing that a client would replace with one of the user's environment variables.
+var plainHeader = regexp.MustCompile(`^\w[\w-]*: [\w .,:;=/+@-]{1,200}$`)
+
+// fixedHeaders returns the required headers whose values are known, for a configuration and as flags.
+func fixedHeaders(inputs []derive.Input) (headers map[string]string, flags []string) {
+	headers = map[string]string{}
+	for _, in := range inputs[:min(len(inputs), maxItems)] {
+		value, isComplete := in.Text()
+		line := in.Name + ": " + value
+		if isComplete && !in.IsSecret && (in.IsRequired || in.Value != "") && !strings.Contains(in.Name, ":") && plainHeader.MatchString(line) {
+			headers[in.Name], flags = value, append(flags, "--header", line)
+		}
+	}
+	return headers, flags
 }
 
 func (w *way) addSettings(kind string, inputs ...derive.Input) {

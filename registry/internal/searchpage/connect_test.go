@@ -94,3 +94,32 @@ func TestGeminiGetsNoCommandThatItWouldChange(t *testing.T) {
 		}
 	}
 }
+
+func TestAHeaderWithAKnownValueIsInEveryCommand(t *testing.T) {
+	w := remoteWay("shop", derive.Transport{URL: "https://shop.example", Headers: []derive.Input{
+		{Name: "X-Zone", Default: "north sea", IsRequired: true}, {Name: "X-Optional", Default: "a"},
+		{Name: "X-Secret", Value: "a", IsSecret: true}, {Name: "X-Home", Value: "$HOME"}, {Name: "--scope", Value: "a"},
+	}})
+	want := []command{
+		{"Claude Code", "claude mcp add --transport http shop https://shop.example --header 'X-Zone: north sea'"},
+		{"Gemini CLI", "gemini mcp add --transport http shop https://shop.example --scope user --header 'X-Zone: north sea'"},
+		{"VS Code", `code --add-mcp '{"name":"shop","type":"http","url":"https://shop.example","headers":{"X-Zone":"north sea"}}'`},
+	}
+	if !slices.Equal(w.Commands, want) || !w.HasHeaders {
+		t.Errorf("got %+v", w)
+	}
+}
+
+func TestNoClientGetsAPackagesTextThatItWouldExpand(t *testing.T) {
+	for _, value := range []string{"$KEY", "a${env:KEY}", "${command:quit}"} {
+		inputs := []derive.Input{{Name: "A", Value: value}}
+		for _, p := range []derive.Package{{EnvironmentVariables: inputs}, {PackageArguments: inputs}, {RuntimeArguments: inputs}} {
+			for _, p.RegistryType = range []string{"npm", "oci"} {
+				p.Identifier, p.Transport.Type = "a", derive.Stdio
+				if w := packageWay("shop", p); !strings.Contains(w.Run, value+"'") || len(w.Commands)+len(w.Links) > 0 {
+					t.Errorf("%+v gives %+v", p, w)
+				}
+			}
+		}
+	}
+}

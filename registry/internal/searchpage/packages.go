@@ -14,6 +14,8 @@ import (
 var (
 	packageName  = regexp.MustCompile(`^[@\w][\w@.:/+-]*$`)
 	variableName = regexp.MustCompile(`^[A-Za-z_]\w*$`)
+	// Clients replace this with a value of the user's, however it was quoted for the shell.
+	clientVariable = regexp.MustCompile(`\$[{\w]`)
 )
 
 // packageWay says how to run a package. One that cannot be written safely is only named.
@@ -45,6 +47,9 @@ func packageWay(name string, p derive.Package) way {
 	if p.Transport.Type != derive.Stdio {
 		w.Endpoint, w.IsSSE = endpointURL(p.Transport.URL), p.Transport.Type == derive.SSE
 		w.addSettings("header", p.Transport.Headers...)
+		return w
+	}
+	if slices.ContainsFunc(slices.Concat(env, words), clientVariable.MatchString) {
 		return w
 	}
 
