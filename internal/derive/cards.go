@@ -2,7 +2,6 @@ package derive
 
 import (
 	"cmp"
-	"slices"
 
 	"github.com/tidwall/gjson"
 
@@ -49,13 +48,21 @@ func listedTools(card object) []gjson.Result {
 // toolQueries makes queries from the tools' descriptions, or else from their titles. Each
 // tool is passed as an operation whose path is its name and whose summary is its title.
 func toolQueries(tools []operation, serverName string) []string {
-	picked := uniqueList{max: manifest.MaxQueries}
+	var sentences, short []string
 	for i, isHousekeeping := range findHousekeeping(tools, serverName) {
-		if !isHousekeeping && !picked.full() {
-			picked.add(cmp.Or(queryFrom(tools[i].description), queryFrom(tools[i].summary)))
+		if isHousekeeping {
+			continue
+		}
+		switch described, titled := queryFrom(tools[i].description), queryFrom(tools[i].summary); {
+		case isRequest(described):
+			sentences = append(sentences, described)
+		case isRequest(titled):
+			sentences = append(sentences, titled)
+		case titled != "" || described != "":
+			short = append(short, cmp.Or(titled, described))
 		}
 	}
-	return picked.items
+	return pickQueries(equalGroups(typicalFirst(sentences)), equalGroups(typicalFirst(short)))
 }
 
 // agentCardEntry derives the entry of an A2A agent card. The queries come from the skills'
@@ -72,10 +79,10 @@ func agentCardEntry(card object, at Location) manifest.Entry {
 		for _, tag := range texts(skill["tags"]) {
 			own.add(shorten(tag, maxLabel))
 		}
-		examples := texts(skill["examples"])
+		examples := only(texts(skill["examples"]), isRequest)
 		tagsBySkill = append(tagsBySkill, own.items)
 		examplesBySkill = append(examplesBySkill, examples)
-		if !slices.ContainsFunc(examples, isRequest) {
+		if len(examples) == 0 {
 			names = append(names, splitIdentifier(cmp.Or(title(skill), shortText(skill["name"]))))
 		}
 	}
@@ -87,7 +94,7 @@ func agentCardEntry(card object, at Location) manifest.Entry {
 		Version:      shortText(card["version"]),
 		Capabilities: ids.items,
 		Tags:         tags.items,
-		Queries:      pickQueries(equalGroups(examplesBySkill...), equalGroups(names)),
+		Queries:      pickQueries(equalGroups(examplesBySkill...), equalGroups(only(names, isRequest)), equalGroups(only(names, isTwoWords))),
 	}
 }
 

@@ -39,6 +39,8 @@ type Location struct {
 	Host string
 	// Path is the path that was requested, and Final is the path after redirects.
 	Path, Final string
+	// Exclude names the operations that are left out of an OpenAPI file's entry.
+	Exclude Exclusion
 }
 
 // Document holds the entries that were derived from one body. Their identifiers are short
@@ -59,6 +61,9 @@ type Document struct {
 	// Fingerprint identifies the document's content. It does not depend on whether the
 	// document is JSON or YAML, on its path, or on the order of its members.
 	Fingerprint string
+
+	// origins says where the words of an OpenAPI file's entry came from.
+	origins []origin
 
 	// text and at are only set for a catalog. It is saved as it was received, so that
 	// findings on a saved copy have the same line numbers.

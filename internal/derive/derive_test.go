@@ -45,7 +45,7 @@ var documents = map[string]struct {
 		entries{{
 			Identifier: "a2a", DisplayName: "Conductor", Type: manifest.TypeA2A, URL: "/doc", Version: "1",
 			Capabilities: []string{"book", "delay", "Lost property"}, Tags: []string{"tickets", "seats"},
-			Queries: []string{"book a seat to Lyon", "is my train late", "I left my coat", "book two seats", "book a sleeper berth"},
+			Queries: []string{"book a seat to Lyon", "is my train late", "I left my coat", "book a sleeper berth", "book a bike space"},
 		}},
 	},
 	"A2A 1.0 without skills": {
@@ -64,7 +64,7 @@ var documents = map[string]struct {
 		  "/f":{"get":{"operationId":"fare","tags":["fares"],"summary":"Price a journey"},"put":{"tags":["fares"],"summary":"Set Fare"}}}}`,
 		entries{{
 			Identifier: "openapi", DisplayName: "rail.example API", Type: manifest.TypeOpenAPI, URL: "/doc", Description: "See all trains & fares.", Version: "1.10",
-			Capabilities: []string{"list", "old", "fare"}, Tags: []string{"fares", "trains"}, Queries: []string{"List all trains", "Price a journey", "Add a train"},
+			Capabilities: []string{"list", "old", "fare"}, Tags: []string{"fares", "trains"}, Queries: []string{"List all trains", "Price a journey", "Add a train", "Set Fare"},
 		}},
 	},
 	"OpenAPI 3 in YAML": {

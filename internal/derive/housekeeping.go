@@ -2,6 +2,7 @@ package derive
 
 import (
 	"cmp"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -119,6 +120,28 @@ func classifyOperation(op operation) (*housekeepingKind, bool) {
 		return nil, false
 	}
 	return kind, false
+}
+
+var (
+	schemaNames     = setOf("schema spec specification doc docs documentation")
+	mentionsOpenAPI = regexp.MustCompile(`(?i)open ?api|swagger`)
+)
+
+// servesSchema reports whether an operation returns the OpenAPI file itself, which was read
+// at a location.
+func servesSchema(op operation, at Location) bool {
+	path := strings.TrimRight(op.path, "/")
+	if op.method != "get" || !strings.HasPrefix(path, "/") || strings.Contains(path, "{") {
+		return false
+	}
+	for _, own := range []string{at.Path, at.Final} {
+		// The file's path may have a prefix that the operation's lacks.
+		if own, _, _ = strings.Cut(own, "?"); strings.HasSuffix(strings.TrimRight(own, "/"), path) {
+			return true
+		}
+	}
+	name := prefixBytes(path[strings.LastIndex(path, "/"):], maxLabel)
+	return schemaNames.hasAny(words(name)) && mentionsOpenAPI.MatchString(op.summary+" "+prefixBytes(op.description, maxLabel))
 }
 
 // findHousekeeping reports, for each operation of a service, whether it is housekeeping: it

@@ -11,20 +11,42 @@ import (
 )
 
 func readOpenAPI(doc object, mediaType string, at Location) *Document {
-	info, all := membersOf(doc["info"]), readOperations(doc)
-	name := title(info)
-	isHousekeeping := findHousekeeping(all, name)
-	topics := groupByTopic(all, isHousekeeping)
+	info, all, endpoints := membersOf(doc["info"]), readOperations(doc), openAPIEndpoints(doc, at)
+	name, bases := title(info), basePaths(endpoints)
+	listed := slices.DeleteFunc(slices.Clone(all), func(op operation) bool { return op.internal || at.Exclude.covers(op.route(bases, at)) })
+	isHousekeeping := findHousekeeping(listed, name)
+	for i, op := range listed {
+		isHousekeeping[i] = isHousekeeping[i] || servesSchema(op, at)
+	}
+	topics := groupByTopic(listed, isHousekeeping)
+	queries, queryOf := operationQueries(topics)
 	out := newDocument(OpenAPI, manifest.Entry{
 		Type:         mediaType,
 		DisplayName:  cmp.Or(name, at.fallbackName("API")),
 		Description:  cmp.Or(description(info["summary"].Str), description(firstParagraph(info["description"].Str))),
 		Version:      shortText(info["version"]),
-		Capabilities: operationIDs(all, isHousekeeping, topics),
-		Tags:         tagNames(doc, all),
-		Queries:      operationQueries(topics),
+		Capabilities: operationIDs(listed, isHousekeeping, topics),
+		Tags:         tagNames(doc, all, listed),
+		Queries:      queries,
 	}, at)
-	out.Endpoints, out.Operation, out.Fingerprint = openAPIEndpoints(doc, at), firstPath(all), openAPIFingerprint(doc, all)
+	out.Endpoints, out.Operation, out.Fingerprint = endpoints, firstPath(listed), openAPIFingerprint(doc, all)
+
+	// Each text is put down to the first operation that has it.
+	left := map[string]bool{}
+	for _, text := range slices.Concat(queries, out.Self.Capabilities, out.Self.Tags) {
+		left[text] = true
+	}
+	for _, op := range listed {
+		var texts []string
+		for _, text := range append([]string{queryOf[op.key()], op.id}, op.tags...) {
+			if left[text] {
+				texts, left[text] = append(texts, text), false
+			}
+		}
+		if len(texts) > 0 {
+			out.origins = append(out.origins, origin{op.route(bases, at), texts})
+		}
+	}
 	return out
 }
 
@@ -53,14 +75,21 @@ func operationIDs(all []operation, isHousekeeping []bool, topics [][]operation) 
 	return ids.items
 }
 
-// tagNames lists the tags, those with the most operations first.
-func tagNames(doc object, all []operation) []string {
+// tagNames lists the tags, those with the most operations first. It leaves out a tag that is
+// internal, or that has operations of which none is listed.
+func tagNames(doc object, all, listed []operation) []string {
+	isHidden := internalTags(doc)
+	for _, op := range all {
+		for _, tag := range op.tags {
+			isHidden[tag] = true
+		}
+	}
 	var names []string
 	for _, tag := range items(doc["tags"]) {
 		names = append(names, cmp.Or(shortText(tag.Get("name")), shortText(tag)))
 	}
 	uses := map[string]int{}
-	for _, op := range all {
+	for _, op := range listed {
 		for _, tag := range op.tags {
 			if uses[tag] == 0 {
 				names = append(names, tag)
@@ -68,6 +97,7 @@ func tagNames(doc object, all []operation) []string {
 			uses[tag]++
 		}
 	}
+	names = slices.DeleteFunc(names, func(name string) bool { return isHidden[name] && uses[name] == 0 })
 	slices.SortStableFunc(names, func(a, b string) int { return uses[b] - uses[a] })
 	tags := uniqueList{max: maxTags}
 	tags.add(names...)
@@ -75,28 +105,31 @@ func tagNames(doc object, all []operation) []string {
 }
 
 // operationQueries makes queries from the operations. It prefers text that a person wrote
-// to summaries that a framework generated from function names.
-func operationQueries(topics [][]operation) []string {
-	written, generated := make([]textGroup, len(topics)), make([]textGroup, len(topics))
+// to summaries that a framework generated from function names, and those to two words.
+// queryOf has the text that each operation offered, by its key.
+func operationQueries(topics [][]operation) (queries []string, queryOf map[string]string) {
+	written, generated, short := make([]textGroup, len(topics)), make([]textGroup, len(topics)), make([]textGroup, len(topics))
+	queryOf = map[string]string{}
 	for i, topic := range topics {
-		written[i].weight, generated[i].weight = len(topic), len(topic)
-		own := uniqueList{max: manifest.MaxQueries}
 		for _, op := range topic {
-			if own.full() {
-				break
+			set, text := written, queryFrom(op.summary)
+			if !isRequest(text) || summaryIsFunctionName(op) {
+				switch described := queryFrom(op.description); {
+				case isRequest(described):
+					text = described
+				case isRequest(text):
+					set = generated
+				default:
+					set, text = short, cmp.Or(text, described)
+				}
 			}
-			summary := queryFrom(op.summary)
-			if summary != "" && !summaryIsFunctionName(op) {
-				own.add(summary)
-			} else if text := queryFrom(op.description); text != "" {
-				own.add(text)
-			} else {
-				generated[i].texts = append(generated[i].texts, summary)
+			if text != "" {
+				set[i] = textGroup{len(topic), append(set[i].texts, text)}
+				queryOf[op.key()] = text
 			}
 		}
-		written[i].texts = own.items
 	}
-	return pickQueries(written, generated)
+	return pickQueries(written, generated, short), queryOf
 }
 
 // summaryIsFunctionName reports whether a framework generated an operation's summary from

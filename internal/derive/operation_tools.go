@@ -13,10 +13,10 @@ import (
 	"github.com/caddyard/caddy-ard/internal/jsondoc"
 )
 
-// operationTools returns the operations that a client can call, each with a name of its own.
+// operationTools returns the operations that any client may call, each with a name of its own.
 func operationTools(doc object, endpoint string, base *url.URL) (drafts []draft) {
 	refs, uses := references{"": doc}, map[string]int{}
-	all := slices.DeleteFunc(readOperations(doc), func(op operation) bool { return op.webhook })
+	all := slices.DeleteFunc(readOperations(doc), func(op operation) bool { return op.webhook || op.internal })
 	ids := map[string]bool{}
 	for _, op := range all {
 		ids[op.id] = true

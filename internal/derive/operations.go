@@ -17,6 +17,8 @@ type operation struct {
 	id, summary, description string
 	tags                     []string
 	deprecated, webhook      bool
+	// internal is set if it, its path item or one of its tags is marked x-internal.
+	internal bool
 	// fields holds all members of the operation, and item those of its path item.
 	fields, item object
 }
@@ -27,12 +29,16 @@ func (op operation) segments() []string {
 	return strings.FieldsFunc(prefixBytes(op.path, maxQuery), func(r rune) bool { return r == '/' })
 }
 
+// key tells an operation from the others of its document.
+func (op operation) key() string { return op.method + " " + op.path }
+
 func isParameter(segment string) bool { return strings.HasPrefix(segment, "{") }
 
 // readOperations returns the operations of a document's paths, and then of its webhooks.
 func readOperations(doc object) []operation {
 	reader := pathReader{references: references{"": doc}, items: map[string][]operation{}}
 	var all []operation
+	isInternal := internalTags(doc)
 	for _, section := range []string{"paths", "webhooks"} {
 		for path, item := range jsondoc.Members(doc[section]) {
 			if section == "paths" && strings.HasPrefix(path, "x-") {
@@ -40,6 +46,7 @@ func readOperations(doc object) []operation {
 			}
 			for _, op := range reader.item(membersOf(item), maxRefs) {
 				op.path, op.webhook = prefixBytes(path, maxURL), section == "webhooks"
+				op.internal = op.internal || slices.ContainsFunc(op.tags, func(tag string) bool { return isInternal[tag] })
 				all = append(all, op)
 				if len(all) == maxItems {
 					return all
@@ -75,6 +82,9 @@ func (r *pathReader) item(item object, refs int) []operation {
 			ops = append(ops, op)
 		}
 	}
+	for i := range ops {
+		ops[i].internal = ops[i].internal || isSet(item["x-internal"])
+	}
 	return ops
 }
 
@@ -97,7 +107,8 @@ func readOperation(method string, fields, item object) operation {
 		id:          shortText(fields["operationId"]),
 		summary:     textStart(fields["summary"].Str),
 		description: textStart(fields["description"].Str),
-		deprecated:  fields["deprecated"].Bool(),
+		deprecated:  isSet(fields["deprecated"]),
+		internal:    isSet(fields["x-internal"]),
 		fields:      fields,
 		item:        item,
 	}

@@ -2,6 +2,7 @@ package derive
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -15,36 +16,31 @@ func isRequest(text string) bool {
 	return len(text) <= maxQuery && manifest.IsSentence(text) && text[0] != '{' && text[0] != '[' && !strings.Contains(text, `{"`)
 }
 
-// pickQueries picks up to manifest.MaxQueries texts that read as requests, interleaved by
-// the weights of their groups. A later set of groups is only used if the earlier sets have
-// too few.
-func pickQueries(sets ...[]textGroup) []string {
-	picked := uniqueList{max: manifest.MaxQueries}
-	for _, groups := range sets {
-		requests := make([]textGroup, len(groups))
-		for i, g := range groups {
-			own := uniqueList{max: manifest.MaxQueries}
-			for _, text := range g.texts {
-				if !own.full() && isRequest(text) {
-					own.add(shorten(text, maxQuery))
-				}
-			}
-			requests[i] = textGroup{g.weight, own.items}
-		}
-		picked.add(interleave(requests)...)
-	}
-	return picked.items
+// isTwoWords reports whether a text can serve as a query if there are too few requests.
+func isTwoWords(text string) bool {
+	return len(text) <= maxQuery && twoWords.MatchString(text) && !manifest.IsSentence(text)
+}
+
+// only returns the texts that pass a test.
+func only(texts []string, passes func(string) bool) []string {
+	return slices.DeleteFunc(slices.Clone(texts), func(text string) bool { return !passes(text) })
 }
 
 var (
 	// remarkPattern matches a sentence that is about an operation, but does not say what it
 	// does.
-	remarkPattern = regexp.MustCompile(`(?i)^(?:(?:note|warning|important|deprecated|todo)\s*[:.!-]|(?:note that|we (?:recommend|suggest)|requires|this (?:can only|requires|(?:endpoint|operation|method) requires))\b)`)
-	clauseEnd     = regexp.MustCompile(`\s[—–-]\s|[:;]\s|\s\(|, (?:including|such as|which|with)\s`)
+	remarkPattern = regexp.MustCompile(`(?i)^(?:(?:note|warning|important|caution|deprecated|todo)\s*[:.!-]|(?:note that|we (?:recommend|suggest)|requires|` +
+		`this (?:requires|(?:endpoint|operation|method) requires)|do not|don['’]t|you need|only (?:for|available|admin\w*)|admins? only|not (?:yet )?implemented|error responses)\b)`)
+	// restriction matches the verb of a caveat, as in "Group 1 cannot be deleted".
+	restriction = regexp.MustCompile(`(?i)\b(?:cannot|can['’]t|won['’]t|must|(?:can|may|will) (?:not|only)|(?:should|does) not|(?:is|are) (?:not|only|required|restricted))\b|^only\b.*\b(?:can|may)\b`)
+	// subClause matches the start of a clause, as in "List the groups that cannot be deleted".
+	subClause = regexp.MustCompile(`(?i)[,;:(—–]| - |\b(?:that|which|who|whose|what|when|where|why|how|if|whether|but)\b|\syou\b`)
+	twoWords  = regexp.MustCompile(`^\pL[\pL\pM\pN'’_/-]* [\pL\pN]\S*$`)
+	clauseEnd = regexp.MustCompile(`\s[—–-]\s|[:;]\s|\s\(|, (?:including|such as|which|with)\s`)
 )
 
 // queryFrom returns the first sentence of a description, or its first clause if the
-// sentence is too long. It returns "" if that cannot serve as a query.
+// sentence is too long. It returns "" unless that is a request or two words.
 func queryFrom(text string) string {
 	text = shorten(firstSentence(text), 4*maxQuery)
 	if len(text) > maxQuery {
@@ -52,10 +48,20 @@ func queryFrom(text string) string {
 			text = text[:at[0]]
 		}
 	}
-	if !isRequest(text) || remarkPattern.MatchString(text) {
+	// A sentence that leads into a list may end in mid-air.
+	text = strings.TrimSuffix(strings.TrimRight(text, ":：, "), " including")
+	if !isRequest(text) && !isTwoWords(text) || isRemark(text) {
 		return ""
 	}
 	return text
+}
+
+// isRemark reports whether a sentence is a note or a caveat.
+func isRemark(text string) bool {
+	if at := restriction.FindStringIndex(text); at != nil && !subClause.MatchString(text[:at[0]]) {
+		return true
+	}
+	return remarkPattern.MatchString(text)
 }
 
 // splitIdentifier turns a name such as book_a_seat into "book a seat".

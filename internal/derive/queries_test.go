@@ -125,7 +125,7 @@ func TestQueriesAreSharedByTopicSize(t *testing.T) {
 	add("seats", 90)
 	lines = append(lines, "get /trains|Search for trains||search|trains")
 	e := mustRead(t, api("Rail", lines...)).Self
-	want := []string{"Search for trains", "Read part 0 of seats", "Read part 0 of trains", "Read part 1 of trains", "Read part 1 of seats"}
+	want := []string{"Search for trains", "Read part 0 of seats", "Read part 1 of trains", "Read part 2 of seats", "Read part 3 of trains"}
 	if diff := cmp.Diff(want, e.Queries); diff != "" {
 		t.Error(diff)
 	}

@@ -43,11 +43,14 @@ func readSkillsIndex(doc object, at Location) *Document {
 		}
 		e.URL = skillURL(listed, at)
 		e.Type = skillType(listed["type"].String(), e.URL)
-		switch e.Type {
-		case "":
+		switch path, _, _ := strings.Cut(strings.ToLower(cmp.Or(listed["url"].Str, listed["path"].Str)), "?"); {
+		case e.Type == "" && strings.HasSuffix("/"+path, "/skill.md"):
+			e.Type = manifest.TypeSkill
+			report(manifest.Note, codeUnknownSkillType, e.Identifier, fmt.Sprintf("its type %.50q is unknown, but it is listed, since its url is a SKILL.md", listed["type"].String()), "use skill-md")
+		case e.Type == "":
 			report(manifest.Note, codeUnknownSkillType, e.Identifier, fmt.Sprintf("the skill is left out, since its type %.50q is unknown", listed["type"].String()), "use skill-md or archive")
 			continue
-		case typeUnknownArchive:
+		case e.Type == typeUnknownArchive:
 			report(manifest.Warning, codeArchiveFormat, e.Identifier, "the index does not say what format the archive has, so its type is "+typeUnknownArchive+", which a search for skills may miss",
 				"end its url in .zip or .tar.gz")
 		}
@@ -73,7 +76,7 @@ func skillEntry(fields object) (manifest.Entry, bool) {
 		Type:        manifest.TypeSkill,
 		Description: description(fields["description"].Str),
 		Version:     cmp.Or(shortText(fields["version"]), shortText(metadata["version"])),
-		Queries:     pickQueries(equalGroups(quoted)),
+		Queries:     pickQueries(equalGroups(only(quoted, isRequest))),
 	}, name != ""
 }
 

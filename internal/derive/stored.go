@@ -24,12 +24,13 @@ type storedDocument struct {
 	Endpoints   []string `json:"endpoints,omitempty"`
 	Operation   string   `json:"operation,omitempty"`
 	Fingerprint string   `json:"fingerprint,omitempty"`
+	Origins     []origin `json:"origins,omitempty"`
 }
 
 // MarshalJSON writes everything that is needed to restore the document without fetching it
 // again.
 func (d *Document) MarshalJSON() ([]byte, error) {
-	stored := storedDocument{Kind: d.Kind, Path: d.Manifest.File, Endpoints: d.Endpoints, Operation: d.Operation, Fingerprint: d.Fingerprint}
+	stored := storedDocument{Kind: d.Kind, Path: d.Manifest.File, Endpoints: d.Endpoints, Operation: d.Operation, Fingerprint: d.Fingerprint, Origins: d.origins}
 	if d.Kind == Catalog {
 		stored.Host, stored.Final, stored.Manifest = d.at.Host, d.at.Final, d.text
 	} else {
@@ -59,7 +60,7 @@ func (d *Document) UnmarshalJSON(data []byte) error {
 	m.Host = nil
 	*d = Document{
 		Kind: stored.Kind, Manifest: m, Findings: stored.Findings,
-		Endpoints: stored.Endpoints, Operation: stored.Operation, Fingerprint: stored.Fingerprint,
+		Endpoints: stored.Endpoints, Operation: stored.Operation, Fingerprint: stored.Fingerprint, origins: stored.Origins,
 	}
 	if d.Kind != Skills && len(m.Entries) == 1 {
 		d.Self = &m.Entries[0]

@@ -100,12 +100,15 @@ var (
 
 // stripMarkup removes common Markdown and HTML, which registries would show as raw text.
 func stripMarkup(text string) string {
+	if !strings.ContainsAny(text, "[*<&`") {
+		return text
+	}
 	text = image.ReplaceAllString(text, "")
 	text = link.ReplaceAllString(text, "$1")
 	text = bold.ReplaceAllString(text, "$1")
 	text = tag.ReplaceAllStringFunc(text, func(t string) string {
 		if strings.HasPrefix(strings.ToLower(t), "<br") {
-			return " "
+			return "\n"
 		}
 		return ""
 	})
@@ -133,7 +136,7 @@ func firstSentence(text string) string {
 	if at := docSection.FindStringIndex(text); at != nil {
 		text = text[:at[0]]
 	}
-	text = stripMarkup(text)
+	text = firstLine(stripMarkup(text))
 	for _, at := range sentenceEnd.FindAllStringIndex(text, -1) {
 		if !abbreviation.MatchString(text[max(0, at[0]-len(" e.g")):at[0]]) {
 			_, width := utf8.DecodeRuneInString(text[at[0]:])
@@ -141,6 +144,41 @@ func firstSentence(text string) string {
 		}
 	}
 	return text
+}
+
+var (
+	// joiningWords cannot end a sentence.
+	joiningWords = setOf("a an the of to for from in into on at by with as via using and or that its their your given specified all each")
+	// continuation matches a line that goes on with a sentence, and field one such as "id: a number".
+	continuation = regexp.MustCompile(`^[\p{Ll}(]`)
+	field        = regexp.MustCompile(`^[\w.-]+(?: \([^)]*\))?(?::| -+) `)
+)
+
+// firstLine returns a text up to its first line break, not counting those where a sentence
+// is merely wrapped. A first line of one word is a heading, and is skipped.
+func firstLine(text string) string {
+	var kept []string
+	for line := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == '\n' || r == '\r' }) {
+		line = strings.TrimSpace(line)
+		switch {
+		case line == "":
+			continue
+		case len(kept) == 0 || isWrapped(kept[len(kept)-1], line):
+		case len(kept) == 1 && !strings.Contains(kept[0], " ") && !isRequest(kept[0]):
+			kept = nil
+		default:
+			return strings.Join(kept, " ")
+		}
+		kept = append(kept, line)
+	}
+	return strings.Join(kept, " ")
+}
+
+// isWrapped reports whether a line and the next are parts of one sentence.
+func isWrapped(line, next string) bool {
+	last, _ := utf8.DecodeLastRuneInString(line)
+	isOpen := strings.ContainsRune(",，、", last) || joiningWords[line[strings.LastIndexByte(line, ' ')+1:]]
+	return !field.MatchString(next) && !strings.HasSuffix(next, ":") && (isOpen || last != ':' && continuation.MatchString(next))
 }
 
 // uniqueList collects up to max non-empty texts that differ in more than case.

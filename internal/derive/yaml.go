@@ -126,9 +126,9 @@ func (c *converter) parse(text []byte, depth int) (object, error) {
 	return membersOf(gjson.Parse(c.out.String())), nil
 }
 
-// rootDepth is how many levels of YAML are converted. The deepest value that is read is a
-// tag of a shared path item: components, pathItems, name, method, tags, tag. Everything
-// outside components needs one level less.
+// rootDepth is how many levels of YAML are converted. Apart from servers, the deepest value
+// that is read is a tag of a shared path item: components, pathItems, name, method, tags, tag.
+// Everything outside components needs one level less.
 const rootDepth = 6
 
 // maxNodes limits the parser's memory. It uses about 250 bytes for each node, and two
@@ -149,7 +149,9 @@ func estimateNodes(text []byte) (n int) {
 type converter struct {
 	// forSchemas keeps numbers and booleans as such, and converts all members to the same depth.
 	forSchemas bool
-	out        bytes.Buffer
+	// inServers is set while a list of servers is converted.
+	inServers bool
+	out       bytes.Buffer
 	// steps counts the merges with <<, which take time even if they write nothing.
 	steps int
 }
@@ -193,12 +195,7 @@ func (c *converter) members(n *yaml.Node, depth, merges int) {
 		case key.Tag != "!!merge":
 			c.writeComma()
 			c.out.WriteString(jsondoc.Quote(key.Value) + ":")
-			// Only components needs all of the rootDepth levels.
-			if !c.forSchemas && depth == rootDepth && key.Value != "components" {
-				c.value(value, depth-2)
-			} else {
-				c.value(value, depth-1)
-			}
+			c.member(key.Value, value, depth)
 		case value.Kind == yaml.SequenceNode:
 			merged = append(merged, value.Content...)
 			c.steps += 1 + len(value.Content)
@@ -211,6 +208,24 @@ func (c *converter) members(n *yaml.Node, depth, merges int) {
 		if merges < maxMerges {
 			c.members(resolveAlias(source), depth, merges+1)
 		}
+	}
+}
+
+// member writes the value of a member of a mapping, as deep as it is read.
+func (c *converter) member(name string, value *yaml.Node, depth int) {
+	// The levels are the list, a server, its variables, and one of those.
+	const serversDepth = 4
+	switch {
+	case c.forSchemas:
+		c.value(value, depth-1)
+	case name == "servers" && !c.inServers:
+		c.inServers = true
+		c.value(value, serversDepth)
+		c.inServers = false
+	case depth == rootDepth && name != "components":
+		c.value(value, depth-2)
+	default:
+		c.value(value, depth-1)
 	}
 }
 
