@@ -6,6 +6,7 @@ import (
 	"io"
 	"io/fs"
 	"net/http"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -54,7 +55,7 @@ func handleSites(w http.ResponseWriter, r *http.Request) error {
 	if r.Method != http.MethodGet {
 		return admin.NotAllowed(w, "GET")
 	}
-	query, err := admin.Parameters(r, "limit", "after", "state")
+	query, err := admin.Parameters(r, "limit", "after", "state", "has")
 	if err != nil {
 		return err
 	}
@@ -62,11 +63,31 @@ func handleSites(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	state := site.State(query.Get("state"))
-	if state != "" && !slices.Contains(site.States, state) {
-		return admin.BadRequest("state %q is unknown; use serving, alias, off, unavailable or unread", state)
+	filter, err := parseFilter(query)
+	if err != nil {
+		return err
 	}
-	return admin.Reply(w, http.StatusOK, activeConfig().List(r.Context(), query.Get("after"), limit, state))
+	return admin.Reply(w, http.StatusOK, activeConfig().List(r.Context(), query.Get("after"), limit, filter))
+}
+
+func parseFilter(query url.Values) (published.Filter, error) {
+	filter := published.Filter{State: site.State(query.Get("state"))}
+	if filter.State != "" && !slices.Contains(site.States, filter.State) {
+		return filter, admin.BadRequest("state %q is unknown; use serving, alias, off, unavailable or unread, or write has=errors,stale", filter.State)
+	}
+	for _, list := range query["has"] {
+		for problem := range strings.SplitSeq(list, ",") {
+			switch strings.TrimSpace(problem) {
+			case "errors":
+				filter.Errors = true
+			case "stale":
+				filter.Stale = true
+			default:
+				return filter, admin.BadRequest("has %q is unknown; write has=errors, has=stale, or has=errors,stale for either", problem)
+			}
+		}
+	}
+	return filter, nil
 }
 
 // handleSite serves GET /ard/sites/<host>[:<port>].

@@ -134,27 +134,20 @@ type Page struct {
 	Error string `json:"error,omitempty"`
 }
 
-// List returns up to limit sites whose host sorts later than after. If state is not empty,
-// it returns only the sites in that state. It does not read any site's documents.
-func (c Config) List(ctx context.Context, after string, limit int, state site.State) Page {
+// List returns up to limit sites that pass a filter, and whose host sorts later than after.
+// It does not read any site's documents.
+func (c Config) List(ctx context.Context, after string, limit int, filter Filter) Page {
 	hosts, err := c.Hosts(ctx, true)
 	page := Page{Sites: []site.Summary{}}
 	if err != nil {
 		page.Error = err.Error()
 	}
 	for _, host := range hosts {
-		if host.Name <= after {
+		if host.Name <= after || filter.rulesOut(ctx, host) {
 			continue
 		}
-		// Filter by the block's own state first, which is much cheaper than matching the
-		// routes. If the block is off for the host, a later block may still serve it.
-		if state != "" && host.block != nil {
-			if own, _ := host.block.State(ctx, host.Name); own != state && own != site.Off {
-				continue
-			}
-		}
 		summary, ok := c.summarize(ctx, host.Name)
-		if !ok || state != "" && summary.State != state {
+		if !ok || !filter.passes(summary) {
 			continue
 		}
 		if len(page.Sites) == limit {

@@ -184,7 +184,7 @@ func (l *lookup) sourceFindings() manifest.Findings {
 func sourceReport[T any](kind, name string, status source.Status[T]) SourceReport {
 	report := SourceReport{Source: kind, Name: name, State: "unread"}
 	switch {
-	case status.HasCopy() && status.Err != nil:
+	case isStale(status):
 		report.State = "stale"
 	case status.HasCopy():
 		report.State = "ok"

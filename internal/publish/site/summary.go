@@ -4,6 +4,7 @@ import (
 	"context"
 	"iter"
 
+	"github.com/caddyard/caddy-ard/internal/publish/source"
 	"github.com/caddyard/caddy-ard/internal/respond"
 	"github.com/caddyard/caddy-ard/internal/web"
 	"github.com/caddyard/caddy-ard/manifest"
@@ -16,6 +17,8 @@ type Summary struct {
 	Entries  int    `json:"entries"`
 	Errors   int    `json:"errors"`
 	Warnings int    `json:"warnings"`
+	// Stale marks a site that has the last good copy of a source that now fails.
+	Stale bool `json:"stale,omitempty"`
 	// CatchAll marks a host that is known only from a request, so a client may have made it up.
 	CatchAll bool   `json:"catch_all,omitempty"`
 	AliasOf  string `json:"-"`
@@ -53,7 +56,7 @@ func (b *Block) State(ctx context.Context, host string) (state State, aliasOf st
 // Summarize describes a site. It starts no read.
 func (b *Block) Summarize(ctx context.Context, requested web.Origin) Summary {
 	l, res, state := b.peek(ctx, requested, true)
-	summary := Summary{Host: requested.Host, State: state}
+	summary := Summary{Host: requested.Host, State: state, Stale: l.hasStaleCopy()}
 	if res.Alias != nil {
 		summary.AliasOf = res.Alias.Host
 	}
@@ -65,6 +68,17 @@ func (b *Block) Summarize(ctx context.Context, requested web.Origin) Summary {
 	summary.Count(l.sourceFindings())
 	return summary
 }
+
+func (l *lookup) hasStaleCopy() bool {
+	for _, f := range l.block.allFiles() {
+		if isStale(f.Status) {
+			return true
+		}
+	}
+	return isStale(l.tenant) || isStale(l.app)
+}
+
+func isStale[T any](status source.Status[T]) bool { return status.HasCopy() && status.Err != nil }
 
 // TenantHosts returns a function that lists the hosts of the block's tenant source, or
 // nil if there is none. source is equal for blocks that have the same source.
