@@ -51,18 +51,20 @@ func (b *bench) prepare(ctx context.Context) (*server, error) {
 		return nil, err
 	}
 	if err := errors.Join(
-		b.write("www/page.html", page), b.write("www/page.html.gz", codec.Encoded("gzip", page)), b.write("www/small.json", document(3)),
-		b.write("ten.json", document(10)), b.write("three.json", document(3)),
+		b.write("www/page.html", page), b.write("www/page.html.gz", codec.Encoded("gzip", page)), b.write("www/page.html.zst", codec.Encoded("zstd", page)),
+		b.write("www/small.json", document(3)), b.write("ten.json", document(10)), b.write("three.json", document(3)),
 	); err != nil {
 		return nil, err
 	}
 	upstream, err := b.nginx(ctx, `root www; types { text/html html; application/json json; }
 		location = / { try_files /page.html =404; }
-		location = /gzipped { try_files /page.html.gz =404; default_type text/html; add_header Content-Encoding gzip; }
+		location = /compressed/gzip { try_files /page.html.gz =404; default_type text/html; add_header Content-Encoding gzip; }
+		location = /compressed/zstd { try_files /page.html.zst =404; default_type text/html; add_header Content-Encoding zstd; sub_filter NO-LENGTH ""; }
+		location = /compressed/fresh { try_files /page.html =404; sub_filter STAMP $request_id; gzip on; gzip_proxied any; gzip_comp_level 6; }
 		location = /new-head { try_files /page.html =404; sub_filter 'the first book' $request_id; }
 		location = /fresh { try_files /page.html =404; sub_filter STAMP $request_id; }`)
 	if err == nil {
-		b.upstream = upstream.addr
+		b.upstream, b.app = upstream.addr, upstream
 	}
 	return upstream, err
 }

@@ -74,6 +74,7 @@ type bench struct {
 
 	dir      string
 	upstream string
+	app      *server // the nginx at upstream
 	// env is added to the environment of the next Caddy.
 	env []string
 }

@@ -98,6 +98,10 @@ type load struct {
 	output    strings.Builder
 	exited    chan error
 
+	// app, if set, has used appSeconds of CPU during this load's turns.
+	app        *server
+	appSeconds float64
+
 	ran      time.Duration
 	finished bool
 	err      error
@@ -113,6 +117,9 @@ func (b *bench) startLoad(ctx context.Context, s *server, r row) (*load, error) 
 		args = append(args, "-s", filepath.Join(b.dir, "tenants.lua"))
 	}
 	l := &load{server: s, cpuBefore: s.cpuSeconds(), exited: make(chan error, 1)}
+	if r.withApp {
+		l.app = b.app
+	}
 	l.cmd = exec.CommandContext(ctx, "wrk", append(args, "http://"+s.addr+r.path)...)
 	l.cmd.Stdout, l.cmd.Stderr = &l.output, &l.output
 	if err := l.cmd.Start(); err != nil {
@@ -126,6 +133,16 @@ func (b *bench) startLoad(ctx context.Context, s *server, r row) (*load, error) 
 func (l *load) runOneTurn() {
 	if l.finished {
 		return
+	}
+	if l.app != nil {
+		before := l.app.cpuSeconds()
+		defer func() {
+			// The requests that are under way belong to this turn.
+			for last := -1.0; l.app.cpuSeconds() != last; time.Sleep(10 * time.Millisecond) {
+				last = l.app.cpuSeconds()
+			}
+			l.appSeconds += l.app.cpuSeconds() - before
+		}()
 	}
 	began := time.Now()
 	_ = l.cmd.Process.Signal(syscall.SIGCONT)
@@ -145,7 +162,7 @@ func (l *load) rate() (rate, error) {
 		return rate{}, errors.Join(fmt.Errorf("wrk failed: %s", output), l.err)
 	}
 	requests, err := strconv.ParseFloat(m[1], 64)
-	return rate{requests / l.ran.Seconds(), requests / (l.server.cpuSeconds() - l.cpuBefore)}, err
+	return rate{requests / l.ran.Seconds(), requests / (l.server.cpuSeconds() - l.cpuBefore + l.appSeconds)}, err
 }
 
 func quantile(values []float64, q float64) float64 {

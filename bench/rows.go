@@ -17,6 +17,8 @@ type row struct {
 	coding string
 	// script makes wrk choose among the tenants.
 	script bool
+	// withApp counts the upstream's CPU time with the server's.
+	withApp bool
 	// proof is text that the subject's response must hold.
 	proof string
 }
@@ -30,7 +32,7 @@ func (b *bench) rows() []row {
 			return b.nginx(ctx, `location / { proxy_pass http://app; proxy_http_version 1.1; proxy_set_header Connection ""; proxy_buffers 32 4k; `+filter+` }`)
 		}
 	}
-	ard, proxy := "ard {\nfile ten.json\nlink_tag / /fresh /new-head /gzipped\n}\n", "reverse_proxy "+b.upstream+"\n"
+	ard, proxy := "ard {\nfile ten.json\nlink_tag / /fresh /new-head /compressed/*\n}\n", "reverse_proxy "+b.upstream+"\n"
 	byDefault := "ard {\nfile ten.json\n}\n"
 	const without, link = "Caddy without `ard`", "Link: </.well-known/ard.json>"
 	page := func(name, path, proof string) row {
@@ -41,6 +43,12 @@ func (b *bench) rows() []row {
 		return row{
 			name: name, againstName: without, subject: caddy(ard + encode + proxy), against: caddy(encode + proxy),
 			path: path, coding: coding, proof: ardTag,
+		}
+	}
+	compressed := func(name, path, coding string, withApp bool) row {
+		return row{
+			name: name, againstName: without, subject: caddy(ard + proxy), against: caddy(proxy),
+			path: "/compressed/" + path, coding: coding, withApp: withApp, proof: ardTag,
 		}
 	}
 	return []row{
@@ -61,10 +69,9 @@ func (b *bench) rows() []row {
 		encoded("Tag under `encode zstd`", "/", "zstd"),
 		encoded("Tag under `encode gzip`, page differs each time", "/fresh", "gzip"),
 		encoded("Tag under `encode zstd`, page differs each time", "/fresh", "zstd"),
-		{
-			name: "Tag in a page that the app has compressed", againstName: without, subject: caddy(ard + proxy), against: caddy(proxy),
-			path: "/gzipped", coding: "gzip", proof: ardTag,
-		},
+		compressed("Tag in the app's gzip, with a length and an ETag", "gzip", "gzip", false),
+		compressed("Tag in the app's zstd, with neither", "zstd", "zstd", false),
+		compressed("Tag in the app's gzip, page differs each time, with the app's CPU", "fresh", "gzip", true),
 		{name: "Control: Caddy without `ard`", againstName: "the same", subject: caddy(proxy), against: caddy(proxy), path: "/", proof: "200 OK"},
 		{
 			name: "nginx with `sub_filter`", againstName: "plain nginx", subject: nginx(`sub_filter '</head>' '` + ardTag + `</head>';`), against: nginx(""),

@@ -375,6 +375,29 @@ func TestStreamingAndCuts(t *testing.T) {
 	}
 }
 
+func TestEachVisitorGetsTheirOwnCompressedPage(t *testing.T) {
+	pageOf := func(visitor string) string { return strings.Replace(longPage, "</body>", visitor+"</body>", 1) }
+	app := testbed.App(t, func(w http.ResponseWriter, r *http.Request) {
+		coding := r.Header.Get("Accept-Encoding")
+		w.Header().Set("Content-Type", "text/html")
+		w.Header().Set("Content-Encoding", coding)
+		w.Header().Set("Etag", `"the same for all"`)
+		z, page := codec.Encode(coding, w), pageOf(r.Header.Get("Cookie"))
+		_, _ = io.WriteString(z, page[:len(page)/2])
+		_ = z.Flush()
+		_ = http.NewResponseController(w).Flush()
+		_, _ = io.WriteString(z, page[len(page)/2:])
+		_ = z.Close()
+	})
+	testbed.Site(t, ard()+"reverse_proxy %s", app).EachProtocol(t, func(t *testing.T, c testbed.Client) {
+		for _, coding := range []string{"gzip", "zstd", "br"} {
+			for _, visitor := range strings.Split("a a a a b a b b b b a", " ") {
+				equal(t, coding+" for "+visitor, c.Get("/", "Accept-Encoding: "+coding, "Cookie: "+visitor).Body, tagged(pageOf(visitor)))
+			}
+		}
+	})
+}
+
 func TestLinkedData(t *testing.T) {
 	const hostile = "</script><!--<script> & é 🚲 \u2028 {{y"
 	big := `,"description":"` + strings.Repeat("x", 40<<10) + `"`

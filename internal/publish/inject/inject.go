@@ -4,7 +4,8 @@
 // responseWriter decides from the headers whether a response is a page. If it is,
 // splicer inserts the markup at the place that scanner finds. A page that arrives
 // compressed goes through recoder, which decompresses it and compresses it again.
-// BeforeEncoder avoids that work when the compression is done in this process.
+// replayer avoids that work for a page that has come before, and BeforeEncoder when
+// the compression is done in this process.
 package inject
 
 import "net/http"

@@ -20,9 +20,6 @@ type recoder struct {
 	coding  *coding
 	splicer *splicer
 	emit    func([]byte) error
-	// flushEachWrite is set for a body of known length. The reverse proxy never
-	// flushes such a body, and expects each write to reach the client.
-	flushEachWrite bool
 
 	input       pushReader
 	decoderDone bool
@@ -38,13 +35,17 @@ type recoder struct {
 	pooled *[]byte // the buffer that original starts in, and encoded after it
 }
 
-func (c *recoder) init() {
+// newRecoder sets up s for the decompressed page. The caller releases both.
+func newRecoder(coding *coding, s *splicer, edit Edit, emit func([]byte) error) *recoder {
+	c := &recoder{coding: coding, splicer: s, emit: emit}
+	s.init(edit, c.encode)
 	c.pooled = buffers.Get().(*[]byte)
 	c.original = (*c.pooled)[:0]
 	c.input.start(func(src io.Reader) {
 		err := c.coding.decode(src, c.copyToSplicer)
 		c.decoderDone, c.decoderErr = true, err
 	})
+	return c
 }
 
 func (c *recoder) release() {
@@ -131,9 +132,6 @@ func (c *recoder) write(p []byte) error {
 	// Browsers ignore a wrong checksum, so it must not cut the page short.
 	if c.decoderErr != nil && !errors.Is(c.decoderErr, gzip.ErrChecksum) {
 		return c.decoderErr
-	}
-	if c.flushEachWrite && !c.decoderDone {
-		return c.flush()
 	}
 	return nil
 }

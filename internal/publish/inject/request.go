@@ -40,6 +40,7 @@ func MayBePage(r *http.Request) bool { return likelihoodOf(r) != notPage }
 // request holds what the responseWriter needs to know about the request, and
 // about the changes that prepare made to it.
 type request struct {
+	host, path    string
 	likelihood    likelihood
 	suffix        string // see Edit.Suffix
 	isHead        bool
@@ -55,7 +56,7 @@ type request struct {
 // reading them after the handlers have returned.
 func (q *request) prepare(w http.ResponseWriter, r *http.Request, suffix string) {
 	h := r.Header
-	q.suffix = suffix
+	q.host, q.path, q.suffix = r.Host, r.URL.Path, suffix
 	// A request with any method, such as PUT, may quote the edited page's ETag.
 	if len(h["If-Match"]) > 0 {
 		q.translateIfMatch(h)

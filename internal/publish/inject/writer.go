@@ -3,6 +3,7 @@ package inject
 import (
 	"bytes"
 	"errors"
+	"hash/maphash"
 	"io"
 	"net/http"
 	"strconv"
@@ -38,13 +39,13 @@ type responseWriter struct {
 // editedBody is the state of a response that is being edited.
 type editedBody struct {
 	splicer     splicer
-	recoder     *recoder // nil if the page is not compressed
+	replayer    *replayer // nil if the page is not compressed
 	wroteHeader bool
 	declared    int64 // the original Content-Length, or -1
 	received    int64
 }
 
-// stage is a splicer or a recoder.
+// stage is a splicer or a replayer.
 type stage interface {
 	write([]byte) error
 	flush() error
@@ -53,8 +54,8 @@ type stage interface {
 
 // input returns the stage that takes the handler's bytes.
 func (b *editedBody) input() stage {
-	if b.recoder != nil {
-		return b.recoder
+	if b.replayer != nil {
+		return b.replayer
 	}
 	return &b.splicer
 }
@@ -157,9 +158,9 @@ func (w *responseWriter) startEditing(coding *coding) {
 		b.splicer.init(w.edit, w.send)
 		return
 	}
-	b.recoder = &recoder{coding: coding, splicer: &b.splicer, emit: w.send, flushEachWrite: b.declared >= 0}
-	b.splicer.init(w.edit, b.recoder.encode)
-	b.recoder.init()
+	key := maphash.Comparable(seed, [3]string{w.request.host, w.request.path, web.First(w.Header()["Content-Encoding"])})
+	b.replayer = &replayer{key: key, coding: coding, edit: w.edit, splicer: &b.splicer, emit: w.send, declared: b.declared}
+	b.replayer.init()
 }
 
 // writeEditedHeader sends the headers once, with the page's new length if that is
@@ -172,10 +173,13 @@ func (w *responseWriter) writeEditedHeader() {
 	}
 	b.wroteHeader = true
 	h := w.Header()
-	w.request.setEditedHeaders(h, b.recoder != nil)
-	if b.declared >= 0 && w.passesThrough() {
+	w.request.setEditedHeaders(h, b.replayer != nil)
+	switch {
+	case b.declared >= 0 && w.passesThrough():
 		h["Content-Length"] = []string{strconv.FormatInt(b.declared+int64(b.splicer.inserted), 10)}
-	} else {
+	case b.replayer != nil && b.replayer.editedLength() > 0:
+		h["Content-Length"] = []string{strconv.Itoa(b.replayer.editedLength())}
+	default:
 		delete(h, "Content-Length")
 	}
 	w.ResponseWriter.WriteHeader(http.StatusOK)
@@ -212,8 +216,8 @@ func (w *responseWriter) passesThrough() bool {
 	switch {
 	case w.mode != editing:
 		return w.mode == passing
-	case w.body.recoder != nil:
-		return w.body.recoder.passing
+	case w.body.replayer != nil:
+		return w.body.replayer.passing()
 	}
 	return w.body.splicer.done()
 }
@@ -292,8 +296,8 @@ func (w *responseWriter) finish(succeeded bool) Outcome {
 
 // release returns the stages' buffers and codecs to their pools.
 func (w *responseWriter) release() {
-	if w.body.recoder != nil {
-		w.body.recoder.release()
+	if w.body.replayer != nil {
+		w.body.replayer.release()
 	}
 	w.body.splicer.release()
 }
