@@ -37,7 +37,7 @@ func TestPreviewOutput(t *testing.T) {
     OpenAPI at https://shop.example/openapi.json
     - List my orders
     - Place an order
-  warning /server-card: entry "mcp": there are no representativeQueries, so no search will find the entry [no-queries]
+  warning /server-card: entry "mcp": there are no representativeQueries, so the entry is harder to find [no-queries]
           fix: add this to the ard block:
                entry mcp {
                    from /server-card

@@ -50,6 +50,12 @@ func TestASubmissionSaysWhyADocumentIsNoManifest(t *testing.T) {
 	for body, want := range map[string]string{
 		"{\"entries\": [\n{},\n]}": `["not-json",3,"the document is not valid JSON","remove the comma before it"]`,
 		"\n{\"zq7\": []}":          `["entries-missing",2,"the document has no member named entries"`,
+		`[{"identifier": "zq7"}]`:  `["entries-missing",1,"the document is a list, not an object with entries"`,
+		`[{"zq7": 1},]`:            `["not-json",1,`,
+		`[]`:                       `["entries-missing",1,"the document is a list, not`,
+		`"zq7"`:                    `["entries-missing",1,"the document is a string, not`,
+		`null`:                     `["entries-missing",1,"the document is null, not`,
+		`{"resources": ["zq7"]}`:   `"list the entries in a member named entries"]`,
 		`{"entries": "zq7"}`:       `["entries-not-array",1,"entries is not a list"`,
 	} {
 		site := siteWith(t, body)

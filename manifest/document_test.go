@@ -23,7 +23,7 @@ func TestUnusableDocuments(t *testing.T) {
 		"```json\n{}\n```":                  "remove the Markdown fence",
 		"<!doctype html>":                   "this is HTML",
 		"{\"entries\":[],\n\"a\":\"\xe9\"}": "ard.json:2:6: the text is not UTF-8",
-		`[]`:                                "the document is a list without entries",
+		`[]`:                                "the document is a list, not an object with entries",
 		`{"services":[]}`:                   `without entries (it has "services")`,
 		"\n{\n\"entries\":{}}":              "ard.json:3: entries is an object, not a list",
 		`{"entries":null}`:                  "entries is null",

@@ -81,6 +81,7 @@ const (
 	codePrivateURL    Code = "private-url"
 	codeURLIsEndpoint Code = "url-is-endpoint"
 	codeMemberShape   Code = "member-shape"
+	codeMisspelt      Code = "misspelt-member"
 	codeScheme        Code = "unusual-scheme"
 	codeHostUnnamed   Code = "host-unnamed"
 	codeLarge         Code = "large-manifest"

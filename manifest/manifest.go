@@ -150,6 +150,10 @@ type field struct {
 	list *[]string
 }
 
+func (f field) isSet() bool {
+	return f.text != nil && *f.text != "" || f.list != nil && len(*f.list) > 0
+}
+
 // fields returns the members that are strings or lists of strings, in the order in which
 // they are encoded.
 func (e *Entry) fields() []field {

@@ -22,6 +22,11 @@ type objectParser struct {
 	rawMembers []string
 	// oldNames maps a member's former name to its current one.
 	oldNames map[string]string
+
+	// present holds the known members that have been read, and context the value of @context.
+	present []string
+	context gjson.Result
+	guesses []guess
 }
 
 func (p *parser) newObjectParser(into *parseInfo, fields []field) *objectParser {
@@ -37,6 +42,7 @@ func (p *parser) newObjectParser(into *parseInfo, fields []field) *objectParser 
 // finish passes the findings to the parser. It is a separate step because an entry's label
 // is only known after its members have been read.
 func (o *objectParser) finish(label string) {
+	o.reportGuesses()
 	for _, f := range o.findings {
 		f.Entry = label
 		o.parser.findings = append(o.parser.findings, f)
@@ -101,9 +107,16 @@ func (o *objectParser) recordLine(name string, value gjson.Result) {
 func (o *objectParser) readMember(name string, value gjson.Result) bool {
 	proper, target := o.lookUpMember(name)
 	if proper == "" {
+		o.guessMember(name, value)
 		return true
 	}
 	o.recordLine(proper, value)
+	if !slices.Contains(o.present, proper) {
+		o.present = append(o.present, proper)
+	}
+	if proper == memberContext {
+		o.context = value
+	}
 	switch {
 	case proper != name:
 		// Some JSON decoders ignore case, and would take this for the real member.

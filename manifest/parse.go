@@ -106,6 +106,9 @@ func (p *parser) parseEnvelope(root gjson.Result) *Manifest {
 	m := &Manifest{File: p.file}
 	if host.Type != gjson.Null {
 		m.Host = p.parseHost(host)
+	} else if name, value := memberMeantAs(root, "host"); value.IsObject() {
+		at := Place{File: p.file, Line: p.lineOf(value), Member: name}
+		p.findings = append(p.findings, Finding{codeMisspelt, Warning, at, misspelt(name, "host"), "rename it to host"})
 	}
 	for i, value := range entries.Array() {
 		m.Entries = append(m.Entries, p.parseEntry(i, value))
@@ -118,8 +121,15 @@ func (p *parser) parseEnvelope(root gjson.Result) *Manifest {
 func (p *parser) checkEntriesList(root, entries gjson.Result, otherNames []string) bool {
 	const shape = `write {"entries": [...]}, where each entry has identifier, displayName, type, and url or data`
 	switch {
+	case !root.IsObject():
+		p.fail(codeEntriesMissing, Place{Line: p.lineOf(root), Member: "entries"}, "the document is "+kindOf(root)+", not an object with entries", shape)
 	case !entries.Exists():
-		message := "the document is " + kindOf(root) + " without entries"
+		// The fix does not quote the name, since a registry shows it for documents that are no manifests.
+		if name, value := memberMeantAs(root, "entries"); name != "" {
+			p.fail(codeEntriesMissing, Place{Line: p.lineOf(value), Member: "entries"}, misspelt(name, "entries"), "list the entries in a member named entries")
+			break
+		}
+		message := "the document is an object without entries"
 		if len(otherNames) > 0 {
 			message += " (it has " + strings.Join(otherNames, ", ") + ")"
 		}

@@ -45,7 +45,7 @@ func IsSentence(query string) bool {
 func (c *checker) checkQueries(queries []string) {
 	switch n := len(queries); {
 	case n == 0:
-		c.add(Warning, codeNoQueries, memberQueries, "there are no representativeQueries, so no search will find the entry",
+		c.add(Warning, codeNoQueries, memberQueries, "there are no representativeQueries, so the entry is harder to find",
 			"add 2 to 5 requests as a user would word them, "+queryExample)
 	case n == 1:
 		c.add(Warning, codeQueryCount, memberQueries, "there is only one query", "give 2 to 5")

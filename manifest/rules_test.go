@@ -138,7 +138,7 @@ func TestEntryRules(t *testing.T) {
 		{with{"trustManifest": `{"identity":"did:web:com"}`}, "error trust-domain", "did:web:com"},
 		{with{"trustManifest": `{"identity":"did:web:example.com%3A8443:agents"}`}, "", ""},
 		{with{"trustManifest": `{"identity":"did:key:z6Mk"}`}, "", ""},
-		{with{"representativeQueries": ""}, "warning no-queries", "no search will find"},
+		{with{"representativeQueries": ""}, "warning no-queries", "harder to find"},
 		{with{"representativeQueries": `["find a red bike"]`}, "warning query-count", "only one"},
 		{with{"representativeQueries": `["a b c","a b d","a b e","a b f","a b g","a b h"]`}, "warning query-count", "6 queries"},
 		{with{"representativeQueries": `["find a bike","Find a  bike"]`}, "warning query-repeated", "repeated"},

@@ -44,7 +44,10 @@ func (p *parser) entryFromValue(i int, e Entry) Entry {
 	o := p.newEntryParser(&e)
 	isSet := map[string]bool{memberData: e.Data != nil}
 	for _, f := range o.fields {
-		isSet[f.name] = f.text != nil && *f.text != "" || f.list != nil && len(*f.list) > 0
+		isSet[f.name] = f.isSet()
+	}
+	if e.Data != nil {
+		o.present = append(o.present, memberData)
 	}
 	extra := e.Extra
 	e.Extra = nil

@@ -12,6 +12,7 @@ import (
 	"github.com/caddyard/caddy-ard/internal/hostname"
 	"github.com/caddyard/caddy-ard/internal/jsondoc"
 	"github.com/caddyard/caddy-ard/internal/publish/source"
+	"github.com/caddyard/caddy-ard/internal/spelling"
 	"github.com/caddyard/caddy-ard/internal/web"
 	"github.com/caddyard/caddy-ard/manifest"
 )
@@ -39,7 +40,7 @@ func parseTenant(body []byte, host string) (*manifest.Manifest, tenantDocument, 
 		var err *jsondoc.Error
 		root, err = jsondoc.Parse(text, manifest.MaxDepth)
 		if err != nil || !bytes.Contains(text, []byte(`"aliasOf"`)) || root.Get("aliasOf").Type == gjson.Null {
-			return nil, tenantDocument{}, findings
+			return nil, tenantDocument{}, append(findings, misspeltOption(root, "aliasOf", gjson.String)...)
 		}
 	}
 	doc, notes := tenantOptions(root)
@@ -64,10 +65,13 @@ func parseTenant(body []byte, host string) (*manifest.Manifest, tenantDocument, 
 
 // tenantOptions reads the top-level member discover, and reports unknown ones.
 func tenantOptions(root gjson.Result) (doc tenantDocument, findings manifest.Findings) {
+	findings = append(misspeltOption(root, "discover", gjson.False), misspeltOption(root, "aliasOf", gjson.String)...)
+	misspelt := findings
 	root.ForEach(func(key, value gjson.Result) bool {
 		f := manifest.Finding{Code: codeUnknownMember, Severity: manifest.Note, Place: manifest.Place{File: tenantName, Member: fmt.Sprintf("%.100s", key.Str)}}
 		switch {
-		case slices.Contains([]string{"specVersion", "host", "entries", "aliasOf"}, key.Str):
+		case slices.Contains([]string{"specVersion", "host", "entries", "aliasOf"}, key.Str),
+			slices.ContainsFunc(misspelt, func(f manifest.Finding) bool { return f.Member == key.Str }):
 			return true
 		case key.Str != "discover":
 			f.Message = fmt.Sprintf("%.100q is not known at the top of the document, and has no effect", key.Str)
@@ -86,6 +90,23 @@ func tenantOptions(root gjson.Result) (doc tenantDocument, findings manifest.Fin
 		return true
 	})
 	return doc, findings
+}
+
+// misspeltOption warns if a document lacks an option, and has a member of a similar name whose
+// value is of a kind.
+func misspeltOption(root gjson.Result, option string, kind gjson.Type) manifest.Findings {
+	if root.Get(option).Exists() {
+		return nil
+	}
+	for name, value := range jsondoc.Members(root) {
+		if value.Type == kind && spelling.Fold(name).Means(option) {
+			return manifest.Findings{{
+				Code: "misspelt-member", Severity: manifest.Warning, Place: manifest.Place{File: tenantName, Member: name},
+				Message: fmt.Sprintf("%q is not a known member, and was probably meant as %s", name, option), Fix: "rename it to " + option,
+			}}
+		}
+	}
+	return nil
 }
 
 // parseTenantDocument decides whether a new document becomes the host's copy.

@@ -1,6 +1,7 @@
 package crawl
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"net/http"
@@ -111,9 +112,9 @@ func (cr *crawl) mayBePage(address string) bool {
 	return cr.Listed && address == cr.URL.String() && !strings.HasSuffix(cr.URL.Path, ".json") && (last == nil || last.Page)
 }
 
-// meantAsManifest matches the start of a body that is a JSON object, or has a manifest after
-// a comment or other text that is not markup.
-var meantAsManifest = regexp.MustCompile(`^\s*(?:\{|[^<\s](?s:.*)"(?:entries"|urn:air:))`)
+// meantAsManifest matches the start of a body that is a JSON object or a list of them, or has a
+// manifest after a comment or other text that is not markup.
+var meantAsManifest = regexp.MustCompile(`^\s*(?:(?:\[\s*)?\{|[^<\s](?s:.*)"(?:entries"|urn:air:))`)
 
 // isBrokenManifest reports whether a body that does not parse was meant as a manifest.
 func isBrokenManifest(body []byte) bool {
@@ -128,12 +129,14 @@ func (cr *crawl) notManifestError(address string, body []byte, why manifest.Find
 	// The ard handler only serves valid manifests, so anything else from a local site
 	// comes from a handler in front of it, such as a login page.
 	f.permanent = cr.isLocalRoot(address)
-	if !isBrokenManifest(body) {
+	if why.Code == "not-json" && !isBrokenManifest(body) {
 		f.Code, f.Message, f.Fix = codeServedAsHTML, "the answer is a web page or other text, and not a manifest", "serve the manifest at this path, ahead of the app's fallback page"
 		return f
 	}
 	f.Line, f.Column = why.Line, why.Column
-	if reason, known := reasons[why.Code]; cr.Listed || why.Code == codeTooManyEntries {
+	// Of a list, a string or a number, the message gives only the kind.
+	isBare := why.Code == "entries-missing" && !bytes.HasPrefix(bytes.TrimSpace(jsondoc.ToUTF8(body)), []byte("{"))
+	if reason, known := reasons[why.Code]; cr.Listed || isBare || why.Code == codeTooManyEntries {
 		f.Message, f.Fix = why.Message, why.Fix
 	} else if known {
 		f.Message, f.Fix = reason, why.Fix
