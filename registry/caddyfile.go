@@ -58,6 +58,7 @@ func parseCaddyfile(helper httpcaddyfile.Helper) ([]httpcaddyfile.ConfigValue, e
 //		}
 //		submit {
 //			allow      <CIDR...>
+//			exempt     <CIDR...>
 //			max_memory <size>
 //		}
 //		block   <domain...>
@@ -177,6 +178,7 @@ func (h *Handler) unmarshalSubmit(d *caddyfile.Dispenser) error {
 	}
 	return directive.Block(d, "submit", directive.Options{
 		"allow":      {Repeats: true, Parse: func() error { return list(d, "allow <CIDR...>", 1, &h.Submit.Allow, parseNetwork) }},
+		"exempt":     {Repeats: true, Parse: func() error { return list(d, "exempt <CIDR...>", 1, &h.Submit.Exempt, parseNetwork) }},
 		"max_memory": {Parse: func() error { return directive.Size(d, &h.Submit.MaxMemory) }},
 	})
 }

@@ -101,6 +101,7 @@ func (h *Handler) compile() (c compiled, err error) {
 	c.openSearch = h.compileOpenSearch(&errs, c.config.Store.ID)
 	if h.Submit != nil {
 		c.config.Allow = parseAll(&errs, "allow", h.Submit.Allow, parseNetwork)
+		c.config.Exempt = parseAll(&errs, "exempt", h.Submit.Exempt, parseNetwork)
 		if c.config.MaxMemory = h.Submit.MaxMemory; h.Submit.MaxMemory < 0 {
 			errs = append(errs, errors.New("max_memory is negative; write a size such as 512MiB"))
 		}

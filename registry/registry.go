@@ -10,7 +10,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/netip"
 	"net/url"
 	"strings"
 	"sync/atomic"
@@ -153,6 +152,11 @@ type Submit struct {
 	// URL or a link in a document. By default, those must be public HTTPS addresses.
 	Allow []string `json:"allow,omitempty"`
 
+	// Networks, in CIDR notation, whose clients may make any number of submissions an hour.
+	// A host that one of them has submitted does not count towards the limits on its
+	// registered domain, and has those limits to itself.
+	Exempt []string `json:"exempt,omitempty"`
+
 	// How many bytes of memory the submitted entries may take. Past it, new submissions are
 	// refused. Default: a quarter of the process's memory limit, or no limit with `opensearch`.
 	MaxMemory int64 `json:"max_memory,omitempty"`
@@ -252,9 +256,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyht
 	if reg.Run == nil && route == routePage {
 		return caddyhttp.Error(http.StatusServiceUnavailable, catalog.ErrUnavailable)
 	}
-	client, _ := caddyhttp.GetVar(r.Context(), caddyhttp.ClientIPVarKey).(string)
-	reg.Client, _ = netip.ParseAddr(client) // Clients without an address share one submission limit.
-
+	reg.Client = h.submitter(r)
 	reg.OnSearch = searchObserver(h.config.Store.ID, r)
 
 	// The API and the page get a copy of the request whose path is relative to the base.

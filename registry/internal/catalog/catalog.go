@@ -39,9 +39,10 @@ type Config struct {
 	// Local is nil without the local option.
 	Local LocalSites
 	// Submit enables submissions. They may name the private networks in Allow, and take up
-	// MaxMemory bytes.
+	// MaxMemory bytes. The clients in Exempt are free of the limits for an hour and for a domain.
 	Submit    bool
 	Allow     []netip.Prefix
+	Exempt    quota.Networks
 	MaxMemory int64
 	// Block holds the domains that are left out, with their subdomains.
 	Block   []string
@@ -175,7 +176,8 @@ func (r *Run) activate() {
 	previous := r.active.Swap(a)
 	if previous != nil {
 		previous.stop()
-		if !slices.Equal(previous.Block, r.Block) || previous.Recrawl != r.Recrawl || previous.Inspect != r.Inspect || previous.Recheck != r.Recheck {
+		if !slices.Equal(previous.Block, r.Block) || !slices.Equal(previous.Exempt, r.Exempt) ||
+			previous.Recrawl != r.Recrawl || previous.Inspect != r.Inspect || previous.Recheck != r.Recheck {
 			for _, s := range r.allSources() {
 				r.syncSoon(s)
 			}

@@ -48,6 +48,7 @@ type sourceState struct {
 	hasErrors bool
 	usage     quota.Usage
 	toolUsage quota.Usage
+	isExempt  bool                 // An exempt client has submitted it.
 	inspected map[uint64]inspected // by entryKey
 	// tools and hasToolFindings spare the report on a mirror from loading its parts.
 	tools           int

@@ -116,7 +116,7 @@ func (r *Run) Add(ctx context.Context, client netip.Addr, written string) (Submi
 	if r.Loaded(ctx) != nil || !r.hasListed.Load() {
 		return Submission{}, ErrUnavailable
 	}
-	done, err := r.clients.Admit(client)
+	done, err := r.clients.Admit(client, r.Exempt.Contains(client))
 	if err != nil {
 		return Submission{}, err
 	}
@@ -126,7 +126,7 @@ func (r *Run) Add(ctx context.Context, client netip.Addr, written string) (Submi
 	defer cancel()
 	for {
 		// If another crawl was stored first, it may have read the site later than this one did.
-		if outcome, err := r.submit(ctx, u); !errors.Is(err, errOvertaken) {
+		if outcome, err := r.submit(ctx, client, u); !errors.Is(err, errOvertaken) {
 			return outcome, err
 		} else if ctx.Err() != nil {
 			return Submission{}, ctx.Err()
@@ -134,11 +134,11 @@ func (r *Run) Add(ctx context.Context, client netip.Addr, written string) (Submi
 	}
 }
 
-func (r *Run) submit(ctx context.Context, u *url.URL) (Submission, error) {
+func (r *Run) submit(ctx context.Context, client netip.Addr, u *url.URL) (Submission, error) {
 	key, t := record.NewKey(record.Submitted, u.Host), targetOf(u.String())
-	known := r.stateOf(key)
+	known, isExempt := r.stateOf(key), r.Exempt.Contains(client)
 	r.mu.Lock()
-	reason := r.used.Excess(t.host, quota.Usage{Hosts: known.usage.Hosts}, quota.Usage{Hosts: 1}, r.MaxMemory)
+	reason := r.used.Excess(quota.AccountOf(t.host, isExempt || known.isExempt), quota.Usage{Hosts: known.usage.Hosts}, quota.Usage{Hosts: 1}, r.MaxMemory)
 	r.mu.Unlock()
 	if r.blocks(t.host) {
 		reason = "this registry does not list " + t.host
@@ -180,6 +180,9 @@ func (r *Run) submit(ctx context.Context, u *url.URL) (Submission, error) {
 			return outcome, nil
 		}
 	}
+	if isExempt {
+		rec.ExemptClient = client
+	}
 	last.Record = rec
 	return r.accept(context.WithoutCancel(ctx), key, &last, outcome)
 }
@@ -198,6 +201,7 @@ func (r *Run) accept(ctx context.Context, key record.Key, d *draft, outcome Subm
 		if !before.wanted {
 			return errOvertaken
 		}
+		r.update(s, func() { r.setExempt(s, r.Exempt.Contains(d.ExemptClient)) })
 		if reason = r.reserve(s, &s.usage, s.usageOf(d.Record)); reason == "" {
 			if _, err = r.save(ctx, s, d); err == nil {
 				r.update(s, func() { s.unsaved = nil })
@@ -206,6 +210,7 @@ func (r *Run) accept(ctx context.Context, key record.Key, d *draft, outcome Subm
 		}
 		r.update(s, func() {
 			r.setUsage(s, &s.usage, before.usage)
+			r.setExempt(s, before.isExempt)
 			// A source that was added only for this submission goes again.
 			s.wanted = s.wanted && (before.State != record.Pending || !d.basis.IsZero() || errors.Is(err, errOvertaken))
 			if errors.Is(err, errOvertaken) {
@@ -229,7 +234,7 @@ func (r *Run) accept(ctx context.Context, key record.Key, d *draft, outcome Subm
 func (r *Run) reserve(s *source, part *quota.Usage, next quota.Usage) (reason string) {
 	r.update(s, func() {
 		if s.isSubmission() && !s.removed {
-			if reason = r.used.Excess(s.target.host, *part, next, r.MaxMemory); reason == "" {
+			if reason = r.used.Excess(s.account(), *part, next, r.MaxMemory); reason == "" {
 				r.setUsage(s, part, next)
 			}
 		}
@@ -248,7 +253,19 @@ func (s *source) usageOf(rec *record.Record) quota.Usage {
 // setUsage counts a part of what a source takes, if it is a submission. c.mu must be held.
 func (c *Catalog) setUsage(s *source, part *quota.Usage, next quota.Usage) {
 	if s.isSubmission() && !s.removed {
-		c.used.Replace(s.target.host, *part, next)
+		c.used.Replace(s.account(), *part, next)
 		*part = next
 	}
 }
+
+// setExempt moves what a submission takes to the account that it then belongs to. c.mu must be held.
+func (c *Catalog) setExempt(s *source, isExempt bool) {
+	if s.isSubmission() && !s.removed && s.isExempt != isExempt {
+		all := s.usage.Replacing(quota.Usage{}, s.toolUsage)
+		c.used.Replace(s.account(), all, quota.Usage{})
+		s.isExempt = isExempt
+		c.used.Replace(s.account(), quota.Usage{}, all)
+	}
+}
+
+func (s *source) account() quota.Account { return quota.AccountOf(s.target.host, s.isExempt) }

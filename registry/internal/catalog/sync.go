@@ -242,6 +242,7 @@ func (c *Catalog) noteRecord(s *source, rec *record.Record) {
 	hasErrors, used := rec.AllFindings().Err() != nil, s.usageOf(rec)
 	c.update(s, func() {
 		s.Schedule, s.hasErrors, s.root = rec.Schedule, hasErrors, root
+		c.setExempt(s, c.active.Load().Exempt.Contains(rec.ExemptClient))
 		c.setUsage(s, &s.usage, used)
 	})
 }

@@ -18,7 +18,7 @@ func (result Result) Record(target Target, last *record.Record) *record.Record {
 	now := time.Now().UTC()
 	rec := &record.Record{
 		URL: target.URL.String(), Documents: result.Documents, Findings: result.Findings, FirstSeen: map[string]time.Time{},
-		Schedule: record.Schedule{State: result.State, CrawledAt: now, IndexedAt: last.IndexedAt},
+		Schedule: record.Schedule{State: result.State, CrawledAt: now, IndexedAt: last.IndexedAt}, ExemptClient: last.ExemptClient,
 	}
 	if now.Equal(last.CrawledAt) { // The time tells one record from the next.
 		rec.CrawledAt = now.Add(1)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"net/netip"
+	"slices"
 	"sync"
 	"time"
 )
@@ -23,6 +24,14 @@ type LimitError struct {
 
 func (e LimitError) Error() string { return e.Message }
 
+// Networks is a set of client addresses.
+type Networks []netip.Prefix
+
+// Contains reports whether an address is in one of the networks. The zero address is in none.
+func (n Networks) Contains(client netip.Addr) bool {
+	return slices.ContainsFunc(n, func(p netip.Prefix) bool { return p.Contains(client.Unmap().WithZone("")) })
+}
+
 // Clients enforces the limits on each client's submissions. IPv6 clients are counted by their /64.
 type Clients struct {
 	mu       sync.Mutex
@@ -37,7 +46,8 @@ type clientUsage struct {
 }
 
 // Admit counts a submission, or returns a LimitError. done must be called when the submission ends.
-func (l *Clients) Admit(client netip.Addr) (done func(), err error) {
+// That of an exempt client counts only while it is in progress.
+func (l *Clients) Admit(client netip.Addr, isExempt bool) (done func(), err error) {
 	const maxClients = 100_000
 	key, _ := client.Unmap().WithZone("").Prefix(min(client.Unmap().BitLen(), 64))
 	l.mu.Lock()
@@ -54,16 +64,19 @@ func (l *Clients) Admit(client netip.Addr) (done func(), err error) {
 		c.since, c.count = time.Now(), 0
 	}
 	switch {
-	case c.count == perClientAndHour:
+	case !isExempt && c.count == perClientAndHour:
 		return nil, LimitError{fmt.Sprintf("a client may make %d submissions an hour", perClientAndHour), time.Until(c.since.Add(time.Hour))}
-	case c.active == PerClientAtOnce, l.active == maxAtOnce, c.count == 0 && len(l.clients) >= maxClients:
+	case c.active == PerClientAtOnce, l.active == maxAtOnce, !isExempt && c.count == 0 && len(l.clients) >= maxClients:
 		return nil, LimitError{"too many submissions are under way", 5 * time.Second}
 	}
 	if l.clients == nil {
 		l.clients = map[netip.Prefix]*clientUsage{}
 	}
 	l.clients[key] = c
-	c.count, c.active, l.active = c.count+1, c.active+1, l.active+1
+	if !isExempt {
+		c.count++
+	}
+	c.active, l.active = c.active+1, l.active+1
 	return func() {
 		l.mu.Lock()
 		defer l.mu.Unlock()

@@ -48,12 +48,24 @@ func (u Usage) Replacing(old, next Usage) Usage {
 	return Usage{u.Hosts - old.Hosts + next.Hosts, u.Bytes - old.Bytes + next.Bytes, u.Memory - old.Memory + next.Memory}
 }
 
-// Ledger holds what the submissions under each registered domain take. The key "" has the total.
-type Ledger map[string]Usage
+// Account names the submissions that share the limits of one domain. Messages show it.
+type Account string
 
-// Replace notes that a host's submission has changed from old to next.
-func (l Ledger) Replace(host string, old, next Usage) {
-	for _, under := range []string{"", hostname.RegisteredDomain(host)} {
+// AccountOf returns a host's registered domain. A host that an exempt client has submitted has an
+// account of its own, so it takes nothing from its neighbours, and no more than a domain could.
+func AccountOf(host string, isExempt bool) Account {
+	if isExempt {
+		return Account("the host " + host)
+	}
+	return Account(hostname.RegisteredDomain(host))
+}
+
+// Ledger holds what the submissions of each account take. The key "" has the total.
+type Ledger map[Account]Usage
+
+// Replace notes that a submission has changed from old to next.
+func (l Ledger) Replace(account Account, old, next Usage) {
+	for _, under := range []Account{"", account} {
 		if l[under] = l[under].Replacing(old, next); l[under].Hosts == 0 {
 			delete(l, under)
 		}
@@ -61,16 +73,15 @@ func (l Ledger) Replace(host string, old, next Usage) {
 }
 
 // Excess says which limit that change would pass, or is empty. What does not grow is never refused.
-func (l Ledger) Excess(host string, old, next Usage, maxMemory int64) string {
-	domain := hostname.RegisteredDomain(host)
-	own, all := l[domain].Replacing(old, next), l[""].Replacing(old, next)
+func (l Ledger) Excess(account Account, old, next Usage, maxMemory int64) string {
+	own, all := l[account].Replacing(old, next), l[""].Replacing(old, next)
 	switch {
 	case next.Hosts > old.Hosts && own.Hosts > hostsPerDomain:
-		return fmt.Sprintf("%s is at the limit of %d submitted hosts", domain, hostsPerDomain)
+		return fmt.Sprintf("%s is at the limit of %d submitted hosts", account, hostsPerDomain)
 	case next.Hosts > old.Hosts && all.Hosts > maxHosts:
 		return fmt.Sprintf("the registry is at its limit of %d submissions", maxHosts)
 	case next.Bytes > old.Bytes && own.Bytes > bytesPerDomain:
-		return fmt.Sprintf("the entries of %s would be past the limit of %d MiB for one domain", domain, bytesPerDomain>>20)
+		return fmt.Sprintf("the entries of %s would be past the limit of %d MiB for one domain", account, bytesPerDomain>>20)
 	case next.Memory > old.Memory && all.Memory > maxMemory:
 		return fmt.Sprintf("the submissions would be past the registry's max_memory of %s", humanize.IBytes(uint64(max(maxMemory, 0))))
 	}

@@ -8,6 +8,7 @@ package record
 import (
 	"encoding/json"
 	"hash/fnv"
+	"net/netip"
 	"slices"
 	"time"
 
@@ -59,6 +60,8 @@ type Record struct {
 	FirstSeen map[string]time.Time `json:"first_seen,omitempty"`
 	// Findings holds the findings that concern the whole crawl and not one document.
 	Findings manifest.Findings `json:"findings,omitempty"`
+	// ExemptClient is the exempt client that has last submitted the source, if any has.
+	ExemptClient netip.Addr `json:"exempt_client,omitzero"`
 	// Mirror is set in the own record of a mirror.
 	Mirror *Mirror `json:"mirror,omitempty"`
 }
