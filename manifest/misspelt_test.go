@@ -20,12 +20,12 @@ func TestAMisspeltMemberGetsTheNameThatWasMeant(t *testing.T) {
 	for meant, names := range map[string]string{
 		"representativeQueries": "queries Queries representative_queries representative-queries representativeQuery representativeQuerys representitiveQueries examples",
 		"displayName":           "title display_name Name dispalyName displyName",
-		"identifier":            "ID identifer indentifier",
+		"identifier":            "ID identifir indentifier",
 		"type":                  "media_type mimeType tpye",
 		"url":                   "uri href ulr",
-		"description":           "desc descripton summary",
+		"description":           "desc descrption summary",
 		"tags":                  "keywords tag",
-		"capabilities":          "capability capabilites",
+		"capabilities":          "capability capabilitis",
 		"updatedAt":             "updated_at lastModified",
 	} {
 		for name := range strings.FieldsSeq(names) {

@@ -4,12 +4,14 @@ import (
 	"encoding/json"
 	"errors"
 	"io/fs"
+	"net/netip"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/caddyserver/certmagic"
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/caddyard/caddy-ard/manifest"
 )
@@ -63,7 +65,7 @@ func TestVersionOneIsReadAndWrittenAsItWasReleased(t *testing.T) {
 	must(t, s.Storage.Store(t.Context(), versionOnePath, []byte(versionOne)))
 	got, err := s.Load(t.Context(), exampleKey)
 	must(t, err)
-	if diff := cmp.Diff(want, got); diff != "" {
+	if diff := cmp.Diff(want, got, cmpopts.EquateComparable(netip.Addr{})); diff != "" {
 		t.Errorf("loaded (-want +got):\n%s", diff)
 	}
 
