@@ -15,6 +15,7 @@ import (
 
 	"github.com/caddyard/caddy-ard/internal/admin"
 	"github.com/caddyard/caddy-ard/internal/hostname"
+	"github.com/caddyard/caddy-ard/internal/publish/announce"
 	"github.com/caddyard/caddy-ard/internal/publish/published"
 	"github.com/caddyard/caddy-ard/internal/publish/site"
 	"github.com/caddyard/caddy-ard/internal/publish/tenantstore"
@@ -104,6 +105,7 @@ func handleSite(w http.ResponseWriter, r *http.Request) error {
 	if !ok {
 		return admin.NotFound("no ard directive applies to %s", written)
 	}
+	report.Announcements = announce.Describe(r.Context(), caddy.ActiveContext(), host, port)
 	return admin.Reply(w, http.StatusOK, report)
 }
 

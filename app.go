@@ -2,9 +2,11 @@ package caddyard
 
 import (
 	"sync"
+	"time"
 
 	"github.com/caddyserver/caddy/v2"
 
+	"github.com/caddyard/caddy-ard/internal/publish/announce"
 	"github.com/caddyard/caddy-ard/internal/publish/published"
 	"github.com/caddyard/caddy-ard/internal/publish/site"
 	"github.com/caddyard/caddy-ard/internal/routes"
@@ -15,13 +17,15 @@ const appID = "ard"
 func init() { caddy.RegisterModule(app{}) }
 
 // app does what has to wait until the whole configuration is loaded. It logs each ard directive
-// that no request can reach and each site that is private, and saves the copies of the
-// operator's files. The app has no options, and the first handler loads it.
+// that no request can reach and each site that is private, saves the copies of the
+// operator's files, and announces sites. The app has no options, and the first handler loads it.
 type app struct {
 	ctx  caddy.Context
 	warn func()
 	// shared is set by the first handler.
 	shared *site.Shared
+	// stopAnnouncing is set by Start.
+	stopAnnouncing func() <-chan struct{}
 }
 
 // CaddyModule returns the Caddy module information.
@@ -46,6 +50,7 @@ func (a *app) Start() error {
 	if a.shared != nil {
 		a.shared.Start()
 	}
+	a.stopAnnouncing = announce.Start(a.ctx)
 	config := published.Of(a.ctx)
 	go func() {
 		for finding := range config.Guarded(a.ctx) {
@@ -55,8 +60,20 @@ func (a *app) Start() error {
 	return nil
 }
 
-// Stop has nothing to do.
-func (*app) Stop() error { return nil }
+// Stop ends the announcements. If Caddy is exiting, it gives those in progress a moment to save
+// their answers, so that they are not repeated.
+func (a *app) Stop() error {
+	if a.stopAnnouncing == nil {
+		return nil
+	}
+	if done := a.stopAnnouncing(); caddy.Exiting() {
+		select {
+		case <-done:
+		case <-time.After(3 * time.Second):
+		}
+	}
+	return nil
+}
 
 // isStarting reports whether the sites would be down if the configuration that is being
 // provisioned were refused. They are not if it is to replace one that has ard, or if it is only

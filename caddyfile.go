@@ -57,6 +57,9 @@ func init() {
 //		refresh    <duration>
 //		persist    off
 //		cache_size <size>
+//		announce   <registry URL> {
+//			header <name> <value>
+//		}
 //
 //		legacy      redirect | serve | off
 //		link_header off
@@ -65,7 +68,7 @@ func init() {
 //		agentmap
 //	}
 //
-// entry, file, exclude, header, query, metadata and member may repeat.
+// entry, file, exclude, announce, header, query, metadata and member may repeat.
 func (h *Handler) UnmarshalCaddyfile(d *caddyfile.Dispenser) error {
 	d.Next()
 	p := &parser{d: d, values: map[option][]caddyfile.Token{}, usesEnv: map[option]bool{}}
@@ -181,6 +184,7 @@ func (p *parser) options(h *Handler) directive.Options {
 			h.Exclude = append(h.Exclude, args...)
 		})),
 		"read_as":     {Parse: func() error { return p.parseReadAs(h) }},
+		"announce":    {Parse: func() error { return p.parseAnnounce(h) }, Repeats: true},
 		"tenant":      {Parse: func() error { return p.parseTenant(h) }},
 		"refresh":     {Parse: func() error { return directive.Duration(p.d, &h.Refresh) }},
 		"cache_size":  {Parse: func() error { return p.parseCacheSize(h) }},

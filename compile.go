@@ -13,6 +13,7 @@ import (
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
 	"github.com/caddyard/caddy-ard/internal/directive"
+	"github.com/caddyard/caddy-ard/internal/publish/announce"
 	"github.com/caddyard/caddy-ard/internal/publish/site"
 	"github.com/caddyard/caddy-ard/internal/routes"
 )
@@ -28,6 +29,7 @@ type compiler struct {
 	tagPaths, jsonLDPaths caddyhttp.MatchPath
 	exclude               site.Exclusions
 	reader                *routes.Reader
+	registries            []announce.Registry
 
 	errs []optionError
 }
@@ -86,6 +88,9 @@ func (h *Handler) compile() *compiler {
 	}
 	c.exclusions(h)
 	c.readAs(h.ReadAs)
+	for i, a := range h.Announce {
+		c.announce(at("announce").withIndex(i), a)
+	}
 	return c
 }
 

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/time/rate"
 
 	_ "github.com/caddyard/caddy-ard/internal/cli" // the caddy ard commands
+	"github.com/caddyard/caddy-ard/internal/publish/announce"
 	"github.com/caddyard/caddy-ard/internal/publish/inject"
 	"github.com/caddyard/caddy-ard/internal/publish/page"
 	"github.com/caddyard/caddy-ard/internal/publish/published"
@@ -92,6 +93,11 @@ type Handler struct {
 	// and read again on their next request. Default: 256 MiB. Minimum: 1 MiB.
 	CacheSize int64 `json:"cache_size,omitempty"`
 
+	// The registries that are told when a site first serves a manifest, and when that changes or
+	// goes. Only public sites that the configuration or a tenant source names are announced.
+	// Default: none.
+	Announce []Announce `json:"announce,omitempty"`
+
 	// How to answer on the manifest's former path, `/.well-known/ai-catalog.json`:
 	// `redirect` to the current path, `serve` the manifest there too, or `off` to leave
 	// the path to the next handler. Default: `redirect`.
@@ -159,7 +165,7 @@ func (h *Handler) Provision(ctx caddy.Context) error {
 	}
 	env.Exclude = c.exclude
 	h.sites, err = site.New(c.site, env)
-	h.release = append(h.release, published.Register(h, h.sites, h.gate), h.sites.Close) // even after an error
+	h.release = append(h.release, published.Register(h, h.sites, h.gate), announce.Register(h.sites, c.registries), h.sites.Close) // even after an error
 	if err != nil || h.reader == nil {
 		return err
 	}

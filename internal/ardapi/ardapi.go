@@ -231,15 +231,7 @@ func parseSearchReply(body []byte) (reply SearchReply, _ error) {
 // Submit asks the registry to crawl a domain or a URL now. If the registry refuses,
 // the error is a StatusError, and the reply may have findings that say why.
 func (r *Registry) Submit(ctx context.Context, target string) (reply SubmitReply, err error) {
-	member := "domain"
-	if strings.Contains(target, "://") {
-		member = "url"
-	}
-	payload, err := json.Marshal(map[string]string{member: target})
-	if err != nil {
-		return reply, err
-	}
-	resp, err := r.post(ctx, "submit", payload, 2*time.Minute)
+	resp, err := r.submit(ctx, target)
 	// The body is decoded even after an error, because a refusal has the findings.
 	decodeErr := json.Unmarshal(resp.body, &reply)
 	if err != nil {

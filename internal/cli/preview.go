@@ -9,11 +9,13 @@ import (
 	"sync"
 	"time"
 
+	"github.com/caddyserver/caddy/v2"
 	caddycmd "github.com/caddyserver/caddy/v2/cmd"
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/caddyard/caddy-ard/internal/hostname"
+	"github.com/caddyard/caddy-ard/internal/publish/announce"
 	"github.com/caddyard/caddy-ard/internal/publish/published"
 	"github.com/caddyard/caddy-ard/internal/publish/site"
 	"github.com/caddyard/caddy-ard/internal/routes"
@@ -36,7 +38,7 @@ tenant sources name.
 
 Files, tenants and the app are read as the server would read them, so the app has
 to be running. No port is bound, no certificate is asked for and nothing is
-stored, so it can run beside the live server.
+stored or announced, so it can run beside the live server.
 
 The exit code is 0 if all is well, 1 for errors (with --strict, for warnings too),
 and 2 if the configuration does not load or has no such host.`,
@@ -82,7 +84,7 @@ func (f *previewFlags) preview(cmd *cobra.Command, given []string) ([]site.Repor
 	}
 	config := published.Of(loaded)
 	if len(given) > 0 {
-		return reportAll(cmd, config, given, true)
+		return reportAll(cmd, loaded, given, true)
 	}
 
 	listed, err := config.Hosts(cmd.Context(), false)
@@ -93,7 +95,7 @@ func (f *previewFlags) preview(cmd *cobra.Command, given []string) ([]site.Repor
 	for _, host := range listed {
 		hosts = append(hosts, host.Name)
 	}
-	reports, err := reportAll(cmd, config, hosts, false)
+	reports, err := reportAll(cmd, loaded, hosts, false)
 	for i, host := range listed {
 		if host.UnnormalizedName != "" && reports[i].State == site.Off {
 			reports[i].Findings = append(reports[i].Findings, host.MisnamedFinding())
@@ -118,11 +120,12 @@ func (f *previewFlags) preview(cmd *cobra.Command, given []string) ([]site.Repor
 
 // reportAll returns a report for each host. If no ard directive applies to a host, that is
 // an error if required is set, and otherwise its report is empty.
-func reportAll(cmd *cobra.Command, config published.Config, hosts []string, required bool) ([]site.Report, error) {
+func reportAll(cmd *cobra.Command, loaded caddy.Context, hosts []string, required bool) ([]site.Report, error) {
 	const (
 		concurrency = 8
 		hostTimeout = 2 * time.Minute
 	)
+	config := published.Of(loaded)
 	meter := progress{out: cmd.ErrOrStderr()}
 	defer meter.clear()
 	var mu sync.Mutex
@@ -143,6 +146,7 @@ func reportAll(cmd *cobra.Command, config published.Config, hosts []string, requ
 			if !ok && required {
 				return fmt.Errorf("no ard directive applies to %s", written)
 			}
+			reports[i].Announcements = announce.Describe(ctx, loaded, host, port)
 			mu.Lock()
 			defer mu.Unlock()
 			done++

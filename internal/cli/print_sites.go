@@ -70,6 +70,13 @@ func printSite(out io.Writer, report site.Report, s style) {
 			fmt.Fprintf(out, "    - %s\n", printable(fmt.Sprintf("%.300s", query.Str)))
 		}
 	}
+	for _, a := range report.Announcements {
+		if a.Origin != "" {
+			fmt.Fprintf(out, "  would announce %s to %s\n", a.Origin, printable(a.Registry))
+		} else {
+			fmt.Fprintf(out, "  would not be announced to %s, because %s\n", printable(a.Registry), a.Withheld)
+		}
+	}
 	findings := slices.Clone(report.Findings)
 	slices.SortStableFunc(findings, func(a, b manifest.Finding) int { return a.Severity.Compare(b.Severity) })
 	for _, f := range findings {

@@ -79,9 +79,22 @@ func disableServerEffects(server jsonObject) {
 	for _, name := range []string{"logs", "metrics", "listener_wrappers", "packet_conn_wrappers"} {
 		delete(server, name)
 	}
-	// Keep one empty policy, because routes may depend on whether the server uses TLS.
-	if server["tls_connection_policies"] != nil {
-		server["tls_connection_policies"] = []byte(`[{}]`)
+	// Routes may depend on whether the server uses TLS, and a site that asks for a client's
+	// certificate is private. The rest of a policy may need the tls app.
+	var policies []jsonObject
+	if json.Unmarshal(server["tls_connection_policies"], &policies) == nil {
+		kept := []json.RawMessage{}
+		for _, policy := range policies {
+			bare := jsonObject{}
+			if policy["match"] != nil {
+				bare["match"] = policy["match"]
+			}
+			if policy["client_authentication"] != nil {
+				bare["client_authentication"] = []byte(`{"mode": "request"}`)
+			}
+			kept = append(kept, marshalRaw(bare))
+		}
+		server["tls_connection_policies"] = marshalRaw(kept)
 	}
 	server.edit("automatic_https", func(auto jsonObject) {
 		auto["disable_certificates"], auto["disable_redirects"] = []byte("true"), []byte("true")

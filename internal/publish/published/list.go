@@ -46,16 +46,14 @@ func (c Config) Hosts(ctx context.Context, requested bool) ([]Host, error) {
 		}
 		hosts = append(hosts, host)
 	}
-	var all []*site.Block
 	for _, l := range c.servers() {
 		for _, pattern := range routes.HostPatterns(l.Server.Routes) {
 			add(pattern, nil, nil)
 		}
-		all = append(all, blocksOf(routes.AllHandlers(l.Server))...)
 	}
 	// Blocks can share a cache or a tenant source. Each of those is listed only once.
 	listed, cached := map[string][]string{}, map[*site.Cache]bool{}
-	for _, block := range all {
+	for _, block := range c.Blocks() {
 		if cached[block.Cache()] {
 			continue
 		}

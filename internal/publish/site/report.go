@@ -51,6 +51,8 @@ type Report struct {
 	EntrySources []EntrySource     `json:"entry_sources,omitempty"`
 	Sources      []SourceReport    `json:"sources"`
 	Findings     manifest.Findings `json:"findings"`
+	// Announcements has an item for each registry of the announce option.
+	Announcements []Announcement `json:"announcements,omitempty"`
 }
 
 // EntrySource says where an entry comes from.
