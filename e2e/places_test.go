@@ -135,7 +135,7 @@ func TestRequestCountForAnAppWithoutDocuments(t *testing.T) {
 				report := c.Admin.Get("/ard/sites/" + shop)
 				equal(t, "state", report.JSON("sources.0.state"), "absent")
 				equal(t, "findings", report.JSON("findings.#.code"), map[int]string{0: `["nothing-discovered"]`, 20: `["too-many-prefixes"]`}[prefixes])
-				if n, most := len(app.seen("")), tc.factor*(40+8*min(prefixes, 16)); n > most || len(app.seen("/")) != 1 {
+				if n, most := len(app.seen("")), tc.factor*(48+8*min(prefixes, 16)); n > most || len(app.seen("/")) != 1 {
 					t.Errorf("%d requests, of %d at most, and %d for the home page", n, most, len(app.seen("/")))
 				}
 			})

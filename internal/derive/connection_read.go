@@ -235,3 +235,14 @@ func RemotesAt(endpoint string) []Transport {
 	}
 	return []Transport{{Type: StreamableHTTP, URL: endpoint}}
 }
+
+// SSEEndpoints returns the addresses that have no variables, and are only for the older SSE transport.
+func (c Connection) SSEEndpoints() (addresses []string) {
+	for _, remote := range c.Remotes {
+		isAlsoStreamable := slices.ContainsFunc(c.Remotes, func(r Transport) bool { return r.URL == remote.URL && r.Type == StreamableHTTP })
+		if remote.Type == SSE && len(remote.Variables) == 0 && !isAlsoStreamable {
+			addresses = append(addresses, remote.URL)
+		}
+	}
+	return addresses
+}

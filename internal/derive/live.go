@@ -29,6 +29,7 @@ type LiveServer struct {
 type Remote struct {
 	Path             string   `json:"path"`
 	ProtocolVersions []string `json:"protocol_versions,omitempty"`
+	IsSSE            bool     `json:"sse,omitempty"`
 	NeedsAuth        bool     `json:"needs_auth,omitempty"`
 	Headers          []string `json:"headers,omitempty"`
 }
@@ -57,7 +58,7 @@ func ReadLive(server LiveServer, host string) (*Document, *Remote, error) {
 	// checked as the endpoint.
 	doc.Endpoints = []string{cmp.Or(server.Resource, server.Path)}
 	doc.Fingerprint = fmt.Sprintf("%.8x", sha256.Sum256(append(card, server.Resource...)))
-	return doc, &Remote{Path: server.Path, ProtocolVersions: server.ProtocolVersions, NeedsAuth: server.Resource != "", Headers: server.Headers}, nil
+	return doc, &Remote{Path: server.Path, IsSSE: server.IsSSE, ProtocolVersions: server.ProtocolVersions, NeedsAuth: server.Resource != "", Headers: server.Headers}, nil
 }
 
 // These types are the MCP server card of SEP-2127.
@@ -89,7 +90,10 @@ func (r *Remote) Card(e manifest.Entry, site manifest.Site) json.RawMessage {
 	const maxText = 100
 	labels := strings.Split(site.Publisher, ".")
 	slices.Reverse(labels)
-	remote := cardRemote{Type: "streamable-http", URL: site.Origin + r.Path, Versions: r.ProtocolVersions}
+	remote := cardRemote{Type: StreamableHTTP, URL: site.Origin + r.Path, Versions: r.ProtocolVersions}
+	if r.IsSSE {
+		remote.Type = SSE
+	}
 	if r.NeedsAuth {
 		remote.Headers = []cardHeader{{Name: "Authorization", IsRequired: true, IsSecret: true}}
 	}

@@ -50,7 +50,7 @@ type Offer struct {
 	// Tools has no name twice.
 	Tools []Tool
 	// Endpoint is the absolute http or https address to connect to, if that is known. For MCP it
-	// is one for streamable HTTP.
+	// is one for streamable HTTP, or else for SSE.
 	Endpoint string
 	// Connection is set for an MCP server card.
 	Connection Connection
@@ -69,8 +69,8 @@ func ReadOffer(body []byte, base *url.URL) (Offer, error) {
 	offer := Offer{Kind: doc.kind(at)}
 	switch offer.Kind {
 	case MCP:
-		offer.Endpoint = bestEndpoint(streamableEndpoints(doc, at), base)
 		offer.Connection = connectionOf(doc, base)
+		offer.Endpoint = cmp.Or(bestEndpoint(streamableEndpoints(doc, at), base), bestEndpoint(offer.Connection.SSEEndpoints(), base))
 		offer.take(cardTools(doc))
 	case A2A:
 		offer.Endpoint = bestEndpoint(agentEndpoints(doc, at), base)

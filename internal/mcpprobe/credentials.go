@@ -9,6 +9,9 @@ import (
 // of its tools from a client without them, which opts describes. It is true after any failure,
 // since servers refuse in all sorts of ways.
 func (s *Server) WantsCredentials(ctx context.Context, opts Options) bool {
+	if s.IsSSE {
+		opts.Protocol = SSE
+	}
 	bare, err := Inspect(ctx, s.URL, opts)
 	if err != nil {
 		return true

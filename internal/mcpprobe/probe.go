@@ -12,6 +12,7 @@ import (
 	"net/url"
 	"regexp"
 	"slices"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
@@ -33,7 +34,9 @@ var ErrNotMCP = errors.New("not an MCP server")
 // Server is an MCP server's description of itself. Any of its strings may be empty.
 type Server struct {
 	// URL is the endpoint after redirects.
-	URL                       *url.URL
+	URL *url.URL
+	// IsSSE is set if it was read over the older SSE transport.
+	IsSSE                     bool
 	Name, Title, Version      string
 	Description, Instructions string
 	// ProtocolVersions holds all versions that the server supports. If the server does not
@@ -54,8 +57,12 @@ type Tool struct {
 // Options configures how Inspect connects to an endpoint.
 type Options struct {
 	Transport http.RoundTripper
-	// MayFollow reports whether a 307 or 308 to a URL is followed.
+	// MayFollow reports whether a URL may be asked that a 307, a 308 or an SSE stream names.
 	MayFollow func(*url.URL) bool
+	Protocol  Protocol
+	// Patience, if set, is how long an SSE stream may take to send its first event. An endpoint
+	// that takes longer is not an MCP server.
+	Patience time.Duration
 }
 
 // Inspect connects to an MCP endpoint, lists its tools and ends the session.
@@ -64,6 +71,14 @@ type Options struct {
 // does not speak MCP, and a web.TooLargeError past 16 MiB. Any other error comes from
 // the transport or from the MCP server.
 func Inspect(ctx context.Context, endpoint *url.URL, opts Options) (*Server, error) {
+	if opts.Protocol == Either || opts.Protocol == Likely {
+		return find(ctx, endpoint, opts)
+	}
+	return connect(ctx, endpoint, opts.Protocol == SSE, opts)
+}
+
+// connect is Inspect for one transport.
+func connect(ctx context.Context, endpoint *url.URL, sse bool, opts Options) (*Server, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	t := &transport{Options: opts, ctx: ctx}
@@ -81,12 +96,21 @@ func Inspect(ctx context.Context, endpoint *url.URL, opts Options) (*Server, err
 			return result, err
 		}
 	})
-	session, err := client.Connect(ctx, &mcp.StreamableClientTransport{
+	var via mcp.Transport = &mcp.StreamableClientTransport{
 		Endpoint: endpoint.String(), MaxRetries: -1, DisableStandaloneSSE: true, MaxEventSize: -1,
 		HTTPClient: &http.Client{Transport: t},
-	}, nil)
+	}
+	var sessionOptions mcp.ClientSessionOptions
+	if sse {
+		via = &mcp.SSEClientTransport{Endpoint: endpoint.String(), MaxEventSize: -1, HTTPClient: &http.Client{Transport: sseTransport{t}}}
+		sessionOptions.ProtocolVersion = sseVersion
+	}
+	session, err := client.Connect(ctx, via, &sessionOptions)
 	if err != nil {
-		if !t.jsonRPC.Load() {
+		if refusal, ok := errors.AsType[*StatusError](t.lastError()); ok {
+			refusal.URL, refusal.IsSSE = endpoint, sse
+		}
+		if !t.jsonRPC.Load() && t.messages.Load() == nil {
 			err = ErrNotMCP
 		}
 		return nil, cmp.Or(ctx.Err(), t.lastError(), err)
@@ -94,7 +118,7 @@ func Inspect(ctx context.Context, endpoint *url.URL, opts Options) (*Server, err
 	defer session.Close()
 
 	initialized := session.InitializeResult()
-	server := &Server{URL: t.endpoint.Load(), Instructions: initialized.Instructions, ProtocolVersions: versions[:min(len(versions), maxVersions)]}
+	server := &Server{URL: t.endpoint.Load(), IsSSE: sse, Instructions: initialized.Instructions, ProtocolVersions: versions[:min(len(versions), maxVersions)]}
 	if !slices.Contains(server.ProtocolVersions, initialized.ProtocolVersion) {
 		server.ProtocolVersions = []string{initialized.ProtocolVersion}
 	}

@@ -21,22 +21,36 @@ import (
 type StatusError struct {
 	Status int
 	Header http.Header
+	// URL is the endpoint that has refused to start a session, and IsSSE says in which transport.
+	// URL is nil if a session had started.
+	URL   *url.URL
+	IsSSE bool
 	// start is the start of the body.
 	start []byte
 }
 
 func (e *StatusError) Error() string { return fmt.Sprintf("status %d", e.Status) }
 
-var invalidHost = regexp.MustCompile(`(?i)invalid host`)
+var (
+	invalidHost = regexp.MustCompile(`(?i)invalid host|access is only allowed at`)
+	allowedHost = regexp.MustCompile(`(?i)access is only allowed at ([\w.-]{1,253}(?::\d{1,5})?)(?:[,\s]|$)`)
+)
 
 // RefusesHost reports whether the server rejected the request's Host header. The official
-// SDKs do that on loopback, to prevent DNS rebinding.
+// SDKs do that on loopback, and Playwright's server everywhere, to prevent DNS rebinding.
 func (e *StatusError) RefusesHost() bool {
 	return (e.Status == http.StatusForbidden || e.Status == http.StatusMisdirectedRequest) && invalidHost.Match(e.start)
 }
 
-// HostFix is the advice to give when RefusesHost is true.
-const HostFix = "add this line to the block of its reverse_proxy: header_up Host {upstream_hostport}"
+// HostFix returns the advice to give when RefusesHost is true. A server that names the Host
+// it wants may not accept its own address, as in a container.
+func (e *StatusError) HostFix() string {
+	host := "{upstream_hostport}"
+	if m := allowedHost.FindSubmatch(e.start); m != nil {
+		host = string(m[1])
+	}
+	return "add this line to the block of its reverse_proxy: header_up Host " + host
+}
 
 // transport is the http.RoundTripper that the SDK uses. It limits how much the SDK reads,
 // and keeps the last error, because the SDK returns only its text.
@@ -46,6 +60,8 @@ type transport struct {
 
 	// endpoint changes with each redirect.
 	endpoint atomic.Pointer[url.URL]
+	// messages is where an SSE stream has said to POST.
+	messages atomic.Pointer[url.URL]
 	received atomic.Int64
 	// jsonRPC is set once a response body has looked like JSON-RPC.
 	jsonRPC atomic.Bool
@@ -84,7 +100,7 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if final {
 		return nil, err
 	}
-	resp, err := t.send(req)
+	resp, err := t.send(t.ctx, req)
 	if err != nil {
 		return nil, t.setResult(err, true)
 	}
@@ -94,11 +110,7 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		return resp, t.setResult(nil, false)
 	}
 
-	// Read a body of ordinary size to its end, so that the connection can be used again and
-	// the server does not log a broken pipe.
-	defer resp.Body.Close()
-	start, _ := io.ReadAll(io.LimitReader(resp.Body, 16<<10))
-	_, _ = io.CopyN(io.Discard, resp.Body, 1<<20)
+	start := drain(resp.Body)
 	switch status := resp.StatusCode; {
 	case status == http.StatusAccepted, status == http.StatusNoContent, status == http.StatusOK && len(start) == 0 && t.jsonRPC.Load():
 		_ = t.setResult(nil, false)
@@ -106,11 +118,20 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		return nil, t.setResult(ErrNotMCP, true)
 	case mayBeUnknownMethod(status, start):
 		// The error is not final, so that the SDK can fall back to initialize.
-		_ = t.setResult(&StatusError{status, resp.Header, start}, false)
+		_ = t.setResult(&StatusError{Status: status, Header: resp.Header, start: start}, false)
 	default:
-		return nil, t.setResult(&StatusError{status, resp.Header, start}, true)
+		return nil, t.setResult(&StatusError{Status: status, Header: resp.Header, start: start}, true)
 	}
 	return &http.Response{StatusCode: resp.StatusCode, Header: resp.Header, Body: io.NopCloser(bytes.NewReader(start)), Request: req}, nil
+}
+
+// drain closes a body and returns its start. It reads one of ordinary size to its end, so that
+// the connection can be used again and the server does not log a broken pipe.
+func drain(body io.ReadCloser) []byte {
+	defer body.Close()
+	start, _ := io.ReadAll(io.LimitReader(body, 16<<10))
+	_, _ = io.CopyN(io.Discard, body, 1<<20)
+	return start
 }
 
 // mayBeUnknownMethod reports whether a response could be how a server of an older
@@ -127,13 +148,13 @@ func mayBeUnknownMethod(status int, body []byte) bool {
 
 // send makes a request and follows 307 and 308 redirects, which keep the method.
 // Later requests go straight to the URL that the redirects led to.
-func (t *transport) send(req *http.Request) (*http.Response, error) {
+func (t *transport) send(ctx context.Context, req *http.Request) (*http.Response, error) {
 	const maxRedirects = 3
 	for hops := 0; ; hops++ {
-		if err := t.ctx.Err(); err != nil {
+		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
-		out := req.Clone(t.ctx)
+		out := req.Clone(ctx)
 		out.URL, out.Host = t.endpoint.Load(), ""
 		if req.GetBody != nil {
 			out.Body, _ = req.GetBody() // This cannot fail, because the body is in memory.
@@ -150,9 +171,7 @@ func (t *transport) send(req *http.Request) (*http.Response, error) {
 		switch {
 		case err != nil:
 			return resp, nil
-		case len(next.Path) > 1 && strings.HasSuffix(out.URL.Path+"/", next.Path):
-			// The redirect only adds a trailing slash. Add it to our own URL, because a server
-			// behind a proxy may not know its public host or path prefix.
+		case addsSlash(out.URL, next):
 			next = out.URL.JoinPath("/")
 		case !strings.Contains(next.Path, "mcp") && next.Path != out.URL.Path, !t.MayFollow(next):
 			// The redirect leads away from the endpoint, to a login page or the home page for

@@ -18,13 +18,19 @@ import (
 // adds the line that the finding gives.
 func fixedSite(t *testing.T, upstream string) site {
 	t.Helper()
+	return siteFixedWith(t, upstream, "{upstream_hostport}")
+}
+
+// siteFixedWith is fixedSite for a finding that gives another Host.
+func siteFixedWith(t *testing.T, upstream, wantedHost string) site {
+	t.Helper()
 	s := newSite(t, "reverse_proxy "+upstream)
 	if got := s.fetch(s.origin() + manifest.Path); got.Names() != "" {
 		t.Fatalf("a server that no client can use is listed: %s", got.Body)
 	}
 	fix := s.finding("host-refused").Get("fix").Str
 	_, line, _ := strings.Cut(fix, ": ")
-	if line != "header_up Host {upstream_hostport}" {
+	if line != "header_up Host "+wantedHost {
 		t.Fatalf("the fix is %q", fix)
 	}
 	testbed.Must(t, s.Load(discovering("reverse_proxy "+upstream+" {\n"+line+"\n}")))

@@ -50,7 +50,7 @@ func (c *siteCheck) checkMCPServer(ctx context.Context, card *derive.Document, e
 	if statusErr, ok := errors.AsType[*mcpprobe.StatusError](err); ok {
 		switch {
 		case statusErr.RefusesHost():
-			return []problem{{manifest.Error, codeDeadEndpoint, "the MCP server at " + web.DisplayURL(endpoint) + " refuses its public Host", "in Caddy, " + mcpprobe.HostFix}}
+			return []problem{{manifest.Error, codeDeadEndpoint, "the MCP server at " + web.DisplayURL(endpoint) + " refuses its public Host", "in Caddy, " + statusErr.HostFix()}}
 		case statusErr.Status == http.StatusUnauthorized:
 			// Clients must be able to use the resource URL in the OAuth metadata too.
 			locked := *card

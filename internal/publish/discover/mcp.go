@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"time"
 
 	"github.com/caddyard/caddy-ard/internal/derive"
 	"github.com/caddyard/caddy-ard/internal/hostname"
@@ -17,13 +18,36 @@ import (
 	"github.com/caddyard/caddy-ard/internal/web"
 )
 
+// streamPatience is how long a guessed path may take to show that it is an MCP server's event
+// stream. Those send their first event at once, and another stream may never send one.
+const streamPatience = 1500 * time.Millisecond
+
+// probeOptions says how to ask a path as an MCP endpoint. A guess gets less effort.
+func (sc *scan) probeOptions(state probeState) mcpprobe.Options {
+	opts := mcpprobe.Options{Transport: sc.Client, MayFollow: sc.Client.isOnSite, Protocol: mcpprobe.Either}
+	if !sc.isGuess(state) {
+		return opts
+	}
+	// The TypeScript SDK's example has its SSE stream at /mcp, and answers a POST there with 404.
+	if state.Path != "/mcp" {
+		opts.Protocol = mcpprobe.Likely
+	}
+	// Silence says nothing of a path if the whole app hangs.
+	sc.mu.Lock()
+	defer sc.mu.Unlock()
+	if home := sc.stateOf(Probe{Path: homePage}); home.Answered && !home.TimedOut {
+		opts.Patience = streamPatience
+	}
+	return opts
+}
+
 // probeMCP connects to state.Path as an MCP endpoint, and updates state with the result.
 func (sc *scan) probeMCP(ctx context.Context, state *probeState) error {
 	endpoint, err := url.Parse(sc.Client.origin() + state.Path)
 	if err != nil {
 		return noDocumentError(err.Error())
 	}
-	server, err := mcpprobe.Inspect(ctx, endpoint, mcpprobe.Options{Transport: sc.Client, MayFollow: sc.Client.isOnSite})
+	server, err := mcpprobe.Inspect(ctx, endpoint, sc.probeOptions(*state))
 	var live derive.LiveServer
 	switch statusErr, isStatusErr := errors.AsType[*mcpprobe.StatusError](err); {
 	case err == nil:
@@ -39,11 +63,11 @@ func (sc *scan) probeMCP(ctx context.Context, state *probeState) error {
 		return err
 	case statusErr.Status == http.StatusUnauthorized:
 		state.Status = statusErr.Status
-		if live, err = sc.readOAuthMetadata(ctx, state, endpoint, statusErr); err != nil {
+		if live, err = sc.readOAuthMetadata(ctx, state, cmp.Or(statusErr.URL, endpoint), statusErr); err != nil {
 			return err
 		}
 	case statusErr.RefusesHost():
-		state.Status, state.Hint = statusErr.Status, HostRefused
+		state.Status, state.Hint, state.Fix = statusErr.Status, HostRefused, statusErr.HostFix()
 		return noDocumentError("the MCP server refuses the Host")
 	default:
 		state.Status = statusErr.Status
@@ -77,11 +101,16 @@ func (sc *scan) readOAuthMetadata(ctx context.Context, state *probeState, endpoi
 		if json.Unmarshal(resp.body, &metadata) != nil || !sc.isResourceOf(metadata.Resource, endpoint) {
 			continue
 		}
-		if u, _ := url.Parse(metadata.Resource); strings.Trim(u.Path, "/") == "" && sc.requiresAuthEverywhere(state.Path) {
+		u, _ := url.Parse(metadata.Resource)
+		isWholeApp := strings.Trim(u.Path, "/") == ""
+		if isWholeApp && statusErr.IsSSE && !named && !sc.isConfigured(state.Path) {
+			continue // Many apps have a stream of their own behind their login.
+		}
+		if isWholeApp && sc.requiresAuthEverywhere(state.Path) {
 			state.Hint = Locked
 			return derive.LiveServer{}, noDocumentError("the whole app is behind OAuth, so this need not be an MCP server")
 		}
-		return derive.LiveServer{Server: mcpprobe.Server{Title: metadata.Name}, Path: endpoint.RequestURI(), Resource: metadata.Resource}, nil
+		return derive.LiveServer{Server: mcpprobe.Server{Title: metadata.Name, IsSSE: statusErr.IsSSE}, Path: endpoint.RequestURI(), Resource: metadata.Resource}, nil
 	}
 	if named && !sc.requiresAuthEverywhere(state.Path) {
 		state.Hint = Locked

@@ -62,21 +62,32 @@ type guesses struct {
 // rootGuesses holds the usual paths at the root of a site. The app's own manifest comes
 // first, because its entries were written for ARD and are better than derived ones.
 //
-// Together with linkPages, these must cost an app that has no documents at most 40
-// requests. An MCP endpoint can take two requests, and its OAuth metadata two more.
+// Together with linkPages, these must cost an app that has no documents at most 48
+// requests. An MCP endpoint can take two requests, with those for its OAuth metadata, and /mcp three.
 var rootGuesses = []guesses{
 	{kind: derive.Catalog, paths: []string{manifest.Path, manifest.LegacyPath}},
-	{kind: derive.MCP, endpoints: []string{"/mcp", "/api/mcp"}, paths: []string{
+	{kind: derive.MCP, endpoints: rootEndpoints, paths: []string{
 		"/mcp/server-card", "/server-card", "/.well-known/mcp/server-card.json", "/.well-known/mcp-server-card", "/.well-known/mcp.json",
 		"/.well-known/mcp/server-card", "/api/mcp/server-card",
 	}},
 	{kind: derive.A2A, paths: []string{"/.well-known/agent-card.json", "/.well-known/agent.json"}},
 	{kind: derive.OpenAPI, paths: []string{
 		"/openapi.json", "/openapi.yaml", "/v3/api-docs", "/openapi/v1.json", "/swagger/v1/swagger.json", "/swagger.json", "/api-json",
-		"/swagger.v1.json", "/api/openapi.json", "/api/schema/", "/q/openapi", "/openapi", "/swagger/doc.json",
+		"/swagger.v1.json", "/api/openapi.json", "/api/schema/", "/q/openapi", "/openapi", "/swagger/doc.json", "/schema/openapi.json",
+		"/documentation/json",
 	}},
 	{kind: derive.Skills, paths: []string{"/.well-known/agent-skills/index.json", "/.well-known/skills/index.json"}},
 }
+
+const (
+	ssePath    = "/sse"
+	gradioPath = "/gradio_api/mcp/"
+)
+
+var rootEndpoints = []string{"/mcp", "/api/mcp", gradioPath, "/gradio" + gradioPath, ssePath, "/mcp" + ssePath}
+
+// IsRootEndpoint reports whether a path is one of the usual MCP endpoints at the root of a site.
+func IsRootEndpoint(path string) bool { return slices.Contains(rootEndpoints, path) }
 
 // guessesUnder returns the usual paths under a prefix. Below the root, they cost at most 8
 // requests.

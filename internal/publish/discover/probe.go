@@ -60,6 +60,8 @@ type Report struct {
 	Status  int            `json:"status,omitempty"`
 	Detail  string         `json:"detail,omitempty"`
 	Hint    Hint           `json:"hint,omitempty"`
+	// Fix is the advice for HostRefused.
+	Fix string `json:"fix,omitempty"`
 }
 
 // Describe returns the status and the reason for a probe that did not return a document.
@@ -118,7 +120,7 @@ func (sc *scan) probe(ctx context.Context, last probeState) (probeState, error) 
 	limited, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	state := last
-	state.Status, state.Detail, state.Hint = 0, "", ""
+	state.Status, state.Detail, state.Hint, state.Fix = 0, "", "", ""
 	state.Due, state.TimedOut = false, false
 	var err error
 	if last.Live {
@@ -133,7 +135,7 @@ func (sc *scan) probe(ctx context.Context, last probeState) (probeState, error) 
 	reason, absent := errors.AsType[noDocumentError](err)
 	switch {
 	case absent:
-		report := Report{Probe: state.Probe, Outcome: source.Absent, Status: state.Status, Detail: string(reason), Hint: state.Hint}
+		report := Report{Probe: state.Probe, Outcome: source.Absent, Status: state.Status, Detail: string(reason), Hint: state.Hint, Fix: state.Fix}
 		state = probeState{Report: report, Links: state.Links, Answered: true}
 	case err == nil:
 		state.Outcome = source.Found
@@ -203,6 +205,9 @@ func (sc *scan) getDocument(ctx context.Context, state *probeState) error {
 
 	if sum := maphash.Bytes(hashSeed, resp.body) ^ maphash.String(hashSeed, resp.final); state.Document == nil || sum != state.Sum {
 		doc, err := derive.Read(resp.body, derive.Location{Host: sc.Client.Host, Path: state.Path, Final: resp.final})
+		if errors.Is(err, derive.ErrPlumbing) {
+			return noDocumentError(err.Error())
+		}
 		// A home page may contain any text, so one that does not parse is not a broken
 		// document.
 		if errors.Is(err, derive.ErrUnknown) || err != nil && state.Path == homePage && state.Document == nil {

@@ -2,6 +2,7 @@ package discover
 
 import (
 	"maps"
+	"net/http"
 	"slices"
 	"strings"
 
@@ -55,6 +56,9 @@ func (sc *scan) listProbes() *probeList {
 	for _, prefix := range append([]routes.Prefix{root}, sc.prefixes[:min(len(sc.prefixes), MaxPrefixes)]...) {
 		for _, g := range guessesUnder(prefix) {
 			l.addGuesses(prefix, g, blocked)
+		}
+		if prefix != root {
+			l.addRareEndpoints(prefix, blocked)
 		}
 	}
 	l.addLinks()
@@ -124,6 +128,24 @@ func (l *probeList) addGuesses(prefix routes.Prefix, g guesses, blocked bool) {
 			l.addToolSources(probes[i], doc, probes[i+1:], blocked)
 		}
 	}
+}
+
+// addRareEndpoints adds the MCP endpoints under a prefix that are only worth a request after
+// certain answers. SSE is tried if /mcp was a 404, which took one request instead of two. Gradio
+// is built on FastAPI, so its server is tried if there is an /openapi.json.
+func (l *probeList) addRareEndpoints(prefix routes.Prefix, blocked bool) {
+	mcp, api := l.stateOf(Probe{Path: prefix.Path + "/mcp", Live: true}), l.stateOf(Probe{Path: prefix.Path + "/openapi.json"})
+	g := guesses{kind: derive.MCP}
+	add := func(path string, isWorthIt bool) {
+		if path = prefix.Path + path; isWorthIt || l.stateOf(Probe{Path: path, Live: true}).Document != nil {
+			g.endpoints = append(g.endpoints, path)
+		}
+	}
+	// A probe that waits for an answer to another is listed too, since it affects the entries' names.
+	isOpen := func(s probeState) bool { return s.Outcome == "" && slices.Contains(l.probes, s.Probe) }
+	add(gradioPath, isOpen(api) || api.Document != nil || api.Detail == derive.ErrPlumbing.Error())
+	add(ssePath, isOpen(mcp) || mcp.Status == http.StatusNotFound)
+	l.addGuesses(prefix, g, blocked || mcp.Due || isOpen(api))
 }
 
 // addToolSources adds the probes that may give the tools of an MCP server card. The first

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/caddyard/caddy-ard/internal/mcpprobe"
 	"github.com/caddyard/caddy-ard/internal/publish/discover"
 	"github.com/caddyard/caddy-ard/internal/publish/source"
 	"github.com/caddyard/caddy-ard/internal/routes"
@@ -29,10 +28,10 @@ func (b *Block) scanFindings(app appCopy, site manifest.Site) (findings manifest
 	refusesHost := false
 	for _, r := range app.Reports {
 		// A server that checks the Host does so on every path, so /api/mcp adds nothing to /mcp.
-		repeats := r.Path == "/api/mcp" && slices.ContainsFunc(findings, func(f manifest.Finding) bool { return f.File == "/mcp" })
+		repeats := discover.IsRootEndpoint(r.Path) && slices.ContainsFunc(findings, func(f manifest.Finding) bool { return discover.IsRootEndpoint(f.File) })
 		if r.Hint == discover.HostRefused && !repeats {
 			refusesHost = true
-			warn(codeHostRefused, r.Path, fmt.Sprintf("the MCP server refuses the site's Host (status %d), so no client can use it", r.Status), mcpprobe.HostFix)
+			warn(codeHostRefused, r.Path, fmt.Sprintf("the MCP server refuses the site's Host (status %d), so no client can use it", r.Status), r.Fix)
 		}
 	}
 	for _, r := range app.Reports {

@@ -19,8 +19,12 @@ import (
 )
 
 // The stored format is one file for each copy: the line below, and then the
-// document in gzip. Every later release must be able to read it.
-const formatLine = "caddy-ard copy 1\n"
+// document in gzip. Every later release must be able to read it. Version 1
+// differs only in that an app's documents have no MCP server of the SSE transport.
+const (
+	formatLine  = "caddy-ard copy 2\n"
+	formatLine1 = "caddy-ard copy 1\n"
+)
 
 const (
 	defaultFolderLimit = 1 << 30
@@ -140,6 +144,9 @@ func readCopy(path string) (Data, error) {
 		return Data{}, err
 	}
 	compressed, ok := bytes.CutPrefix(content, []byte(formatLine))
+	if !ok {
+		compressed, ok = bytes.CutPrefix(content, []byte(formatLine1))
+	}
 	if !ok {
 		return Data{}, errors.New("the file is damaged, or from a newer release")
 	}

@@ -86,7 +86,7 @@ func TestADamagedFolderCausesOneWarning(t *testing.T) {
 		"empty":        func([]byte) []byte { return nil },
 		"cut short":    func(c []byte) []byte { return c[:len(c)-5] },
 		"a wrong bit":  func(c []byte) []byte { c[len(c)-6] ^= 1; return c },
-		"newer format": func(c []byte) []byte { return bytes.Replace(c, []byte("copy 1"), []byte("copy 2"), 1) },
+		"newer format": func(c []byte) []byte { return bytes.Replace(c, []byte("copy 2"), []byte("copy 3"), 1) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {

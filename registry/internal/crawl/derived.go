@@ -52,7 +52,7 @@ func (cr *crawl) find(ctx context.Context) (sources, error) {
 			}
 		}
 		return found, err
-	case path.Base(cr.URL.Path) == "mcp":
+	case path.Base(cr.URL.Path) == "mcp", path.Base(cr.URL.Path) == "sse":
 		// This comes first, because an endpoint may answer a GET with a page or an endless stream.
 		found, err := cr.findServer(ctx)
 		if err == nil {
@@ -87,11 +87,13 @@ func (cr *crawl) noteAnswer(err error) {
 // findServer derives the entry of the MCP server at the target's URL.
 func (cr *crawl) findServer(ctx context.Context) (sources, error) {
 	live := derive.LiveServer{Path: cr.URL.RequestURI()}
-	server, status, err := cr.probe(ctx, cr.URL.String())
+	server, status, err := cr.probe(ctx, cr.URL.String(), mcpprobe.Either)
 	if err == nil {
 		live.Server, live.Path = *server, server.URL.RequestURI()
 	} else if status != http.StatusUnauthorized || !cr.readOAuthMetadata(ctx, &live) {
 		return sources{}, err
+	} else {
+		live.IsSSE = path.Base(cr.URL.Path) == "sse"
 	}
 	derived, remote, err := derive.ReadLive(live, cr.Host())
 	if err != nil {

@@ -158,6 +158,9 @@ func (cr *crawl) send(ctx context.Context, target *url.URL, req request) (respon
 		if resp.ContentLength >= 0 {
 			_, _ = io.CopyN(io.Discard, resp.Body, 16<<10)
 		}
+	case isEventStream(resp.Header):
+		// It may never end. It counts as the refusal with which other MCP endpoints answer a GET.
+		result.status = http.StatusNotAcceptable
 	default:
 		result.body, err = cr.readBody(ctx, resp.Body, resp.ContentLength, req)
 	}
@@ -200,6 +203,8 @@ func (cr *crawl) responseError(req request, resp response, err error) error {
 		f.Code = codeLoginRequired
 		// If the operator has configured a key, it may just be out of date.
 		f.permanent = len(cr.Header) == 0
+	case resp.status == http.StatusNotAcceptable && isEventStream(resp.header):
+		f.Message, f.permanent = "the answer is an event stream", cr.isLocalRoot(req.address)
 	case cr.isLocalRoot(req.address):
 		// A local site may deny access with any status, so only a 5xx or a 429 counts as
 		// temporary.
@@ -216,4 +221,8 @@ func (cr *crawl) responseError(req request, resp response, err error) error {
 func (*crawl) notAllowedError(address string) *fetchError {
 	return newFetchError(codeNotAllowed, address, "it leads to an address that this registry may not fetch",
 		"serve it over HTTPS, on the usual port and at a public address, or have the registry's operator allow that network")
+}
+
+func isEventStream(header http.Header) bool {
+	return web.MediaType(header["Content-Type"]) == "text/event-stream"
 }

@@ -79,9 +79,9 @@ func (v Visit) ReadOffer(ctx context.Context, doc Document) (derive.Offer, error
 }
 
 // Probe asks an MCP endpoint for its tools.
-func (v Visit) Probe(ctx context.Context, address string) (*mcpprobe.Server, *Failure) {
+func (v Visit) Probe(ctx context.Context, address string, protocol mcpprobe.Protocol) (*mcpprobe.Server, *Failure) {
 	v.next()
-	server, status, err := v.cr.probe(ctx, address)
+	server, status, err := v.cr.probe(ctx, address, protocol)
 	if err != nil {
 		return nil, v.failure(status, err)
 	}
@@ -132,7 +132,7 @@ func (v Visit) failure(status int, err error) *Failure {
 
 // probe lists the tools of an MCP endpoint. The error is a *fetchError, and status that of the
 // answer which has caused it, if any.
-func (cr *crawl) probe(ctx context.Context, address string) (server *mcpprobe.Server, status int, err error) {
+func (cr *crawl) probe(ctx context.Context, address string, protocol mcpprobe.Protocol) (server *mcpprobe.Server, status int, err error) {
 	req := request{address: address}
 	endpoint, err := url.Parse(address)
 	if err == nil {
@@ -142,6 +142,11 @@ func (cr *crawl) probe(ctx context.Context, address string) (server *mcpprobe.Se
 	}
 	if err != nil {
 		return nil, 0, err
+	}
+	isAllowed := func(*url.URL) bool { return true }
+	if !cr.IsListedOrigin(endpoint) {
+		file := cr.robotsOf(ctx, endpoint)
+		isAllowed = func(u *url.URL) bool { return file.check(address, u) == nil }
 	}
 	unlock, err := cr.lockHost(ctx, endpoint)
 	if err != nil {
@@ -154,14 +159,15 @@ func (cr *crawl) probe(ctx context.Context, address string) (server *mcpprobe.Se
 	defer cancel()
 	server, err = mcpprobe.Inspect(ctx, endpoint, mcpprobe.Options{
 		Transport: web.HeaderTransport{Transport: metered, Origin: cr.URL, Header: cr.Header},
-		MayFollow: func(next *url.URL) bool { return web.SameOrigin(next, endpoint) },
+		MayFollow: func(next *url.URL) bool { return web.SameOrigin(next, endpoint) && isAllowed(next) },
+		Protocol:  protocol,
 	})
 	resp := response{url: endpoint}
 	switch refusal, isRefusal := errors.AsType[*mcpprobe.StatusError](err); {
 	case err == nil:
 		return server, 0, nil
 	case errors.Is(err, mcpprobe.ErrNotMCP):
-		return nil, http.StatusOK, newFetchError(codeFailed, address, "it does not answer as an MCP server", "give the address of its streamable HTTP endpoint")
+		return nil, http.StatusOK, newFetchError(codeFailed, address, "it does not answer as an MCP server", "give the address of its MCP endpoint")
 	case isRefusal && refusal.RefusesHost():
 		return nil, 0, newFetchError(codeFailed, address, fmt.Sprintf("the MCP server refuses the Host %s", endpoint.Host), "add that to the hosts that it allows")
 	case isRefusal:

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/caddyard/caddy-ard/internal/derive"
+	"github.com/caddyard/caddy-ard/internal/mcpprobe"
 	"github.com/caddyard/caddy-ard/manifest"
 	"github.com/caddyard/caddy-ard/registry/internal/crawl"
 	"github.com/caddyard/caddy-ard/registry/internal/index"
@@ -91,7 +92,8 @@ func (r *Round) check(ctx context.Context, item *Item) record.Inspection {
 	next.Source, next.Input, next.CheckedAt, r.wentAbroad = r.source.Target.URL.String(), item.input, r.began.UTC(), false
 	// Only a document whose tools and connection are stored may be spared by a 304.
 	hasCard := item.family == manifest.TypeMCP && item.url != ""
-	if item.Input != item.input || hasCard && item.Connection == nil || len(item.Tools) > 0 && (item.File == "" || !r.HasTools(item.File)) {
+	lacksEndpoint := item.Endpoint == "" && len(sseEndpoints(item.Connection)) > 0 // as earlier releases stored it
+	if item.Input != item.input || hasCard && (item.Connection == nil || lacksEndpoint) || len(item.Tools) > 0 && (item.File == "" || !r.HasTools(item.File)) {
 		next.Condition = ""
 	}
 	offer, failure := r.readDocument(ctx, item, &next)
@@ -114,9 +116,16 @@ func (r *Round) check(ctx context.Context, item *Item) record.Inspection {
 	isLive, wantsHeader := false, false
 	// A server can be up although its card is not.
 	if item.family == manifest.TypeMCP && next.Endpoint != "" {
-		server, probeFailure := r.visit.Probe(ctx, next.Endpoint)
+		protocol := protocolOf(next, offer)
+		server, probeFailure := r.visit.Probe(ctx, next.Endpoint, protocol)
 		if failure, wasAsked = probeFailure, true; failure == nil {
 			offer, isLive, wantsHeader = new(derive.LiveOffer(server)), true, r.visit.WantsHeader(ctx, server)
+			if protocol == mcpprobe.Either {
+				next.Endpoint = offer.Endpoint
+			}
+			if protocol == mcpprobe.Either && server.IsSSE {
+				next.Connection = r.admitConnection(item, derive.Connection{Remotes: []derive.Transport{{Type: derive.SSE, URL: next.Endpoint}}})
+			}
 		}
 	}
 
@@ -160,6 +169,30 @@ func (r *Round) check(ctx context.Context, item *Item) record.Inspection {
 	}
 	next.IsForeign = r.wentAbroad
 	return next
+}
+
+// protocolOf returns the transport of an endpoint. card is nil unless it has just been read.
+func protocolOf(known record.Inspection, card *derive.Offer) mcpprobe.Protocol {
+	sse := sseEndpoints(known.Connection)
+	switch {
+	case card != nil:
+		sse = card.Connection.SSEEndpoints()
+	case known.Connection == nil:
+		return mcpprobe.Either
+	}
+	if slices.Contains(sse, known.Endpoint) {
+		return mcpprobe.SSE
+	}
+	return mcpprobe.Streamable
+}
+
+// sseEndpoints returns those of a stored connection.
+func sseEndpoints(stored json.RawMessage) []string {
+	var c derive.Connection
+	if json.Unmarshal(stored, &c) != nil {
+		return nil
+	}
+	return c.SSEEndpoints()
 }
 
 // isWithheld reports whether a failure means that a document is no longer there for the registry.
