@@ -110,8 +110,8 @@ func TestA301ToASlashIsFollowed(t *testing.T) {
 func TestReadAsAppliesToAnSSEServer(t *testing.T) {
 	t.Setenv("READER_TOKEN", privateToken)
 	app := testbed.App(t, wanting("X-Api-Key", privateToken, newBikeServer().overSSE("/sse", http.NotFound)))
-	c := testbed.Site(t, "%sreverse_proxy %s", discoverWith(withKey, "public"), app)
-	equal(t, "entry", c.Manifest(shop).JSON("entries.0.[capabilities,data.remotes.0.type,data.remotes.0.headers.0.name]"), `[`+bikeTools+`,"sse","X-Api-Key"]`)
+	c := testbed.Start(t, testbed.Config{Sites: namedSite("bikes", discoverWith(withKey, "public")+"reverse_proxy "+app)})
+	equal(t, "entry", c.Manifest("bikes.localhost").JSON("entries.0.[capabilities,data.remotes.0.type,data.remotes.0.headers.0.name]"), `[`+bikeTools+`,"sse","X-Api-Key"]`)
 }
 
 func TestTheRegistryReadsSSEServers(t *testing.T) {
@@ -132,7 +132,7 @@ func TestTheRegistryReadsSSEServers(t *testing.T) {
 			endpoint := origin + path
 			app.set(server.overSSE(path, files(map[string]string{
 				"/card.json": strings.Replace(cardFor(endpoint), "streamable-http", "sse", 1),
-				"/ard.json":  documentOf(mcpEntry("127.0.0.1:bikes", strings.Replace(entry, "ENDPOINT", endpoint, 1))),
+				"/ard.json":  documentOf(mcpEntry("agent.localhost:bikes", strings.Replace(entry, "ENDPOINT", endpoint, 1))),
 			})))
 			target := origin + "/ard.json"
 			if entry == "" {
@@ -142,7 +142,7 @@ func TestTheRegistryReadsSSEServers(t *testing.T) {
 			awaitBody(t, func() testbed.Response { return c.Get("/?q=repair") }, "book_repair")
 			got := awaitBody(t, func() testbed.Response { return c.Get(serversPath) }, endpoint)
 			equal(t, "remotes", got.JSON("servers.0.server.remotes.#.[type,url]"), `[["sse","`+endpoint+`"]]`)
-			contains(t, c.Get("/?entry="+url.QueryEscape(c.Get("/agents").JSON("items.0.identifier"))).Body, "(SSE)")
+			contains(t, c.Get("/?entry="+url.QueryEscape(searchFor(c, "repair").JSON("results.0.identifier"))).Body, "(SSE)")
 			testbed.Eventually(t, "the sessions have ended", func() bool { return len(slices.Collect(server.Sessions())) == 0 })
 		})
 	}

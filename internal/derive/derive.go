@@ -58,6 +58,8 @@ type Document struct {
 	Endpoints []string
 	// Operation is the path of one operation of an OpenAPI file, such as /tickets/{id}.
 	Operation string
+	// IsPlumbing is set for an OpenAPI file that has only Gradio's own routes. It is not stored.
+	IsPlumbing bool
 	// Fingerprint identifies the document's content. It does not depend on whether the
 	// document is JSON or YAML, on its path, or on the order of its members.
 	Fingerprint string

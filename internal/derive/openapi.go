@@ -30,6 +30,7 @@ func readOpenAPI(doc object, mediaType string, at Location) *Document {
 		Queries:      queries,
 	}, at)
 	out.Endpoints, out.Operation, out.Fingerprint = endpoints, firstPath(listed), openAPIFingerprint(doc, all)
+	out.IsPlumbing = len(listed) == 0 && isGradio(all)
 
 	// Each text is put down to the first operation that has it.
 	left := map[string]bool{}

@@ -54,7 +54,7 @@ func readOperations(doc object) []operation {
 			}
 		}
 	}
-	return all
+	return markGradioRoutes(all)
 }
 
 // maxRefs is the longest chain of references that is followed.

@@ -110,8 +110,8 @@ func TestOfferedEndpoint(t *testing.T) {
 		`"swagger": "2.0", "paths": {}, "basePath": "/api/v1"`:                                                                             "https://shop.example.com/api/v1",
 		`"swagger": "2.0", "paths": {}, "host": "example.com", "schemes": ["http", "https"]`:                                               "https://example.com",
 		`"name": "a", "remotes": [{"type": "sse", "url": "/events"}, {"type": "streamable-http", "url": "/mcp"}]`:                          "https://shop.example.com/mcp",
-		`"name": "a", "remotes": [{"type": "sse", "url": "/events"}], "url": "https://example.com"`:                                        "",
-		`"name": "a", "transport": {"type": "sse", "endpoint": "/mcp"}`:                                                                    "",
+		`"name": "a", "remotes": [{"type": "sse", "url": "/events"}], "url": "https://example.com"`:                                        "https://shop.example.com/events",
+		`"name": "a", "transport": {"type": "sse", "endpoint": "/mcp"}`:                                                                    "https://shop.example.com/mcp",
 		`"name": "a", "transport": "http", "url": "/rpc"`:                                                                                  "https://shop.example.com/rpc",
 		`"name": "a", "skills": [], "url": "/a2a"`:                                                                                         "https://shop.example.com/a2a",
 	} {

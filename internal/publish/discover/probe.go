@@ -186,6 +186,8 @@ func statusError(status int, header http.Header) error {
 	return noDocumentError("")
 }
 
+const errPlumbing noDocumentError = "it describes only Gradio's own routes"
+
 // getDocument sends a GET for state.Path, and updates state with the result.
 func (sc *scan) getDocument(ctx context.Context, state *probeState) error {
 	resp := sc.get(ctx, *state)
@@ -205,8 +207,8 @@ func (sc *scan) getDocument(ctx context.Context, state *probeState) error {
 
 	if sum := maphash.Bytes(hashSeed, resp.body) ^ maphash.String(hashSeed, resp.final); state.Document == nil || sum != state.Sum {
 		doc, err := derive.Read(resp.body, derive.Location{Host: sc.Client.Host, Path: state.Path, Final: resp.final})
-		if errors.Is(err, derive.ErrPlumbing) {
-			return noDocumentError(err.Error())
+		if err == nil && doc.IsPlumbing && !sc.isConfigured(state.Path) {
+			return errPlumbing
 		}
 		// A home page may contain any text, so one that does not parse is not a broken
 		// document.

@@ -143,7 +143,7 @@ func (l *probeList) addRareEndpoints(prefix routes.Prefix, blocked bool) {
 	}
 	// A probe that waits for an answer to another is listed too, since it affects the entries' names.
 	isOpen := func(s probeState) bool { return s.Outcome == "" && slices.Contains(l.probes, s.Probe) }
-	add(gradioPath, isOpen(api) || api.Document != nil || api.Detail == derive.ErrPlumbing.Error())
+	add(gradioPath, isOpen(api) || api.Document != nil || api.Detail == errPlumbing.Error())
 	add(ssePath, isOpen(mcp) || mcp.Status == http.StatusNotFound)
 	l.addGuesses(prefix, g, blocked || mcp.Due || isOpen(api))
 }
