@@ -118,7 +118,7 @@ func TestTheRegistryReadsSSEServers(t *testing.T) {
 	for name, entry := range map[string]string{
 		"crawl /sse":      "",
 		"crawl /events":   "",
-		"a card as data":  `"data":{"remotes":[{"type":"sse","url":"ENDPOINT"}]}`,
+		"a card as data":  `"data":{"name":"a/b","remotes":[{"type":"sse","url":"ENDPOINT"}]}`,
 		"a card at a url": `"url":"/card.json"`,
 		"the url itself":  `"url":"ENDPOINT"`,
 	} {

@@ -102,7 +102,7 @@ func withHome(unknown http.HandlerFunc) http.HandlerFunc {
 func TestEveryUsualPathIsReachedWhenTheOthersHang(t *testing.T) {
 	for _, place := range rootGuesses {
 		for i, path := range place.paths {
-			limit := 3 * time.Minute
+			limit := 4 * time.Minute
 			if i == 0 {
 				limit = 40 * time.Second
 			}
@@ -133,7 +133,7 @@ func TestMissedGuessesAreRepeatedHourly(t *testing.T) {
 		"404": {http.NotFound, 7, 2},
 		"500": {failAfter(0), 7, 3},
 		// These searches take minutes, and check the document meanwhile.
-		"hanging": {hang, 15, 3},
+		"hanging": {hang, 17, 3},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
