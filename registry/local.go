@@ -13,6 +13,7 @@ import (
 
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
+	"github.com/caddyard/caddy-ard/internal/derive"
 	"github.com/caddyard/caddy-ard/internal/hostname"
 	"github.com/caddyard/caddy-ard/internal/publish/published"
 	"github.com/caddyard/caddy-ard/internal/routes"
@@ -93,10 +94,16 @@ func (l *localSites) Target(ctx context.Context, host string) (crawl.Target, boo
 		}
 		origin, _ := web.NewOrigin(m.TLS, m.Request.Host)
 		address, err := url.Parse(origin.String() + manifest.Path)
-		var publishers, origins []string
+		var publishers, origins, excluded []string
 		for _, block := range m.Blocks {
 			publishers = append(publishers, block.Site(origin).Publisher)
 			origins = append(origins, block.Site(origin).Origin)
+			excluded = append(excluded, block.Excluded()...)
+		}
+		exclude := func(offer *derive.Offer, path string) {
+			for _, block := range m.Blocks {
+				offer.Exclude(block.Exclusion(host, path))
+			}
 		}
 		client := routes.AnonymousClient{Host: host, Listener: m.Local, TLS: m.TLS, ClientIPHeaders: m.Server.ClientIPHeaders, SeesManifest: true, Abandoned: &l.abandoned}
 		// A host that only a wildcard covers is a tenant's, whose app must not get the header.
@@ -114,7 +121,7 @@ func (l *localSites) Target(ctx context.Context, host string) (crawl.Target, boo
 		}
 		return crawl.Target{
 			URL: address, Listener: listener, Origins: origins, Listed: true, Publishers: publishers, MaxEntries: manifest.MaxEntries,
-			InMemory: client, WithoutHeader: client.WithoutHeader(), HeaderNames: client.As.HeaderNames(),
+			InMemory: client, WithoutHeader: client.WithoutHeader(), HeaderNames: client.As.HeaderNames(), Excluded: excluded, Exclude: exclude,
 		}, err == nil
 	}
 	return crawl.Target{}, len(matches) > 0

@@ -206,7 +206,11 @@ func (sc *scan) getDocument(ctx context.Context, state *probeState) error {
 	}
 
 	if sum := maphash.Bytes(hashSeed, resp.body) ^ maphash.String(hashSeed, resp.final); state.Document == nil || sum != state.Sum {
-		doc, err := derive.Read(resp.body, derive.Location{Host: sc.Client.Host, Path: state.Path, Final: resp.final})
+		at := derive.Location{Host: sc.Client.Host, Path: state.Path, Final: resp.final}
+		if len(sc.Exclude) > 0 {
+			at.Exclude = Exclusion(sc.Client.Excludes, sc.prefixes, state.Path)
+		}
+		doc, err := derive.Read(resp.body, at)
 		if err == nil && doc.IsPlumbing && !sc.isConfigured(state.Path) {
 			return errPlumbing
 		}

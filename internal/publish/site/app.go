@@ -63,7 +63,7 @@ func (b *Block) appJob(host string, s *site, origin web.Origin, r *http.Request)
 
 	plan := b.cfg.Plan
 	if s.tenant.Status().Copy.Value.noDiscover {
-		plan = discover.Plan{From: plan.From}
+		plan = discover.Plan{From: plan.From, Exclude: plan.Exclude}
 	}
 	job := newJob[struct{}](b, host, s)
 	job.Known = b.tenants != nil

@@ -116,6 +116,10 @@ func (b *Block) checkSources(a *assembly, in *inputs, site manifest.Site) {
 		a.findings.add(kind, slices.Concat(repairs, findings)...)
 	}
 	app := in.decodeApp()
+	// A saved copy may have been read before exclude was changed.
+	for _, d := range app.documents {
+		d.Document.Exclude(b.Exclusion(in.host, d.Path))
+	}
 	if inline := b.cfg.Inline; inline.Host != nil || len(inline.Entries) > 0 {
 		valid, findings := inline.build(in.host, site, filesOf(b.dataFiles), app)
 		a.findings.add(kindEntry, findings.operator...)

@@ -122,6 +122,8 @@ func (b *Block) filterEntries(doc *derive.Document, remote *derive.Remote, site 
 	return m, withoutLines(notes)
 }
 
+const codeQueryLabel manifest.Code = "query-label"
+
 // withCaddyfileFixes changes the fix of findings on a derived entry's queries. The app's document
 // has no place for queries, so the fix shows the Caddyfile lines that add them.
 func withCaddyfileFixes(doc *derive.Document, path string, findings manifest.Findings, site manifest.Site) manifest.Findings {
@@ -133,6 +135,10 @@ func withCaddyfileFixes(doc *derive.Document, path string, findings manifest.Fin
 		at := slices.IndexFunc(doc.Manifest.Entries, func(e manifest.Entry) bool { return e.Identifier == f.Entry })
 		if f.Member != "representativeQueries" || at < 0 {
 			continue
+		}
+		if f.Code == codeQueryLabel {
+			// Two words were chosen on purpose, for want of anything better.
+			findings[i].Severity = manifest.Note
 		}
 		e, source := doc.Manifest.Entries[at], "from "+path
 		if doc.Kind == derive.Skills {

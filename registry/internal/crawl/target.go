@@ -9,6 +9,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/caddyard/caddy-ard/internal/derive"
 	"github.com/caddyard/caddy-ard/internal/hostname"
 	"github.com/caddyard/caddy-ard/internal/web"
 )
@@ -35,6 +36,10 @@ type Target struct {
 	WithoutHeader http.RoundTripper
 	// Origins holds the public origins of a local site, which InMemory handles too.
 	Origins []string
+	// Excluded holds the patterns of a local site's exclude option, and Exclude removes the
+	// operations that they match from the offer of the document at a path.
+	Excluded []string
+	Exclude  func(offer *derive.Offer, path string)
 	// Listener is the address that InMemory stands for, if the host may show other entries on
 	// another. Each such address has a record of its own.
 	Listener string

@@ -75,7 +75,11 @@ func (v Visit) ReadOffer(ctx context.Context, doc Document) (derive.Offer, error
 		return derive.Offer{}, err
 	}
 	defer done()
-	return derive.ReadOffer(doc.Body, doc.URL)
+	offer, err := derive.ReadOffer(doc.Body, doc.URL)
+	if len(v.cr.Excluded) > 0 && v.cr.IsListedOrigin(doc.URL) {
+		v.cr.Exclude(&offer, doc.URL.Path)
+	}
+	return offer, err
 }
 
 // Probe asks an MCP endpoint for its tools.

@@ -70,7 +70,12 @@ func (s *Source) Add(entries []record.Entry) {
 			s.foreign = append(s.foreign, item)
 			continue
 		}
-		item.input = fmt.Sprintf("%.8x", sha256.Sum256(fmt.Appendf(nil, "%s %t %s %s", item.family, s.readsAll(), item.url, item.data)))
+		input := fmt.Appendf(nil, "%s %t %s %s", item.family, s.readsAll(), item.url, item.data)
+		if item.family == manifest.TypeOpenAPI {
+			// Which operations are left out can change although the file does not.
+			input = fmt.Appendf(input, " without %q", s.Target.Excluded)
+		}
+		item.input = fmt.Sprintf("%.8x", sha256.Sum256(input))
 		s.Items = append(s.Items, item)
 	}
 }
@@ -101,6 +106,10 @@ func (s *Source) Recall(stored []record.Inspection) {
 		for i := range s.Items {
 			item := &s.Items[i]
 			versions := unused[item.Identifier]
+			// Tools that were read under other patterns may be excluded now.
+			if mayHaveChanged && item.family == manifest.TypeOpenAPI && len(s.Target.Excluded) > 0 {
+				continue
+			}
 			at := slices.IndexFunc(versions, func(known record.Inspection) bool { return mayHaveChanged || known.Input == item.input })
 			if item.Input == "" && at >= 0 {
 				item.Inspection = versions[at]
