@@ -122,8 +122,6 @@ func (b *Block) filterEntries(doc *derive.Document, remote *derive.Remote, site 
 	return m, withoutLines(notes)
 }
 
-const codeQueryLabel manifest.Code = "query-label"
-
 // withCaddyfileFixes changes the fix of findings on a derived entry's queries. The app's document
 // has no place for queries, so the fix shows the Caddyfile lines that add them.
 func withCaddyfileFixes(doc *derive.Document, path string, findings manifest.Findings, site manifest.Site) manifest.Findings {
@@ -136,7 +134,7 @@ func withCaddyfileFixes(doc *derive.Document, path string, findings manifest.Fin
 		if f.Member != "representativeQueries" || at < 0 {
 			continue
 		}
-		if f.Code == codeQueryLabel {
+		if f.Code == "query-label" {
 			// Two words were chosen on purpose, for want of anything better.
 			findings[i].Severity = manifest.Note
 		}
