@@ -88,12 +88,11 @@ func (cr *crawl) noteAnswer(err error) {
 func (cr *crawl) findServer(ctx context.Context) (sources, error) {
 	live := derive.LiveServer{Path: cr.URL.RequestURI()}
 	server, status, err := cr.probe(ctx, cr.URL.String(), mcpprobe.Either)
-	if err == nil {
+	if server != nil {
 		live.Server, live.Path = *server, server.URL.RequestURI()
-	} else if status != http.StatusUnauthorized || !cr.readOAuthMetadata(ctx, &live) {
+	}
+	if err != nil && (status != http.StatusUnauthorized || !cr.readOAuthMetadata(ctx, &live)) {
 		return sources{}, err
-	} else {
-		live.IsSSE = path.Base(cr.URL.Path) == "sse"
 	}
 	derived, remote, err := derive.ReadLive(live, cr.Host())
 	if err != nil {

@@ -135,7 +135,7 @@ func (v Visit) failure(status int, err error) *Failure {
 }
 
 // probe lists the tools of an MCP endpoint. The error is a *fetchError, and status that of the
-// answer which has caused it, if any.
+// answer which has caused it, if any. After a refusal, server may still say where and how it was asked.
 func (cr *crawl) probe(ctx context.Context, address string, protocol mcpprobe.Protocol) (server *mcpprobe.Server, status int, err error) {
 	req := request{address: address}
 	endpoint, err := url.Parse(address)
@@ -176,8 +176,11 @@ func (cr *crawl) probe(ctx context.Context, address string, protocol mcpprobe.Pr
 		return nil, 0, newFetchError(codeFailed, address, fmt.Sprintf("the MCP server refuses the Host %s", endpoint.Host), "add that to the hosts that it allows")
 	case isRefusal:
 		resp.status, resp.header, err = refusal.Status, refusal.Header, nil
+		if refusal.URL != nil {
+			server = &mcpprobe.Server{URL: refusal.URL, IsSSE: refusal.IsSSE}
+		}
 	case errors.Is(err, http.ErrAbortHandler):
 		resp.status, err = http.StatusForbidden, nil
 	}
-	return nil, resp.status, cr.responseError(req, resp, err)
+	return server, resp.status, cr.responseError(req, resp, err)
 }
