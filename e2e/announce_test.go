@@ -164,3 +164,36 @@ func TestAnnounceRefusesBadOptions(t *testing.T) {
 		equal(t, "whether it repeats the secret", strings.Contains(fmt.Sprint(err), "zq7"), false)
 	}
 }
+
+func TestAReloadDuringAnAnnouncementDoesNotRepeatIt(t *testing.T) {
+	release := make(chan struct{})
+	registry := newMock(t, func(http.ResponseWriter, *http.Request) {
+		select {
+		case <-release:
+		case <-t.Context().Done():
+		}
+	})
+	config := func(hosts string) testbed.Config {
+		return testbed.Config{Sites: hosts + " {\n" + ard("announce http://"+registry.addr) + "}"}
+	}
+	c := testbed.Start(t, config("http://a.example:$PORT"))
+	testbed.Eventually(t, "the registry is asked", func() bool { return len(registry.seen("/submit")) == 1 })
+	testbed.Must(t, c.Load(config("http://a.example:$PORT, http://b.example:$PORT")))
+	close(release)
+	for _, host := range []string{"a.example", "b.example"} {
+		testbed.Eventually(t, host+" is announced", func() bool {
+			return c.Admin.Get("/ard/sites/"+host).JSON("announcements.0.last.status") == "200"
+		})
+	}
+	equal(t, "requests", len(registry.seen("/submit")), 2)
+}
+
+func TestAnAnnouncementFollowsNoRedirectElsewhere(t *testing.T) {
+	elsewhere := newSubmissions(t)
+	registry := testbed.App(t, http.RedirectHandler(elsewhere.url+"/submit", http.StatusTemporaryRedirect).ServeHTTP)
+	c := testbed.Start(t, testbed.Config{Sites: "http://a.example:$PORT {\n" + ard("announce http://"+registry+" {\nheader X-Key zq7\n}") + "}"})
+	testbed.Eventually(t, "the redirect is the answer", func() bool {
+		return c.Admin.Get("/ard/sites/a.example").JSON("announcements.0.last.status") == "307"
+	})
+	equal(t, "requests elsewhere", len(elsewhere.all()), 0)
+}
