@@ -1,17 +1,11 @@
 package registry
 
 import (
-	"cmp"
 	"context"
-	"crypto/tls"
-	"net"
 	"net/http"
 	"net/url"
 	"slices"
-	"strings"
 	"sync/atomic"
-
-	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
 	"github.com/caddyard/caddy-ard/internal/derive"
 	"github.com/caddyard/caddy-ard/internal/hostname"
@@ -26,31 +20,21 @@ import (
 // registry. It is not safe for concurrent use.
 type localSites struct {
 	*Handler
-	config published.Config
+	outside *published.Outside
 	// reader is the client that the sites are read as, or nil for an outsider.
 	reader            *routes.Reader
 	registryListeners []routes.Listener
-	servers           map[*caddyhttp.Server]localServer
 	abandoned         atomic.Int32
 	// matchesPatterns reports whether a host matches an argument of the local option.
 	matchesPatterns func(host string) bool
-	// listed holds the last result of config.Hosts.
-	listed []published.Host
-}
-
-// localServer holds what is needed to crawl one server's sites in memory.
-type localServer struct {
-	routes *routes.Server
-	tls    *tls.Config
 }
 
 func newLocalSites(h *Handler, reader *routes.Reader) *localSites {
 	return &localSites{
 		Handler:           h,
 		reader:            reader,
-		config:            published.Of(h.ctx),
+		outside:           published.OutsideOf(h.ctx),
 		registryListeners: h.listeners(),
-		servers:           map[*caddyhttp.Server]localServer{},
 		matchesPatterns:   routes.HostMatcher(h.localHosts),
 	}
 }
@@ -58,10 +42,7 @@ func newLocalSites(h *Handler, reader *routes.Reader) *localSites {
 // Hosts returns the names that the configuration or a tenant source has. It never includes a
 // host that is only known from a request, because any client can make one up.
 func (l *localSites) Hosts(ctx context.Context) (names []string, err error) {
-	l.listed, err = l.config.Hosts(ctx, false)
-	for _, host := range l.listed {
-		names = append(names, host.Name)
-	}
+	names, err = l.outside.Names(ctx)
 	// A pattern without a wildcard counts as a host name too. That is how a host of a
 	// catch-all block gets listed.
 	for _, pattern := range l.localHosts {
@@ -79,17 +60,13 @@ func (l *localSites) Target(ctx context.Context, host string) (crawl.Target, boo
 	if len(l.localHosts) > 0 && !l.matchesPatterns(host) {
 		return crawl.Target{}, false
 	}
-	listed := published.Host{Name: host}
-	if i, ok := slices.BinarySearchFunc(l.listed, host, func(h published.Host, name string) int { return strings.Compare(h.Name, name) }); ok {
-		listed = l.listed[i]
+	var ports []int
+	for _, listener := range l.registryListeners {
+		ports = append(ports, listener.Addr.Port)
 	}
-	matches := l.config.OwnMatches(ctx, listed)
-	sortByPreference(matches, l.registryListeners)
+	matches := l.outside.Preferred(ctx, host, ports)
 	for _, m := range matches {
-		if _, known := l.servers[m.Server]; !known {
-			l.servers[m.Server] = localServer{routes.New(m.Server), m.Server.TLSConnPolicies.TLSConfig(l.ctx)}
-		}
-		if isLessReachable(m, matches, l.registryListeners) || m.TLS && l.servers[m.Server].asksForCertificate(host, m.Local) {
+		if isLessReachable(m, matches, l.registryListeners) || l.outside.AsksForCertificate(m, host) {
 			continue
 		}
 		origin, _ := web.NewOrigin(m.TLS, m.Request.Host)
@@ -107,14 +84,14 @@ func (l *localSites) Target(ctx context.Context, host string) (crawl.Target, boo
 		}
 		client := routes.AnonymousClient{Host: host, Listener: m.Local, TLS: m.TLS, ClientIPHeaders: m.Server.ClientIPHeaders, SeesManifest: true, Abandoned: &l.abandoned}
 		// A host that only a wildcard covers is a tenant's, whose app must not get the header.
-		if l.servers[m.Server].routes.Names(host) || slices.Contains(l.localHosts, host) {
+		if l.outside.Routes(m).Names(host) || slices.Contains(l.localHosts, host) {
 			client.As = l.reader
 		}
 		// Without patterns, local covers every site, and one may be a proxy to a third party.
 		if len(l.localHosts) == 0 && len(client.As.HeaderNames()) > 0 && !m.ExpectsHeader(ctx, client) {
 			client = client.WithoutHeader()
 		}
-		client.Server = unlessRefused(m, client, l.servers[m.Server].routes)
+		client.Server = unlessRefused(m, client, l.outside.Routes(m))
 		listener := ""
 		if len(matches) > 1 && m.Bind != "" {
 			listener = " " + m.Local.String()
@@ -139,23 +116,6 @@ func unlessRefused(m published.Match, client routes.AnonymousClient, server http
 	}
 }
 
-// sortByPreference puts first the listeners that are most likely public: those with TLS, on a
-// port of the registry, and not on loopback. Which of them has had traffic must not count.
-func sortByPreference(matches []published.Match, registry []routes.Listener) {
-	demerits := func(m published.Match) (n int) {
-		hasOwnPort := !slices.ContainsFunc(registry, func(l routes.Listener) bool { return l.Addr.Port == m.Addr.Port })
-		for _, isWorse := range []bool{!m.TLS, hasOwnPort, isLoopback(m.Listener)} {
-			if n *= 2; isWorse {
-				n++
-			}
-		}
-		return n
-	}
-	slices.SortStableFunc(matches, func(a, b published.Match) int {
-		return cmp.Or(demerits(a)-demerits(b), a.Addr.Port-b.Addr.Port, strings.Compare(a.Bind, b.Bind))
-	})
-}
-
 // isLessReachable reports whether some clients of the registry could not reach a site's listener,
 // or the same port of its server on another address. Each port may show other entries.
 func isLessReachable(chosen published.Match, matches []published.Match, registry []routes.Listener) bool {
@@ -174,27 +134,5 @@ func covers(a, b routes.Listener) bool {
 	}
 	// A client on loopback is on this machine, so it can reach any IP address that the
 	// machine listens on. It may still lack permission for a Unix socket.
-	return isLoopback(b) && (a.Addr.IP != nil || isLoopback(a))
-}
-
-func isLoopback(l routes.Listener) bool { return l.Addr.IP.IsLoopback() || l.Bind == "localhost" }
-
-// asksForCertificate reports whether the TLS handshake of an anonymous client would ask
-// for a client certificate.
-func (s localServer) asksForCertificate(host string, listener net.Addr) bool {
-	config, err := s.tls.GetConfigForClient(&tls.ClientHelloInfo{ServerName: host, Conn: anonymousConn{local: listener}})
-	return err != nil || config.ClientAuth != tls.NoClientCert
-}
-
-// anonymousConn is a net.Conn that has only the addresses that a TLS connection policy may
-// match on.
-type anonymousConn struct {
-	net.Conn
-	local net.Addr
-}
-
-func (c anonymousConn) LocalAddr() net.Addr { return c.local }
-
-func (anonymousConn) RemoteAddr() net.Addr {
-	return &net.TCPAddr{IP: routes.OutsiderAddress.AsSlice()}
+	return published.IsLoopback(b) && (a.Addr.IP != nil || published.IsLoopback(a))
 }
