@@ -59,7 +59,7 @@ func TestLocalDoesNotReadTheInternalPortOfAServer(t *testing.T) {
 	if !isLessReachable(matches[0], matches, registry) {
 		t.Error("a private address counts as public, because another port is")
 	}
-	if sortByPreference(matches, registry); matches[0].Addr.Port != 9090 {
+	if published.SortByPreference(matches, []int{9090}); matches[0].Addr.Port != 9090 {
 		t.Errorf("port %d is chosen, and not the registry's own", matches[0].Addr.Port)
 	}
 }

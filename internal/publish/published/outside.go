@@ -45,13 +45,20 @@ func (o *Outside) Names(ctx context.Context) (names []string, err error) {
 	return names, err
 }
 
-// Preferred returns a host's own matches, and first those that are most likely public: with TLS,
-// on one of the ports, and not on loopback. Which of them has had traffic must not count.
+// Preferred returns a host's own matches, in the order of SortByPreference.
 func (o *Outside) Preferred(ctx context.Context, name string, ports []int) []Match {
 	host := Host{Name: name}
 	if i, ok := slices.BinarySearchFunc(o.listed, name, func(h Host, name string) int { return strings.Compare(h.Name, name) }); ok {
 		host = o.listed[i]
 	}
+	matches := o.OwnMatches(ctx, host)
+	SortByPreference(matches, ports)
+	return matches
+}
+
+// SortByPreference puts first the listeners that are most likely public: those with TLS, on one
+// of the ports, and not on loopback. Which of them has had traffic must not count.
+func SortByPreference(matches []Match, ports []int) {
 	demerits := func(m Match) (n int) {
 		for _, isWorse := range []bool{!m.TLS, !slices.Contains(ports, m.Addr.Port), IsLoopback(m.Listener)} {
 			if n *= 2; isWorse {
@@ -60,11 +67,9 @@ func (o *Outside) Preferred(ctx context.Context, name string, ports []int) []Mat
 		}
 		return n
 	}
-	matches := o.OwnMatches(ctx, host)
 	slices.SortStableFunc(matches, func(a, b Match) int {
 		return cmp.Or(demerits(a)-demerits(b), a.Addr.Port-b.Addr.Port, strings.Compare(a.Bind, b.Bind))
 	})
-	return matches
 }
 
 // IsLoopback reports whether a listener is bound to a loopback address.
