@@ -129,6 +129,11 @@ func (b *bench) run(ctx context.Context, only string) error {
 			return err
 		}
 	}
+	if selected.MatchString("strain limits") {
+		if err := b.limits(ctx); err != nil {
+			return err
+		}
+	}
 	if selected.MatchString("hostile") {
 		if err := b.hostile(ctx); err != nil {
 			return err

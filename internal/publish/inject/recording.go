@@ -48,7 +48,7 @@ var (
 			if r.recording != nil {
 				size += len(r.original) + len(r.edited) + len(r.markup) + len(r.head.Base)
 			}
-			return uint32(size) //nolint:gosec // each part has a limit
+			return uint32(size)
 		},
 	})
 )
