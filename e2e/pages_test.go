@@ -391,7 +391,7 @@ func TestEachVisitorGetsTheirOwnCompressedPage(t *testing.T) {
 	})
 	testbed.Site(t, ard()+"reverse_proxy %s", app).EachProtocol(t, func(t *testing.T, c testbed.Client) {
 		for _, coding := range []string{"gzip", "zstd", "br"} {
-			for _, visitor := range strings.Split("a a a a b a b b b b a", " ") {
+			for visitor := range strings.SplitSeq("a a a a b a b b b b a", " ") {
 				equal(t, coding+" for "+visitor, c.Get("/", "Accept-Encoding: "+coding, "Cookie: "+visitor).Body, tagged(pageOf(visitor)))
 			}
 		}
