@@ -31,7 +31,7 @@ func (b *bench) limits(ctx context.Context) error {
 		app := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			// A tenant's host is in the path, and an app's in the header.
 			if document := documents[r.URL.Path[1:]]; document != "" || r.URL.Path == row.path {
-				http.ServeContent(w, r, "", time.Time{}, strings.NewReader(cmp.Or(document, documents[r.Host])))
+				http.ServeContent(w, r, "", time.Time{}, strings.NewReader(cmp.Or(document, documents[strings.Split(r.Host, ":")[0]])))
 			} else {
 				http.NotFound(w, r)
 			}
