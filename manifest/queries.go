@@ -59,7 +59,12 @@ func (c *checker) checkQueries(queries []string) {
 		case seen[key]:
 			c.add(Warning, codeQueryRepeated, memberQueries, "query "+quote(query)+" is repeated", "replace it with a different request")
 		case !IsSentence(query):
-			c.add(Warning, codeQueryLabel, memberQueries, "query "+quote(query)+" is a label, not a request", "word it as a user would, "+queryExample)
+			severity := Warning
+			if strings.Count(key, " ") == 1 {
+				// Two words, such as "List trains", are often all that an app says of an operation.
+				severity = Note
+			}
+			c.add(severity, codeQueryLabel, memberQueries, "query "+quote(query)+" is a label, not a request", "word it as a user would, "+queryExample)
 		}
 		seen[key] = true
 	}

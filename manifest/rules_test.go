@@ -143,6 +143,7 @@ func TestEntryRules(t *testing.T) {
 		{with{"representativeQueries": `["a b c","a b d","a b e","a b f","a b g","a b h"]`}, "warning query-count", "6 queries"},
 		{with{"representativeQueries": `["find a bike","Find a  bike"]`}, "warning query-repeated", "repeated"},
 		{with{"representativeQueries": `["find a bike","bikes & parts"]`}, "warning query-label", `"bikes & parts"`},
+		{with{"representativeQueries": `["find a bike","List  bikes"]`}, "note query-label", "bikes"},
 		{with{"representativeQueries": `["今天天气如何","自転車を探す","หาร้านอาหารใกล้ฉัน"]`}, "", ""},
 		{with{"representativeQueries": `["今天天气如何","天气"]`}, "warning query-label", "天气"},
 		{with{"identifier": `"tools/search"`}, "warning identifier-slash", "tools.search"},

@@ -134,10 +134,6 @@ func withCaddyfileFixes(doc *derive.Document, path string, findings manifest.Fin
 		if f.Member != "representativeQueries" || at < 0 {
 			continue
 		}
-		if f.Code == "query-label" {
-			// Two words were chosen on purpose, for want of anything better.
-			findings[i].Severity = manifest.Note
-		}
 		e, source := doc.Manifest.Entries[at], "from "+path
 		if doc.Kind == derive.Skills {
 			source = fmt.Sprintf("display_name %q\n\ttype %s\n\turl %s", e.DisplayName, e.Type, e.URL)
