@@ -91,7 +91,8 @@ func discountSimilar(candidates []candidate, chosen candidate) []candidate {
 }
 
 // typicalFirst sorts texts that are too many to all become queries. Those whose words are
-// common in the others come first, because they stand for more of the service.
+// common in the others come first, because they stand for more of the service. The very
+// first keeps its place, since authors tend to begin with what the service is for.
 func typicalFirst(texts []string) []string {
 	if len(texts) <= manifest.MaxQueries {
 		return texts
@@ -111,7 +112,7 @@ func typicalFirst(texts []string) []string {
 			typical[text] += math.Log(uses[stem]) / float64(len(own))
 		}
 	}
-	slices.SortStableFunc(texts, func(a, b string) int { return cmp.Compare(typical[b], typical[a]) })
+	slices.SortStableFunc(texts[1:], func(a, b string) int { return cmp.Compare(typical[b], typical[a]) })
 	return texts
 }
 

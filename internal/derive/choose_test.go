@@ -50,6 +50,13 @@ func TestQueriesDiffer(t *testing.T) {
 	}
 }
 
+func TestTheFirstToolIsAQuery(t *testing.T) {
+	texts := []string{"Book a journey", "List the seats", "List the coaches", "Count the seats", "Count the coaches", "Clean the seats", "Clean the coaches"}
+	if got := mustRead(t, cardWith(texts...)).Self.Queries; got[0] != texts[0] {
+		t.Errorf("got %q", got)
+	}
+}
+
 func BenchmarkQueries(b *testing.B) {
 	for name, body := range alike(2000) {
 		b.Run(name, func(b *testing.B) {
