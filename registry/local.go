@@ -77,10 +77,11 @@ func (l *localSites) Target(ctx context.Context, host string) (crawl.Target, boo
 			origins = append(origins, block.Site(origin).Origin)
 			excluded = append(excluded, block.Excluded()...)
 		}
-		exclude := func(offer *derive.Offer, path string) {
+		exclusions := func(path string) (all []derive.Exclusion) {
 			for _, block := range m.Blocks {
-				offer.Exclude(block.Exclusion(host, path))
+				all = append(all, block.Exclusion(host, path))
 			}
+			return all
 		}
 		client := routes.AnonymousClient{Host: host, Listener: m.Local, TLS: m.TLS, ClientIPHeaders: m.Server.ClientIPHeaders, SeesManifest: true, Abandoned: &l.abandoned}
 		// A host that only a wildcard covers is a tenant's, whose app must not get the header.
@@ -98,7 +99,7 @@ func (l *localSites) Target(ctx context.Context, host string) (crawl.Target, boo
 		}
 		return crawl.Target{
 			URL: address, Listener: listener, Origins: origins, Listed: true, Publishers: publishers, MaxEntries: manifest.MaxEntries,
-			InMemory: client, WithoutHeader: client.WithoutHeader(), HeaderNames: client.As.HeaderNames(), Excluded: excluded, Exclude: exclude,
+			InMemory: client, WithoutHeader: client.WithoutHeader(), HeaderNames: client.As.HeaderNames(), Excluded: excluded, Exclusions: exclusions,
 		}, err == nil
 	}
 	return crawl.Target{}, len(matches) > 0

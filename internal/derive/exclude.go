@@ -58,7 +58,8 @@ func (x Exclusion) coversPath(path string) bool {
 			parents++
 		}
 	}
-	return x.Matches(path)
+	// Whoever excludes /admin/* means /admin too.
+	return x.Matches(path) || x.Matches(path+"/")
 }
 
 // route returns where an operation is. bases are those of the document's servers. A webhook
@@ -108,17 +109,4 @@ func (d *Document) Exclude(x Exclusion) {
 			}
 		}
 	}
-}
-
-// Exclude removes the operations that are at or under an excluded path.
-func (o *Offer) Exclude(x Exclusion) {
-	bases := basePaths([]string{o.Endpoint})
-	o.Tools = slices.DeleteFunc(o.Tools, func(t Tool) bool {
-		r := route{bases, t.Path}
-		if _, rest, hasServer := strings.Cut(t.Path, "://"); hasServer && !strings.HasPrefix(t.Path, "/") {
-			_, path, _ := strings.Cut(rest, "/")
-			r = route{[]string{""}, "/" + path}
-		}
-		return o.Kind == OpenAPI && x.covers(r)
-	})
 }

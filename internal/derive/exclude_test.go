@@ -54,6 +54,7 @@ func TestExcludedOperations(t *testing.T) {
 	}{
 		{v3, "", "", "/staff/*", true},
 		{v3, "", "", "/staff", true},
+		{v3, "", "", "/staff/*/pay/*", true},
 		{v3, "", "", "/sta", false},
 		{v3, "", "", "/", false},
 		{v3, "", "/rail", "/rail/staff/*", true},
@@ -61,6 +62,7 @@ func TestExcludedOperations(t *testing.T) {
 		{v3 + "servers: [{url: /v1}]\n", "", "", "/staff/*", false},
 		{v3 + "servers: [{url: /v1}, {url: 'http://app:80/{v}/', variables: {v: {default: v2}}}]\n", "", "", "/v2/staff/*", true},
 		{v3, "servers: [{url: '/{v}', variables: {v: {default: own}}}], ", "", "/own/*", true},
+		{v3, "servers: [{url: /open}, {url: /own}], ", "", "/own/*", true},
 		{"swagger: '2.0'\nbasePath: /v1\n", "", "", "/v1/staff/*", true},
 	} {
 		body := tc.head + "info: {title: Rail}\ntags: [{name: crew}]\npaths:\n" +
@@ -84,6 +86,10 @@ func TestExcludedOperations(t *testing.T) {
 		saved.Exclude(at.Exclude)
 		if diff := cmp.Diff(want, wordsOf(fresh)) + cmp.Diff(want, wordsOf(saved)); diff != "" {
 			t.Errorf("%+v: %s", tc, diff)
+		}
+		offer, err := ReadOffer([]byte(body), &url.URL{Scheme: "https", Host: "rail.example", Path: "/doc"}, Exclusion{}, at.Exclude)
+		if err != nil || slices.ContainsFunc(offer.Tools, func(tool Tool) bool { return tool.Name == "pay" }) == tc.isExcluded {
+			t.Errorf("%+v: got the tools %v, %v", tc, offer.Tools, err)
 		}
 	}
 }

@@ -14,9 +14,13 @@ import (
 )
 
 // operationTools returns the operations that any client may call, each with a name of its own.
-func operationTools(doc object, endpoint string, base *url.URL) (drafts []draft) {
+func operationTools(doc object, endpoint string, base *url.URL, exclusions []Exclusion) (drafts []draft) {
 	refs, uses := references{"": doc}, map[string]int{}
-	all := slices.DeleteFunc(readOperations(doc), func(op operation) bool { return op.webhook || op.internal })
+	at := Location{Final: base.String()}
+	bases := basePaths(openAPIEndpoints(doc, at))
+	all := slices.DeleteFunc(readOperations(doc), func(op operation) bool {
+		return op.webhook || op.internal || slices.ContainsFunc(exclusions, func(x Exclusion) bool { return x.covers(op.route(bases, at)) })
+	})
 	ids := map[string]bool{}
 	for _, op := range all {
 		ids[op.id] = true
@@ -42,7 +46,7 @@ func operationTools(doc object, endpoint string, base *url.URL) (drafts []draft)
 			tool.Description = "Deprecated. " + tool.Description
 		}
 		if servers := op.inherited("servers"); len(servers.Raw) < maxURL {
-			own := strings.TrimRight(bestEndpoint(resolveEndpoints(urls(servers), Location{Final: base.String()}), base), "/")
+			own := strings.TrimRight(bestEndpoint(resolveEndpoints(urls(servers), at), base), "/")
 			if own != "" && own != endpoint {
 				tool.Path = own + tool.Path
 			}

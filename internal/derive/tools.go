@@ -59,8 +59,8 @@ type Offer struct {
 }
 
 // ReadOffer reads an MCP server card, an OpenAPI file or an A2A agent card. base is the URL that
-// its relative addresses are resolved against.
-func ReadOffer(body []byte, base *url.URL) (Offer, error) {
+// its relative addresses are resolved against. An operation that any of exclusions covers is left out.
+func ReadOffer(body []byte, base *url.URL, exclusions ...Exclusion) (Offer, error) {
 	at := Location{Path: base.Path, Final: base.String()}
 	doc, err := parseWhole(body, at)
 	if err != nil {
@@ -78,7 +78,7 @@ func ReadOffer(body []byte, base *url.URL) (Offer, error) {
 	case OpenAPI:
 		// The paths start with a slash.
 		offer.Endpoint = strings.TrimRight(bestEndpoint(openAPIEndpoints(doc, at), base), "/")
-		offer.take(operationTools(doc, offer.Endpoint, base))
+		offer.take(operationTools(doc, offer.Endpoint, base, exclusions))
 	default:
 		return Offer{}, ErrUnknown
 	}

@@ -36,10 +36,10 @@ type Target struct {
 	WithoutHeader http.RoundTripper
 	// Origins holds the public origins of a local site, which InMemory handles too.
 	Origins []string
-	// Excluded holds the patterns of a local site's exclude option, and Exclude removes the
-	// operations that they match from the offer of the document at a path.
-	Excluded []string
-	Exclude  func(offer *derive.Offer, path string)
+	// Excluded holds the patterns of a local site's exclude option, and Exclusions says which
+	// operations they leave out of the document at a path.
+	Excluded   []string
+	Exclusions func(path string) []derive.Exclusion
 	// Listener is the address that InMemory stands for, if the host may show other entries on
 	// another. Each such address has a record of its own.
 	Listener string

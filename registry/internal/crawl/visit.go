@@ -75,11 +75,10 @@ func (v Visit) ReadOffer(ctx context.Context, doc Document) (derive.Offer, error
 		return derive.Offer{}, err
 	}
 	defer done()
-	offer, err := derive.ReadOffer(doc.Body, doc.URL)
 	if len(v.cr.Excluded) > 0 && v.cr.IsListedOrigin(doc.URL) {
-		v.cr.Exclude(&offer, doc.URL.Path)
+		return derive.ReadOffer(doc.Body, doc.URL, v.cr.Exclusions(doc.URL.Path)...)
 	}
-	return offer, err
+	return derive.ReadOffer(doc.Body, doc.URL)
 }
 
 // Probe asks an MCP endpoint for its tools.
