@@ -23,7 +23,7 @@ type replayer struct {
 	splicer *splicer
 	emit    func([]byte) error
 	// declared is the page's Content-Length, or -1. The reverse proxy never flushes a body
-	// that has one, and expects each write to reach the client.
+	// that has one, or any that comes over FastCGI, and expects each write to reach the client.
 	declared int64
 
 	// known is nil once the recoder has taken over. reached counts the pauses of known that have been sent.
@@ -33,7 +33,8 @@ type replayer struct {
 	// err is set if the recoder has failed to take over.
 	err error
 
-	received, sent int
+	// paused is how much had been received at the last pause.
+	received, paused, sent int
 	// arrived holds what the recoder has been given, and pauses where it was flushed, for as long as
 	// the page may be recorded.
 	arrived    []byte
@@ -107,7 +108,8 @@ func (r *replayer) write(p []byte) error {
 	}
 	r.received += len(p)
 	if r.known == nil {
-		if r.isTooLarge = r.received > maxRecorded || r.sent > maxRecordedEdit || len(r.pauses) > maxPauses; r.isTooLarge {
+		r.isTooLarge = max(r.declared, int64(r.received)) > maxRecorded || r.sent > maxRecordedEdit || len(r.pauses) >= maxPauses
+		if r.isTooLarge || r.passing() {
 			r.arrived = nil
 		} else {
 			r.arrived = append(r.arrived, p...)
@@ -117,8 +119,8 @@ func (r *replayer) write(p []byte) error {
 		}
 	}
 	switch {
-	case r.declared < 0:
-		return nil
+	case r.declared < 0 && r.received-r.paused < serverBuffer:
+		return nil // A flush may follow, and without one these bytes could wait in the server too.
 	case r.known != nil && r.received < serverBuffer, r.editedLength() > 0:
 		return nil // These bytes would wait in the server too, or are the last.
 	}
@@ -142,9 +144,10 @@ func (r *replayer) pause() error {
 	if r.received == 0 {
 		return nil
 	}
-	if !r.isTooLarge && !slices.Contains(r.pauses, r.received) {
+	if !r.isTooLarge && r.received > r.paused {
 		r.pauses = append(r.pauses, r.received)
 	}
+	r.paused = r.received
 	if r.known != nil {
 		if i, found := slices.BinarySearch(r.known.pauses, r.received); found {
 			r.reached = i + 1
