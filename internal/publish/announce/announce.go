@@ -64,11 +64,15 @@ func Start(ctx caddy.Context) (stop func() <-chan struct{}) {
 		if err != nil {
 			log.Warn("this server has no ID, so it may take another server's sites for its own", zap.Error(err))
 		}
+		transport := web.ListedTransport(nil)
 		a := &announcer{
 			sites: newSites(ctx, registry), records: newRecords(ctx.Storage(), registry),
-			transport: web.ListedTransport(nil), server: server.String(), log: log,
+			transport: transport, server: server.String(), log: log,
 		}
-		announcers.Go(func() { a.run(running) })
+		announcers.Go(func() {
+			defer transport.CloseIdleConnections()
+			a.run(running)
+		})
 	}
 	return func() <-chan struct{} {
 		cancel()

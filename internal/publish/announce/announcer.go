@@ -58,6 +58,8 @@ type announcer struct {
 	// pausedUntil is when the registry or the storage is tried again. The others count failures in a row.
 	pausedUntil                       time.Time
 	registryFailures, storageFailures int
+	// errorsInARow counts the answers since the registry last accepted a site, or refused one with 422.
+	errorsInARow int
 	// unsaved is the record of an answer that the storage has not taken yet.
 	unsaved *record
 }

@@ -239,6 +239,26 @@ func TestARegistryThatIsDownGetsFewRequests(t *testing.T) {
 	})
 }
 
+func TestARegistryThatFailsForEverySiteIsNotFlooded(t *testing.T) {
+	for _, status := range []int{http.StatusForbidden, http.StatusNotFound, http.StatusInternalServerError, http.StatusGatewayTimeout} {
+		synctest.Test(t, func(t *testing.T) {
+			w := newWorld()
+			for i := range 200 {
+				w.etags[fmt.Sprintf("t%d.test", i)] = "1"
+			}
+			w.answerWith(status)
+			w.start(t, storagetest.New(storagetest.Plain), "one")
+			if n := len(w.after(time.Minute)); n > 22 {
+				t.Errorf("%d requests in a minute of status %d", n, status)
+			}
+			w.answerWith(http.StatusOK)
+			if n := len(w.after(time.Minute)); n != 200 {
+				t.Errorf("%d requests once status %d has ended", n, status)
+			}
+		})
+	}
+}
+
 func TestAnAnswerIsKeptShortAndWithoutTheHeader(t *testing.T) {
 	finding := `{"code": "c", "severity": "fatal", "message": "` + strings.Repeat("x", 295) + `open-sesame"},`
 	message, findings := readAnswer([]byte(`{"error": "bad key open-sesame\u001b[2J", "findings": [`+strings.Repeat(finding, 99)+`1]}`), testRegistry.Header)

@@ -23,6 +23,10 @@ const (
 	answerTime = 3 * time.Minute
 	// maxGoneFailures is how often a registry that fails is told that a site has gone.
 	maxGoneFailures = 16
+	// maxErrors is how many errors in a row suggest that the registry, its URL or the key is at fault
+	// and not the sites. Further requests are then slowPace apart.
+	maxErrors = 10
+	slowPace  = 5 * time.Second
 )
 
 // retry is the wait after a site's failures. It starts short, because a new site's certificate
@@ -136,6 +140,11 @@ func (a *announcer) send(ctx context.Context, w *watched, rec record, registry R
 	}
 	if w.due = rec.due(current); rec.Failures > 0 && w.due.Sub(now) > quietTime {
 		w.due = now.Add(quietTime)
+	}
+	if a.errorsInARow++; rec.Failures == 0 || answer.Status == http.StatusUnprocessableEntity {
+		a.errorsInARow = 0
+	} else if a.errorsInARow >= maxErrors {
+		a.pausedUntil = now.Add(slowPace)
 	}
 	if pauses {
 		a.registryFailures++
