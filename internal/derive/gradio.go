@@ -5,10 +5,12 @@ import (
 	"strings"
 )
 
-// gradioFolders holds the first segments of the paths that Gradio serves for every app.
-var gradioFolders = []string{
-	"gradio_api", "login", "logout", "svelte", "config", "static", "assets", "favicon.ico", "theme.css", "robots.txt",
-	"pwa_icon", "manifest.json", "monitoring",
+// gradioPaths holds the paths outside /gradio_api that Gradio serves itself. An app may have
+// routes of its own beside them, such as /assets/{id}.
+var gradioPaths = []string{
+	"login", "login/huggingface", "login/callback", "logout", "svelte/{path}", "config", "static/{path}", "assets/{path}",
+	"favicon.ico", "theme.css", "robots.txt", "pwa_icon", "pwa_icon/{size}", "manifest.json",
+	"monitoring", "monitoring/summary", "monitoring/{key}",
 }
 
 // isGradio reports whether operations are those of a Gradio app. Others may call one, but have
@@ -20,7 +22,7 @@ func isGradio(all []operation) bool {
 // isGradioRoute reports whether an operation of a Gradio app comes from Gradio itself.
 func isGradioRoute(op operation) bool {
 	segments := op.segments()
-	return len(segments) == 0 || slices.Contains(gradioFolders, segments[0]) ||
+	return len(segments) == 0 || segments[0] == "gradio_api" || slices.Contains(gradioPaths, strings.Join(segments, "/")) ||
 		strings.HasPrefix(op.id, "page_route_") || strings.HasPrefix(op.id, "page_redirect_")
 }
 
