@@ -22,6 +22,8 @@ const (
 	maxTools    = 5000
 	maxPages    = 1000
 	maxVersions = 20
+	// maxReplies is how many of the server's own requests, such as pings, are answered.
+	maxReplies = 8
 	// maxBytes applies to the sum of all response bodies.
 	maxBytes = 16 << 20
 )

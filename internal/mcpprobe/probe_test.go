@@ -1,12 +1,17 @@
 package mcpprobe
 
 import (
+	"context"
 	"errors"
+	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
@@ -51,6 +56,36 @@ func TestTheFixTakesOnlyAHostFromARefusal(t *testing.T) {
 		refusal := &StatusError{Status: http.StatusForbidden, start: []byte(body)}
 		if fix := refusal.HostFix(); !refusal.RefusesHost() || !strings.HasSuffix(fix, "header_up Host "+want) {
 			t.Errorf("%s: the fix is %q", body, fix)
+		}
+	}
+}
+
+func TestAServersOwnRequestsCauseFewPosts(t *testing.T) {
+	for _, protocol := range []Protocol{Streamable, SSE} {
+		var requests atomic.Int64
+		app := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if requests.Add(1) > 1 {
+				w.WriteHeader(http.StatusAccepted)
+				return
+			}
+			w.Header().Set("Content-Type", "text/event-stream")
+			if protocol == SSE {
+				_, _ = fmt.Fprint(w, "event: endpoint\ndata: /messages\n\n")
+			}
+			for id := range 500 {
+				_, _ = fmt.Fprintf(w, `data: {"jsonrpc": "2.0", "id": "p%d", "method": "ping"}`+"\n\n", id)
+			}
+			_ = http.NewResponseController(w).Flush()
+			_, _ = io.Copy(io.Discard, r.Body)
+			<-r.Context().Done()
+		}))
+		ctx, cancel := context.WithTimeout(t.Context(), 500*time.Millisecond)
+		endpoint := &url.URL{Scheme: "http", Host: app.Listener.Addr().String(), Path: "/mcp"}
+		_, err := Inspect(ctx, endpoint, Options{Transport: app.Client().Transport, MayFollow: func(*url.URL) bool { return true }, Protocol: protocol})
+		cancel()
+		app.Close()
+		if err == nil || requests.Load() > maxReplies+3 {
+			t.Errorf("protocol %d: %d requests, and then %v", protocol, requests.Load(), err)
 		}
 	}
 }

@@ -90,6 +90,9 @@ func readEndpointEvent(stream io.Reader) (string, error) {
 
 // postMessage sends a message of the older transport. Its answer comes on the stream.
 func (t *transport) postMessage(req *http.Request) (*http.Response, error) {
+	if t.isSurplusReply(req) {
+		return accepted(req), nil
+	}
 	out := req.Clone(t.ctx)
 	out.URL, out.Host = t.messages.Load(), ""
 	resp, err := t.Transport.RoundTrip(out)
@@ -99,7 +102,7 @@ func (t *transport) postMessage(req *http.Request) (*http.Response, error) {
 	if start := drain(resp.Body); resp.StatusCode/100 != 2 {
 		return nil, &StatusError{Status: resp.StatusCode, Header: resp.Header, start: start}
 	}
-	return &http.Response{StatusCode: resp.StatusCode, Body: http.NoBody, Request: req}, nil
+	return accepted(req), nil
 }
 
 // sseTransport is the http.RoundTripper that the SDK uses for the older transport.

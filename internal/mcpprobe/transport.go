@@ -3,6 +3,7 @@ package mcpprobe
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -63,6 +64,8 @@ type transport struct {
 	// messages is where an SSE stream has said to POST.
 	messages atomic.Pointer[url.URL]
 	received atomic.Int64
+	// replies counts the answers to requests that the server has made.
+	replies atomic.Int64
 	// jsonRPC is set once a response body has looked like JSON-RPC.
 	jsonRPC atomic.Bool
 
@@ -90,6 +93,24 @@ func (t *transport) setResult(err error, final bool) error {
 	return err
 }
 
+// isSurplusReply counts the answers to the server's own requests, and reports whether req is one
+// too many to send. The SDK answers each ping with a POST, so one response could otherwise cause
+// many thousands of requests.
+func (t *transport) isSurplusReply(req *http.Request) bool {
+	if req.GetBody == nil {
+		return false
+	}
+	body, _ := req.GetBody() // This cannot fail, because the body is in memory.
+	var message struct {
+		Method string `json:"method"`
+	}
+	return json.NewDecoder(body).Decode(&message) == nil && message.Method == "" && t.replies.Add(1) > maxReplies
+}
+
+func accepted(req *http.Request) *http.Response {
+	return &http.Response{StatusCode: http.StatusAccepted, Body: http.NoBody, Request: req}
+}
+
 func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if req.Method == http.MethodDelete {
 		return t.endSession(req)
@@ -99,6 +120,9 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	t.mu.Unlock()
 	if final {
 		return nil, err
+	}
+	if t.isSurplusReply(req) {
+		return accepted(req), nil
 	}
 	resp, err := t.send(t.ctx, req)
 	if err != nil {
