@@ -34,7 +34,7 @@ func (c *siteCheck) checkEndpoints(ctx context.Context, doc *derive.Document, bo
 		// not accept a POST at its endpoint.
 		isTemplate := strings.Contains(written, "{") || strings.Contains(strings.ToLower(written), "%7b")
 		endpoint, err := at.Parse(written)
-		if err == nil && strings.HasPrefix(endpoint.Scheme, "http") && !isTemplate && !usesSSE(body, endpoint) {
+		if err == nil && strings.HasPrefix(endpoint.Scheme, "http") && !isTemplate && !usesSSE(body, at, endpoint) {
 			return c.checkMCPServer(ctx, doc, endpoint, site)
 		}
 	}
@@ -72,12 +72,18 @@ func problemsOf(findings manifest.Findings) (problems []problem) {
 	return problems
 }
 
-// usesSSE reports whether a server card says that an endpoint uses the older SSE
-// transport.
-func usesSSE(card []byte, endpoint *url.URL) bool {
+// usesSSE reports whether a server card that was fetched from at says that an endpoint uses
+// the older SSE transport.
+func usesSSE(card []byte, at, endpoint *url.URL) bool {
 	root := gjson.ParseBytes(jsondoc.ToUTF8(card))
-	return strings.HasSuffix(endpoint.Path, "/sse") || root.Get("transport.type").Str == "sse" ||
-		slices.ContainsFunc(root.Get(`remotes.#(type=="sse")#.url`).Array(), func(u gjson.Result) bool { return strings.HasSuffix(u.Str, endpoint.RequestURI()) })
+	isSSE := func(transport gjson.Result) bool {
+		return strings.Contains(strings.ToLower(transport.Get("type").Str), "sse")
+	}
+	return strings.HasSuffix(strings.TrimSuffix(endpoint.Path, "/"), "/sse") || isSSE(root.Get("transport")) ||
+		slices.ContainsFunc(root.Get("remotes").Array(), func(remote gjson.Result) bool {
+			u, err := at.Parse(remote.Get("url").Str)
+			return err == nil && isSSE(remote) && u.RequestURI() == endpoint.RequestURI()
+		})
 }
 
 // oauthResource returns the resource URL in the OAuth metadata of a server that has
