@@ -4,10 +4,13 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"net/url"
+	"sync/atomic"
 	"testing"
 
 	"github.com/tidwall/gjson"
 
+	"github.com/caddyard/caddy-ard/internal/mcpprobe"
 	"github.com/caddyard/caddy-ard/manifest"
 )
 
@@ -98,4 +101,32 @@ func TestAKeyInAListedURLIsNotPublished(t *testing.T) {
 			f.Errorf("the fix is %q", fix)
 		}
 	})
+}
+
+func TestRobotsTxtCoversTheURLThatAServerNames(t *testing.T) {
+	for protocol, handler := range map[mcpprobe.Protocol]http.HandlerFunc{
+		mcpprobe.SSE: func(w http.ResponseWriter, r *http.Request) {
+			text("event: endpoint\ndata: /inner/mcp\n\n", "Content-Type: text/event-stream")(w, r)
+			_ = http.NewResponseController(w).Flush()
+			<-r.Context().Done()
+		},
+		mcpprobe.Streamable: http.RedirectHandler("/inner/mcp", http.StatusTemporaryRedirect).ServeHTTP,
+	} {
+		for disallowed, want := range map[string]bool{"/inner": false, "/other": true} {
+			run(t, func(f *fixture) {
+				var wasAsked atomic.Bool
+				f.Set("shop.test/robots.txt", text("User-agent: *\nDisallow: "+disallowed))
+				f.Set("shop.test/mcp", handler)
+				f.Set("shop.test/inner/mcp", func(w http.ResponseWriter, _ *http.Request) {
+					wasAsked.Store(true)
+					w.WriteHeader(http.StatusGone)
+				})
+				visit := f.crawler.Visit(submitted("shop.test"), func(*url.URL) bool { return true })
+				defer visit.Close()
+				if _, failure := visit.Probe(f.Context(), "https://shop.test/mcp", protocol); wasAsked.Load() != want {
+					f.Errorf("protocol %d, with %s disallowed: asked is %t: %+v", protocol, disallowed, !want, failure)
+				}
+			})
+		}
+	}
 }
