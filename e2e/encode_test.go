@@ -145,8 +145,10 @@ func encodeApp(w http.ResponseWriter, r *http.Request) {
 		return
 	case "hints":
 		w.WriteHeader(http.StatusEarlyHints)
-	case "incremental":
+	case "incremental": // It has no length, which would survive only if the body beat the proxy's first flush.
 		h.Set("Incremental", "?1")
+		stream(body[:600], body[600:])
+		return
 	case "weak":
 		h.Set("Etag", `W/"v1"`)
 	case "dated":
