@@ -138,7 +138,9 @@ func TestOnlyPublicNamedSitesAreAnnounced(t *testing.T) {
 	own += basicAuth
 	c.Restart(config(""))
 	want = append(want, at("zoo.example"), at("zoo.example"), at("open.example"), at("tenant.example"))
-	testbed.Eventually(t, "they are announced once more", func() bool { return len(registry.all()) >= len(want) })
+	if !testbed.Within(func() bool { return len(registry.all()) >= len(want) }) {
+		t.Log(c.Log())
+	}
 	equal(t, "after they have gone", registry.all(), slices.Sorted(slices.Values(want)))
 }
 

@@ -224,6 +224,9 @@ func (a *announcer) look(ctx context.Context, w *watched) observation {
 		defer cancel()
 	}
 	seen := a.sites.look(limited, w.host)
+	if limited.Err() != nil && seen.state == gone { // A look that was cut off proves nothing.
+		seen.state = unknown
+	}
 	if took := time.Since(start); took < firstWait {
 		web.Sleep(ctx, min(restFactor*took, maxRest))
 	}

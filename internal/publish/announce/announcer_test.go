@@ -28,7 +28,7 @@ var testRegistry = Registry{URL: &url.URL{Scheme: "https", Host: "registry.test"
 // world is a configuration's sites and a registry, in memory.
 type world struct {
 	mu sync.Mutex
-	// etags has each listed host's ETag, or "gone", "failing" or "partial".
+	// etags has each listed host's ETag, or "gone", "slow", "failing" or "partial".
 	etags  map[string]string
 	answer func(w http.ResponseWriter, domain string)
 	sent   []string
@@ -59,12 +59,16 @@ func (w *world) hosts(context.Context) (hosts []string, _ error) {
 	return hosts, nil
 }
 
-func (w *world) look(_ context.Context, host string) observation {
+func (w *world) look(ctx context.Context, host string) observation {
 	seen := observation{state: serving, registry: testRegistry, origin: web.Origin{Host: host, HTTPS: true}}
 	w.change(func() { seen.etag = w.etags[host] })
 	switch seen.etag {
 	case "", "gone":
 		seen.state = gone
+	case "slow":
+		if seen.etag = "1"; !web.Sleep(ctx, time.Second) {
+			seen.state = gone
+		}
 	case "failing":
 		seen.state = unknown
 	case "partial":
@@ -151,6 +155,18 @@ func TestRestartsAndOtherServersRepeatNothing(t *testing.T) {
 		w.set("a.test", "1")
 		w.expect(t, 3*time.Hour)
 		elsewhere.expect(t, 0)
+	})
+}
+
+func TestASlowLookIsNotTakenForASiteThatHasGone(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w, storage := newWorld("a.test"), storagetest.New(storagetest.Plain)
+		stop := w.start(t, storage, "one")
+		w.expect(t, 2*time.Hour, "a.test")
+		stop()
+		w.set("a.test", "slow")
+		w.start(t, storage, "one")
+		w.expect(t, 2*time.Hour)
 	})
 }
 
