@@ -60,17 +60,18 @@ func Start(ctx caddy.Context) (stop func() <-chan struct{}) {
 	var announcers sync.WaitGroup
 	for _, registry := range registriesOf(published.Of(ctx).Blocks()...) {
 		log := ctx.Logger().With(zap.Stringer("registry", registry.URL))
-		server, err := caddy.InstanceID()
-		if err != nil {
-			log.Warn("this server has no ID, so it may take another server's sites for its own", zap.Error(err))
-		}
 		transport := web.ListedTransport(nil)
-		a := &announcer{
-			sites: newSites(ctx, registry), records: newRecords(ctx.Storage(), registry),
-			transport: transport, server: server.String(), log: log,
-		}
+		a := &announcer{sites: newSites(ctx, registry), records: newRecords(ctx.Storage(), registry), transport: transport, log: log}
 		announcers.Go(func() {
 			defer transport.CloseIdleConnections()
+			if !web.Sleep(running, startDelay) {
+				return
+			}
+			server, err := instanceID()
+			if err != nil {
+				log.Warn("this server has no ID, so it may take another server's sites for its own", zap.Error(err))
+			}
+			a.server = server
 			a.run(running)
 		})
 	}
@@ -83,6 +84,17 @@ func Start(ctx caddy.Context) (stop func() <-chan struct{}) {
 		}()
 		return done
 	}
+}
+
+var instanceMu sync.Mutex
+
+// instanceID returns Caddy's ID for this server. The first call of caddy.InstanceID makes one up, so
+// calls that overlap get different ones. That of Caddy's TLS app is over once startDelay has passed.
+func instanceID() (string, error) {
+	instanceMu.Lock()
+	defer instanceMu.Unlock()
+	id, err := caddy.InstanceID()
+	return id.String(), err
 }
 
 // Describe says what each of a host's registries is told, and has last answered. It sends nothing.

@@ -81,7 +81,7 @@ type watched struct {
 
 func (a *announcer) run(ctx context.Context) {
 	a.watched = map[string]*watched{}
-	for wait := startDelay; web.Sleep(ctx, wait); wait = max(time.Until(a.pausedUntil), time.Second) {
+	for wait := time.Duration(0); web.Sleep(ctx, wait); wait = max(time.Until(a.pausedUntil), time.Second) {
 		if !time.Now().Before(a.listAt) {
 			a.list(ctx)
 		}
