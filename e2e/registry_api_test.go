@@ -328,7 +328,7 @@ func TestSubmitAnswersWithTheOutcomeOfItsCrawl(t *testing.T) {
 	submission := `{"url": "http://` + publisher.addr + `"}`
 
 	refused := c.Do("POST", "/submit", submission)
-	expectAPIError(t, refused, 422, "INVALID_ARGUMENT", "nothing is listed, because")
+	expectAPIError(t, refused, 422, "INVALID_ARGUMENT", "nothing new is listed, because")
 	contains(t, refused.JSON("findings.#.code"), "foreign-publisher")
 	equal(t, "sources after a refusal", c.Admin.Get("/ard/registry/sources").JSON("sources"), "[]")
 

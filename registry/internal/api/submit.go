@@ -23,7 +23,7 @@ func (reg Registry) AcceptSubmission(ctx context.Context, target string) (catalo
 		return outcome, err
 	}
 	refusal := &Error{
-		Status: http.StatusUnprocessableEntity, Code: invalidArgument, Message: "nothing is listed",
+		Status: http.StatusUnprocessableEntity, Code: invalidArgument, Message: "nothing new is listed",
 		Findings: outcome.Findings, Omissions: omissionsOf(outcome),
 	}
 	if errs := outcome.Findings.Only(manifest.Error); len(errs) > 0 {
