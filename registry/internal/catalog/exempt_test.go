@@ -13,6 +13,7 @@ import (
 )
 
 func TestAProvidersTenantsGetThroughAndAStrangerGainsNothing(t *testing.T) {
+	skipIfShort(t)
 	const tenants = 2000
 	runOn(t, storagetest.Kinds[0], "", func(f *fixture) {
 		provider := netip.MustParseAddr("198.51.100.7")

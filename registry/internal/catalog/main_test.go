@@ -171,3 +171,10 @@ func (f *fixture) stored(kind record.Kind) []record.Key {
 	f.must(err)
 	return keys
 }
+
+// skipIfShort leaves out a test that takes about a minute under the race detector.
+func skipIfShort(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it is slow")
+	}
+}

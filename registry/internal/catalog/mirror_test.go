@@ -143,6 +143,7 @@ func TestServersOnOneStorageReadAMirrorOnce(t *testing.T) {
 }
 
 func TestAMirrorThatFailsLosesNothing(t *testing.T) {
+	skipIfShort(t)
 	const firstPage = `{"servers":[{"server":{"name":"test.shop/s000","version":"1","description":"Again"}}],"metadata":{"nextCursor":"%d"}}`
 	var pages atomic.Int32
 	for name, fault := range map[string]http.HandlerFunc{

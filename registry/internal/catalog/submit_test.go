@@ -238,6 +238,7 @@ func heavy(host string, entries int) http.HandlerFunc {
 }
 
 func TestSubmissionsPastAByteLimitAreRefusedAndNothingStoredIsDropped(t *testing.T) {
+	skipIfShort(t)
 	runOn(t, storagetest.Consul, "", func(f *fixture) {
 		f.MaxMemory = 22 << 20
 		f.start()
