@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/netip"
 	"slices"
+	"sync"
 )
 
 // Reader is the client that the option read_as names. It exists only in requests that go through
@@ -14,6 +15,10 @@ type Reader struct {
 	// Addr is only a label, and is never dialled. If it is zero, the reader has an outsider's.
 	Addr   netip.Addr
 	Header http.Header
+
+	// masks is made from Header on first use.
+	masks     secrets
+	masksOnce sync.Once
 }
 
 type readerKey struct{}

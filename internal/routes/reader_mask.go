@@ -29,9 +29,18 @@ type secrets struct {
 	longest int
 }
 
-// secrets returns the forms in which an app may repeat the reader's headers. A short value such as
-// that of "X-Team: sales" is no secret, and masking it would spoil the documents. rd may be nil.
-func (rd *Reader) secrets() (s secrets) {
+// secrets returns the forms in which an app may repeat the reader's headers. rd may be nil.
+func (rd *Reader) secrets() secrets {
+	if rd == nil {
+		return secrets{}
+	}
+	rd.masksOnce.Do(func() { rd.masks = rd.compileSecrets() })
+	return rd.masks
+}
+
+// compileSecrets leaves out a short value such as that of "X-Team: sales", which is no secret.
+// Masking it would spoil the documents.
+func (rd *Reader) compileSecrets() (s secrets) {
 	const minCredential, minOther, maxEscape = 4, 12, len("&equals;")
 	var texts []string
 	for _, name := range rd.HeaderNames() {
