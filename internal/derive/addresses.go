@@ -10,6 +10,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/caddyard/caddy-ard/internal/jsondoc"
+	"github.com/caddyard/caddy-ard/internal/mcpprobe"
 	"github.com/caddyard/caddy-ard/manifest"
 )
 
@@ -75,7 +76,7 @@ func streamableEndpoints(card object, at Location) []string {
 	add := func(transport, ref string) {
 		transport = strings.ToLower(transport)
 		isHTTP := strings.Contains(transport, "http") && !strings.Contains(transport, "sse")
-		if isHTTP || strings.Contains(transport, "streamable") || transport == "" && !strings.HasSuffix(strings.TrimSuffix(ref, "/"), "/sse") {
+		if isHTTP || strings.Contains(transport, "streamable") || transport == "" && !mcpprobe.IsUsualSSEPath(ref) {
 			refs = append(refs, ref)
 		}
 	}

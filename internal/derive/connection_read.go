@@ -11,6 +11,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/caddyard/caddy-ard/internal/jsondoc"
+	"github.com/caddyard/caddy-ard/internal/mcpprobe"
 )
 
 const (
@@ -97,7 +98,7 @@ func transportType(named, ref string) string {
 	switch named = strings.ToLower(named); {
 	case strings.Contains(named, "streamable"):
 		return StreamableHTTP
-	case strings.Contains(named, "sse"), named == "" && strings.HasSuffix(strings.TrimSuffix(ref, "/"), "/sse"):
+	case strings.Contains(named, "sse"), named == "" && mcpprobe.IsUsualSSEPath(ref):
 		return SSE
 	case named == Stdio, named == "" && ref == "":
 		return Stdio

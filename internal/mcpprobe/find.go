@@ -26,7 +26,7 @@ const (
 
 // find connects to an endpoint whose transport is not known.
 func find(ctx context.Context, endpoint *url.URL, opts Options) (*Server, error) {
-	sse := isUsualSSEPath(endpoint)
+	sse := IsUsualSSEPath(endpoint.Path)
 	server, err := connect(ctx, endpoint, sse, opts)
 	refusal, isRefusal := errors.AsType[*StatusError](err)
 	if isRefusal && (refusal.Status == http.StatusMovedPermanently || refusal.Status == http.StatusFound) {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/url"
 	"strings"
 	"time"
 
@@ -117,7 +116,7 @@ func (t sseTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 	return resp, t.setResult(err, err != nil)
 }
 
-// isUsualSSEPath reports whether a URL has the path that servers of the older transport usually have.
-func isUsualSSEPath(u *url.URL) bool {
-	return strings.HasSuffix(strings.TrimSuffix(u.Path, "/"), "/sse")
+// IsUsualSSEPath reports whether a path ends as those of the older transport's servers usually do.
+func IsUsualSSEPath(path string) bool {
+	return strings.HasSuffix(strings.TrimSuffix(path, "/"), "/sse")
 }

@@ -79,7 +79,7 @@ func usesSSE(card []byte, at, endpoint *url.URL) bool {
 	isSSE := func(transport gjson.Result) bool {
 		return strings.Contains(strings.ToLower(transport.Get("type").Str), "sse")
 	}
-	return strings.HasSuffix(strings.TrimSuffix(endpoint.Path, "/"), "/sse") || isSSE(root.Get("transport")) ||
+	return mcpprobe.IsUsualSSEPath(endpoint.Path) || isSSE(root.Get("transport")) ||
 		slices.ContainsFunc(root.Get("remotes").Array(), func(remote gjson.Result) bool {
 			u, err := at.Parse(remote.Get("url").Str)
 			return err == nil && isSSE(remote) && u.RequestURI() == endpoint.RequestURI()
