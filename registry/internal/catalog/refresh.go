@@ -9,6 +9,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/caddyard/caddy-ard/manifest"
+	"github.com/caddyard/caddy-ard/registry/internal/crawl"
 	"github.com/caddyard/caddy-ard/registry/internal/record"
 	"github.com/caddyard/caddy-ard/registry/internal/schedule"
 )
@@ -176,16 +177,17 @@ func (r *Run) crawlSource(ctx context.Context, s *source, t *target, last *recor
 	if t.mirror != nil {
 		return r.crawlMirror(ctx, s, t, last)
 	}
-	return r.crawl(ctx, s.key.Kind, t, last)
+	return r.crawl(ctx, s.key.Kind, t.Target, last)
 }
 
 // crawl returns the record that follows last.
-func (r *Run) crawl(ctx context.Context, kind record.Kind, t *target, last *record.Record) *record.Record {
+func (r *Run) crawl(ctx context.Context, kind record.Kind, t crawl.Target, last *record.Record) *record.Record {
 	limited, cancel := context.WithTimeout(ctx, maxCrawl)
 	defer cancel()
-	result := r.crawler.Crawl(limited, t.Target, last.Documents)
+	t.FailingSince = last.FailingSince
+	result := r.crawler.Crawl(limited, t, last.Documents)
 	if ctx.Err() == nil {
 		r.OnCrawl(kind, result.State)
 	}
-	return result.Record(t.Target, last)
+	return result.Record(t, last)
 }

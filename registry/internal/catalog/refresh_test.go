@@ -270,6 +270,39 @@ func TestUnusedRecordsAreDeletedHoweverSoonCaddyRestarts(t *testing.T) {
 	})
 }
 
+func TestAPageInPlaceOfAManifestKeepsItsEntriesForADay(t *testing.T) {
+	run(t, func(f *fixture) {
+		f.publish("shop.test", "path.test", "keyed.test", "guest.test")
+		f.Set("nest.test"+manifest.Path, serve(`{"identifier":"urn:air:nest.test:more","displayName":"More","type":"`+manifest.TypeCatalog+`","url":"/more.json"}`))
+		f.Set("nest.test/more.json", serve(entry("nest.test:a")))
+		f.list("shop.test")
+		f.list("nest.test")
+		f.list("path.test" + manifest.Path)
+		f.list("keyed.test").Header = http.Header{"X-Key": {"secret"}}
+		f.start()
+		f.submit("guest.test")
+		f.Set("nest.test/more.json", webPage)
+		f.Set("login.test/", webPage)
+		for _, host := range []string{"shop.test", "path.test", "keyed.test"} {
+			f.Set(host+manifest.Path, webPage)
+		}
+		f.Set("guest.test"+manifest.Path, http.RedirectHandler("http://login.test/", http.StatusFound).ServeHTTP)
+		for _, pause := range []time.Duration{day, day / 2} {
+			f.restartAfter(pause)
+			f.want("guest.test:a keyed.test:a nest.test:a nest.test:more path.test:a shop.test:a")
+		}
+		f.restartAfter(day)
+		f.want("keyed.test:a nest.test:more")
+		f.publish("shop.test", "path.test", "guest.test")
+		f.restartAfter(day)
+		f.want("guest.test:a keyed.test:a nest.test:more path.test:a shop.test:a")
+	})
+}
+
+func webPage(w http.ResponseWriter, _ *http.Request) {
+	_, _ = w.Write([]byte("<!doctype html><title>Welcome</title>"))
+}
+
 func TestASourceWithoutEntriesIsAskedAgainSoonAndThenEverLessOften(t *testing.T) {
 	for name, answer := range map[string]http.HandlerFunc{"404": status(404), "401": status(401), "403": status(403), "empty": serve()} {
 		runCase(t, name, func(f *fixture) {

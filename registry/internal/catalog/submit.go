@@ -160,10 +160,14 @@ func (r *Run) submit(ctx context.Context, client netip.Addr, u *url.URL) (Submis
 		t.URL.Path = ""
 	}
 	before := forCounting(last.Record)
-	rec := r.crawl(ctx, record.Submitted, t, before)
+	read := func(t crawl.Target) *record.Record {
+		t.IsJustSubmitted = true
+		return r.crawl(ctx, record.Submitted, t, before)
+	}
+	rec := read(t.Target)
 	if rec.State != record.Failing && len(rec.Entries()) == 0 && stored != nil && last.URL != rec.URL {
 		// Only the URL that the entries came from can withdraw them.
-		rec = r.crawl(ctx, record.Submitted, stored, before)
+		rec = read(stored.Target)
 	}
 	if crawl.WasBusy(rec) {
 		return Submission{}, quota.LimitError{Message: rec.Findings[0].Message, RetryAfter: 5 * time.Second}

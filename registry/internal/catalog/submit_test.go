@@ -208,7 +208,7 @@ func TestServersThatShareAStorageFollowEachOther(t *testing.T) {
 }
 
 func TestSubmittingASiteThatHasNoEntriesAnyMoreRemovesThem(t *testing.T) {
-	for name, answer := range map[string]http.HandlerFunc{"404": status(404), "empty": serve()} {
+	for name, answer := range map[string]http.HandlerFunc{"404": status(404), "empty": serve(), "a page": webPage, "no body": status(200)} {
 		runCase(t, name, func(f *fixture) {
 			f.start()
 			f.publish("shop.test")

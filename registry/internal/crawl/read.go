@@ -2,6 +2,7 @@ package crawl
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -131,6 +132,7 @@ func (cr *crawl) notManifestError(address string, body []byte, why manifest.Find
 	f.permanent = cr.isLocalRoot(address)
 	if why.Code == "not-json" && !isBrokenManifest(body) {
 		f.Code, f.Message, f.Fix = codeServedAsHTML, "the answer is a web page or other text, and not a manifest", "serve the manifest at this path, ahead of the app's fallback page"
+		f.permanent = f.permanent || cr.pageMeansGone(address)
 		return f
 	}
 	f.Line, f.Column = why.Line, why.Column
@@ -142,6 +144,19 @@ func (cr *crawl) notManifestError(address string, body []byte, why manifest.Find
 		f.Message, f.Fix = reason, why.Fix
 	}
 	return f
+}
+
+// pageMeansGone reports whether a web page in the place of a known manifest means that this has been
+// removed, or put behind a login. At first it may be a maintenance page. But a submission says that
+// the site has changed, and maintenance does not last for a day. As with a 401, the operator's key may
+// just be out of date.
+func (cr *crawl) pageMeansGone(address string) bool {
+	const maxMaintenance = 24 * time.Hour
+	last := cr.previous(address)
+	if last == nil || len(cr.Header) > 0 {
+		return false
+	}
+	return cr.IsJustSubmitted || time.Since(cmp.Or(last.FailingSince, cr.FailingSince, time.Now())) >= maxMaintenance
 }
 
 // reasons replaces the parser's messages, which may quote the document. Its fixes for these codes never do.

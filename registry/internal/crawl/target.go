@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 	"unicode"
 	"unicode/utf8"
 
@@ -46,6 +47,10 @@ type Target struct {
 	// SkipNestedIfUnchanged skips the nested catalogs if the manifest itself has not
 	// changed.
 	SkipNestedIfUnchanged bool
+	// IsJustSubmitted is set for the crawl that answers a submission.
+	IsJustSubmitted bool
+	// FailingSince is that of the source's last record.
+	FailingSince time.Time
 }
 
 // ParseTarget parses a domain, or an http or https URL, into the normal form of
