@@ -58,7 +58,8 @@ func (b *bench) hostile(ctx context.Context) error {
 	entries, peak := h.entries.Load()+3, h.peakMegabytes() // The three are the listed sites'.
 	h.stop()
 	began := time.Now()
-	if err := h.startCapped(ctx); err != nil {
+	var err error
+	if h.server, err = b.restart(ctx, h.server); err != nil {
 		return err
 	}
 	if err := h.awaitEntries(ctx, int(entries)); err != nil {

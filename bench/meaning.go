@@ -155,52 +155,56 @@ func (b *bench) meaningSpeed(ctx context.Context) error {
 	model := httptest.NewServer(standInModel(&embedded))
 	defer model.Close()
 
-	// run starts the registry, and calls measure once it has all its entries and vectors.
-	run := func(option string, measure func(s *server, seconds float64) error) error {
-		began := time.Now()
-		s, err := b.caddy(ctx, sites.registry("meaning", option))
-		if err != nil {
-			return err
-		}
-		defer s.stop()
-		if err := s.awaitEntries(ctx, n); err != nil {
-			return err
-		}
-		return measure(s, time.Since(began).Seconds())
-	}
-	option, size := "embeddings "+model.URL+" stand-in", thousands(float64(n))+" entries"
-	var plainHeap float64
-	err = run(option, func(_ *server, seconds float64) error {
-		printRow("Crawling and embedding "+size, fmt.Sprintf("%.0f s for %s texts", seconds, thousands(float64(embedded.Swap(0)))))
-		return nil
-	})
-	if err == nil {
-		err = run("", func(s *server, _ float64) (err error) {
-			plainHeap, err = s.liveHeap(ctx)
-			return err
-		})
-	}
+	size, began := thousands(float64(n))+" entries", time.Now()
+	first, err := b.caddy(ctx, sites.registry("meaning", "embeddings "+model.URL+" stand-in"))
 	if err != nil {
 		return err
 	}
-	return run(option, func(s *server, seconds float64) error {
-		printRow("A restart", fmt.Sprintf("%.1f s, and %d texts are embedded, counting the search that shows it", seconds, embedded.Load()))
-		heap, err := s.liveHeap(ctx)
-		if err != nil {
+	defer first.stop()
+	if err := first.awaitEntries(ctx, n); err != nil {
+		return err
+	}
+	printRow("Crawling and embedding "+size, fmt.Sprintf("%.0f s for %s texts", time.Since(began).Seconds(), thousands(float64(embedded.Swap(0)))))
+
+	first.stop()
+	began = time.Now()
+	s, err := b.restart(ctx, first)
+	if err != nil {
+		return err
+	}
+	defer s.stop()
+	if err := s.awaitEntries(ctx, n); err != nil {
+		return err
+	}
+	printRow("A restart", fmt.Sprintf("%.1f s, and %d texts are embedded, counting the search that shows it", time.Since(began).Seconds(), embedded.Load()))
+	heap, err := s.liveHeap(ctx)
+	if err != nil {
+		return err
+	}
+	for _, filter := range []string{"null", `{"type":"application/mcp-server+json"}`} {
+		bodies := searchBodies(usualRequests(text)[:500], filter)
+		_, warmErr := s.timeRequests(ctx, "/search", bodies, `"score"`, 0)
+		t, err := s.timeRequests(ctx, "/search", bodies, `"score"`, 0)
+		if err = errors.Join(warmErr, err); err != nil {
 			return err
 		}
+		printRow("A search among "+size+" with the filter `"+filter+"`", t.String())
+	}
+
+	s.stop()
+	plain, err := b.caddy(ctx, sites.registry("meaning"))
+	if err != nil {
+		return err
+	}
+	defer plain.stop()
+	if err := plain.awaitEntries(ctx, n); err != nil {
+		return err
+	}
+	plainHeap, err := plain.liveHeap(ctx)
+	if err == nil {
 		printRow("Live heap added", fmt.Sprintf("%.0f bytes for each entry", (heap-plainHeap)/float64(n)))
-		for _, filter := range []string{"null", `{"type":"application/mcp-server+json"}`} {
-			bodies := searchBodies(usualRequests(text)[:500], filter)
-			_, warmErr := s.timeRequests(ctx, "/search", bodies, `"score"`, 0)
-			t, err := s.timeRequests(ctx, "/search", bodies, `"score"`, 0)
-			if err = errors.Join(warmErr, err); err != nil {
-				return err
-			}
-			printRow("A search among "+size+" with the filter `"+filter+"`", t.String())
-		}
-		return nil
-	})
+	}
+	return err
 }
 
 // standInModel embeds a text as the sum of a random vector for each word.

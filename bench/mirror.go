@@ -39,8 +39,8 @@ func (b *bench) mirror(ctx context.Context) error {
 		}
 		return err
 	}
-	site, began := "ard_registry {\nid mirror\nmirror "+upstream.URL+"\n}", time.Now()
-	s, err := b.caddy(ctx, site)
+	began := time.Now()
+	s, err := b.caddy(ctx, "ard_registry {\nid mirror\nmirror "+upstream.URL+"\n}")
 	if err != nil {
 		return err
 	}
@@ -70,7 +70,7 @@ func (b *bench) mirror(ctx context.Context) error {
 	}
 	s.stop()
 	began = time.Now()
-	restarted, err := b.caddy(ctx, site)
+	restarted, err := b.restart(ctx, s)
 	if err != nil {
 		return err
 	}

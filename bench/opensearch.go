@@ -82,17 +82,15 @@ func (b *bench) openSearchCluster(ctx context.Context) error {
 		return err
 	}
 	defer sites.stop()
-	// Submissions come with made-up client addresses, since one client may make only 60 an hour.
-	start := func() (*server, error) {
-		return b.caddyWith(ctx, "servers {\ntrusted_proxies static 127.0.0.1\n}", func(port string) string {
-			return "http://:" + port + " {\n" + sites.registry("cluster", "submit {\nallow 127.0.0.0/8\n}", c.option()) + "\n}\n"
-		})
+	site := func(port string) string {
+		return "http://:" + port + " {\n" + sites.registry("cluster", "submit {\nallow 127.0.0.0/8\n}", c.option()) + "\n}\n"
 	}
 
 	began, cpu := time.Now(), c.cpuSeconds()
 	var servers [2]*server
 	for i := range servers {
-		if servers[i], err = start(); err != nil {
+		// Submissions come with made-up client addresses, since one client may make only 60 an hour.
+		if servers[i], err = b.caddyWith(ctx, "servers {\ntrusted_proxies static 127.0.0.1\n}", site); err != nil {
 			return err
 		}
 		defer func() { servers[i].stop() }()
@@ -108,7 +106,7 @@ func (b *bench) openSearchCluster(ctx context.Context) error {
 
 	servers[1].stop()
 	began = time.Now()
-	restarted, err := start()
+	restarted, err := b.restart(ctx, servers[1])
 	if err != nil {
 		return err
 	}
