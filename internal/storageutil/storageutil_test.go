@@ -203,3 +203,39 @@ func TestAFailureIsNotTakenForAnAbsence(t *testing.T) {
 		}
 	})
 }
+
+// leasing is a module whose lock lasts only as long as the context that it was taken with.
+type leasing struct {
+	certmagic.Storage
+	lease context.Context
+}
+
+func (s *leasing) Lock(ctx context.Context, name string) error {
+	s.lease = ctx
+	return s.Storage.Lock(ctx, name)
+}
+
+func TestALockLastsUntilUnlockButTheWaitEnds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		module := &leasing{Storage: storagetest.New(storagetest.Plain)}
+		ctx, cancel := context.WithCancel(t.Context())
+		unlock, err := Lock(ctx, module, "a", time.Minute)
+		must(t, err)
+		cancel()
+		for _, deadline := range []time.Duration{time.Second, time.Hour} {
+			ctx, cancel := context.WithTimeout(t.Context(), deadline)
+			began := time.Now()
+			if _, err := Lock(ctx, module.Storage, "a", time.Minute); err == nil || time.Since(began) != min(deadline, time.Minute) {
+				t.Errorf("with a deadline of %s, the wait ended after %s: %v", deadline, time.Since(began), err)
+			}
+			cancel()
+		}
+		must(t, module.lease.Err())
+		if must(t, unlock()); module.lease.Err() == nil {
+			t.Error("the lock's context has outlived it")
+		}
+		unlock, err = Lock(t.Context(), module, "a", time.Minute)
+		must(t, err)
+		must(t, unlock())
+	})
+}

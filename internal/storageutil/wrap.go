@@ -19,6 +19,24 @@ const callTimeout = time.Minute
 // none, since only its caller knows how long another server may hold the lock.
 func Wrap(module certmagic.Storage) certmagic.Storage { return inParts{checked{module}} }
 
+// Lock takes a lock, and waits for it until ctx ends or wait has passed. Once it is held, only
+// unlock ends it, so that it also covers work that outlives ctx.
+func Lock(ctx context.Context, storage certmagic.Storage, name string, wait time.Duration) (unlock func() error, err error) {
+	// Some modules keep a lock alive only as long as its context.
+	held, release := context.WithCancel(context.WithoutCancel(ctx))
+	waiting, cancel := context.WithTimeout(ctx, wait)
+	defer cancel()
+	defer context.AfterFunc(waiting, release)()
+	if err := storage.Lock(held, name); err != nil {
+		release()
+		return nil, err
+	}
+	return func() error {
+		defer release()
+		return storage.Unlock(context.WithoutCancel(ctx), name)
+	}, nil
+}
+
 // checked gives a module's calls a deadline, and checks the answers that some modules get wrong.
 type checked struct{ certmagic.Storage }
 

@@ -113,20 +113,7 @@ func (r records) pause(ctx context.Context, until time.Time) error {
 
 // lock keeps other servers and configurations from announcing to the registry.
 func (r records) lock(ctx context.Context) (unlock func() error, err error) {
-	name := "ard_announce_" + path.Base(r.folder)
-	// Some modules keep a lock alive only as long as its context, so that ends only with unlock.
-	held, release := context.WithCancel(context.WithoutCancel(ctx))
-	waiting, cancel := context.WithTimeout(ctx, 10*time.Minute)
-	defer cancel()
-	defer context.AfterFunc(waiting, release)()
-	if err := r.storage.Lock(held, name); err != nil {
-		release()
-		return nil, err
-	}
-	return func() error {
-		defer release()
-		return r.storage.Unlock(context.WithoutCancel(ctx), name)
-	}, nil
+	return storageutil.Lock(ctx, r.storage, "ard_announce_"+path.Base(r.folder), 10*time.Minute)
 }
 
 // read returns the zero value for a key that is missing or damaged. That costs one announcement.

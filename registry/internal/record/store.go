@@ -150,16 +150,9 @@ func (s Store) lockBriefly(ctx context.Context, name string) (unlock func(), err
 }
 
 func (s Store) lock(ctx context.Context, name string, wait time.Duration) (unlock func(), err error) {
-	name = "ard_registry_" + s.ID + "_" + name
-	// The context has no deadline, since a module may use it for as long as the lock is held.
-	ctx, cancel := context.WithCancel(ctx)
-	defer time.AfterFunc(wait, cancel).Stop()
-	if err := s.Storage.Lock(ctx, name); err != nil {
-		cancel()
+	release, err := storageutil.Lock(ctx, s.Storage, "ard_registry_"+s.ID+"_"+name, wait)
+	if err != nil {
 		return nil, err
 	}
-	return func() {
-		_ = s.Storage.Unlock(context.WithoutCancel(ctx), name) // If that fails, the lock expires by itself.
-		cancel()
-	}, nil
+	return func() { _ = release() }, nil // If that fails, the lock expires by itself.
 }
