@@ -5,9 +5,8 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
-	"slices"
-	"strings"
 
+	"github.com/caddyard/caddy-ard/internal/hostname"
 	"github.com/caddyard/caddy-ard/internal/mcpprobe"
 	"github.com/caddyard/caddy-ard/manifest"
 )
@@ -88,8 +87,6 @@ type (
 // still be a short name.
 func (r *Remote) Card(e manifest.Entry, site manifest.Site) json.RawMessage {
 	const maxText = 100
-	labels := strings.Split(site.Publisher, ".")
-	slices.Reverse(labels)
 	remote := cardRemote{Type: StreamableHTTP, URL: site.Origin + r.Path, Versions: r.ProtocolVersions}
 	if r.IsSSE {
 		remote.Type = SSE
@@ -103,7 +100,7 @@ func (r *Remote) Card(e manifest.Entry, site manifest.Site) json.RawMessage {
 	// This cannot fail, because the values are strings and booleans.
 	card, _ := json.Marshal(serverCard{
 		Schema: "https://static.modelcontextprotocol.io/schemas/v1/server-card.schema.json",
-		Name:   strings.Join(labels, ".") + "/" + e.Identifier,
+		Name:   hostname.Reverse(site.Publisher) + "/" + e.Identifier,
 		Title:  shorten(e.DisplayName, maxText), Description: shorten(cmp.Or(e.Description, e.DisplayName), maxText),
 		// A card must have a version, but a server that requires authorization does not reveal
 		// its own.

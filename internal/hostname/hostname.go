@@ -5,6 +5,7 @@ package hostname
 
 import (
 	"net/netip"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -127,4 +128,11 @@ func RegisteredDomain(host string) string {
 		return domain
 	}
 	return host
+}
+
+// Reverse returns a name with its labels in reverse order, as com.example for example.com.
+func Reverse(name string) string {
+	labels := strings.Split(name, ".")
+	slices.Reverse(labels)
+	return strings.Join(labels, ".")
 }

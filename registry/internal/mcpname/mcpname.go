@@ -39,7 +39,7 @@ func Identifier(name string) (string, bool) {
 	if parts == nil {
 		return "", false
 	}
-	publisher := reverse(strings.ToLower(parts[1]))
+	publisher := hostname.Reverse(strings.ToLower(parts[1]))
 	if normal, _ := hostname.Normalize(publisher); normal != publisher {
 		return "", false
 	}
@@ -52,7 +52,7 @@ func Identifier(name string) (string, bool) {
 func Name(identifier string) (string, bool) {
 	publisher, rest, _ := strings.Cut(strings.TrimPrefix(identifier, urnPrefix), ":")
 	lower := strings.ToLower(publisher)
-	name := reverse(lower) + "/" + escape.Replace(rest)
+	name := hostname.Reverse(lower) + "/" + escape.Replace(rest)
 	if !slices.Contains(Identifiers(name), urnPrefix+lower+":"+rest) {
 		return "", false
 	}
@@ -68,10 +68,4 @@ func Identifiers(name string) []string {
 	}
 	start := strings.LastIndexByte(literal, ':') + 1
 	return slices.Compact([]string{literal, literal[:start] + unescape.Replace(literal[start:])})
-}
-
-func reverse(domain string) string {
-	labels := strings.Split(domain, ".")
-	slices.Reverse(labels)
-	return strings.Join(labels, ".")
 }
