@@ -13,6 +13,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/caddyard/caddy-ard/internal/derive"
 	"github.com/caddyard/caddy-ard/manifest"
 	"github.com/caddyard/caddy-ard/registry/internal/api"
 	"github.com/caddyard/caddy-ard/registry/internal/federation"
@@ -46,6 +47,8 @@ type summary struct {
 	NeedsCredentials  bool
 	// Tools holds those that match, or in an entry's view all.
 	Tools []tool
+
+	connection derive.Connection
 }
 
 // tool is an MCP tool, an OpenAPI operation or an A2A skill.
@@ -115,7 +118,7 @@ func summarize(reg api.Registry, result federation.Result) summary {
 		Identifier: api.Shorten(e["identifier"].Str, maxText), Publisher: manifest.Entry{Identifier: e["identifier"].Str}.Publisher(),
 		Name: api.Shorten(name, maxLabel), Description: api.Shorten(e["description"].Str, maxSummary),
 		Kind: api.Shorten(manifest.TypeName(e["type"].Str), maxLabel), Class: k.class, Score: result.Score, Status: reg.StatusOf(hit),
-		Endpoint: endpointURL(hit.Endpoint), Mirror: reg.MirrorOf(hit),
+		Endpoint: endpointURL(hit.Endpoint), Mirror: reg.MirrorOf(hit), connection: reg.ConnectionOf(hit),
 	}
 	if result.Own == nil {
 		s.Source = api.Shorten(strings.TrimPrefix(strings.TrimPrefix(result.Source, "https://"), "http://"), maxLabel)
@@ -128,7 +131,7 @@ func summarize(reg api.Registry, result federation.Result) summary {
 	for _, path := range k.endpoints {
 		s.Endpoint = cmp.Or(s.Endpoint, endpointURL(e["data"].Get(path).Str))
 	}
-	if c := reg.ConnectionOf(hit); len(c.Remotes) > 0 {
+	if c := s.connection; len(c.Remotes) > 0 {
 		s.Endpoint, s.NeedsCredentials = endpointURL(c.Remotes[0].URL), c.NeedsCredentials()
 	} else if len(c.Packages) > 0 {
 		s.Package, s.NeedsCredentials = api.Shorten(c.Packages[0].Identifier, maxSummary), c.NeedsCredentials()
@@ -212,8 +215,8 @@ func describe(reg api.Registry, result federation.Result) *details {
 	d := &details{
 		summary: summarize(reg, result), Type: api.Shorten(e["type"].Str, maxLabel), Version: api.Shorten(e["version"].Str, maxLabel),
 		Queries: items(e["representativeQueries"], maxSummary), Capabilities: items(e["capabilities"], maxLabel),
-		Ways: waysTo(nameFor(e["identifier"].Str), reg.ConnectionOf(hit)),
 	}
+	d.Ways = waysTo(nameFor(e["identifier"].Str), d.connection)
 	d.Description, d.Score = api.Shorten(e["description"].Str, maxText), 0
 	switch k := kindOf(d.Type); {
 	case d.Endpoint != "" && k.endpointAdvice != "":
