@@ -172,7 +172,7 @@ func (r *Run) inspect(ctx context.Context, s *source) error {
 		}
 	}
 	if known.target.partOf != nil {
-		round.Refuse = limitPartTools(source)
+		round.MaxTools, round.MaxBytes = maxPartTools, maxPartToolBytes
 	}
 	defer r.syncSoon(s)
 	if !round.Check(ctx, source) {

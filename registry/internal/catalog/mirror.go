@@ -163,20 +163,6 @@ func (r *Run) flushParts(ctx context.Context, m *mirror, since time.Time) error 
 	return nil
 }
 
-// limitPartTools returns the Refuse of a round over a part's entries.
-func limitPartTools(source *inspect.Source) func(last, next record.Inspection) string {
-	return func(last, next record.Inspection) string {
-		tools, size := len(next.Tools)-len(last.Tools), next.Size-last.Size
-		for _, item := range source.Items {
-			tools, size = tools+len(item.Tools), size+item.Size
-		}
-		if tools > maxPartTools || size > maxPartToolBytes {
-			return fmt.Sprintf("its part of the mirror would be past the limit of %d tools or %d MiB of them", maxPartTools, maxPartToolBytes>>20)
-		}
-		return ""
-	}
-}
-
 // reportParts adds the entries, tools and findings of a mirror's parts to its report. It loads only
 // parts that have findings, and no more than it needs.
 func (r *Run) reportParts(ctx context.Context, m *mirror, report *SourceReport) {

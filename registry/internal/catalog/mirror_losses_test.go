@@ -11,7 +11,6 @@ import (
 	"github.com/caddyard/caddy-ard/internal/storageutil/storagetest"
 	"github.com/caddyard/caddy-ard/internal/testbed/mcpregistry"
 	"github.com/caddyard/caddy-ard/registry/internal/crawl/crawltest"
-	"github.com/caddyard/caddy-ard/registry/internal/index"
 	"github.com/caddyard/caddy-ard/registry/internal/inspect"
 	"github.com/caddyard/caddy-ard/registry/internal/record"
 )
@@ -179,22 +178,4 @@ func TestTheRecordsOfARemovedMirrorAreDeleted(t *testing.T) {
 			}
 		}
 	})
-}
-
-func TestAPartHasRoomForOnlySoManyTools(t *testing.T) {
-	source := &inspect.Source{Items: make([]inspect.Item, 1)}
-	source.Items[0].Size = maxPartToolBytes - 10
-	withTools := func(count, size int) (in record.Inspection) {
-		in.Tools, in.Size = make([]index.Tool, count), size
-		return in
-	}
-	refuse := limitPartTools(source)
-	for _, test := range []struct {
-		tools, size int
-		fits        bool
-	}{{maxPartTools, 15, true}, {maxPartTools + 1, 15, false}, {1, 16, false}} {
-		if reason := refuse(withTools(0, 5), withTools(test.tools, test.size)); (reason == "") != test.fits {
-			t.Errorf("%+v gives %q", test, reason)
-		}
-	}
 }

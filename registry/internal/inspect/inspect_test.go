@@ -86,3 +86,18 @@ func TestAListedSourceHasALimit(t *testing.T) {
 		}
 	}
 }
+
+func TestARoundCanHaveSmallerLimits(t *testing.T) {
+	withTools := func(count, size int) record.Inspection {
+		return record.Inspection{Tools: make([]index.Tool, count), Size: size}
+	}
+	round := Round{MaxTools: 10, MaxBytes: 100, tools: 3, bytes: 90}
+	for _, test := range []struct {
+		tools, size int
+		fits        bool
+	}{{8, 15, true}, {9, 15, false}, {1, 16, false}} {
+		if reason := round.refuse(withTools(1, 5), withTools(test.tools, test.size)); (reason == "") != test.fits {
+			t.Errorf("%+v gives %q", test, reason)
+		}
+	}
+}

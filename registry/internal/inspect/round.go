@@ -41,6 +41,8 @@ type Round struct {
 	SaveTools func(file string, encoded []byte) error
 	// HasTools reports whether such a file is in the storage.
 	HasTools func(file string) bool
+	// MaxTools and MaxBytes limit the tools of the whole source. Zero means the usual limit.
+	MaxTools, MaxBytes int
 	// Refuse says why an entry's tools may not change from last to next, or is empty. It may be nil.
 	Refuse func(last, next record.Inspection) string
 
@@ -274,9 +276,9 @@ func (r *Round) take(item *Item, next *record.Inspection, offer derive.Offer) {
 
 // refuse says which limit the source would pass if an entry's tools changed, or is empty.
 func (r *Round) refuse(last, next record.Inspection) string {
-	switch {
-	case r.tools+len(next.Tools)-len(last.Tools) > maxSourceTools, r.bytes+next.Size-last.Size > maxSourceBytes:
-		return fmt.Sprintf("the source would be past the limit of %d tools or %d MiB of them", maxSourceTools, maxSourceBytes>>20)
+	switch maxTools, maxBytes := cmp.Or(r.MaxTools, maxSourceTools), cmp.Or(r.MaxBytes, maxSourceBytes); {
+	case r.tools+len(next.Tools)-len(last.Tools) > maxTools, r.bytes+next.Size-last.Size > maxBytes:
+		return fmt.Sprintf("its source, or its part of a mirror, would be past the limit of %d tools or %d MiB of them", maxTools, maxBytes>>20)
 	case r.Refuse != nil:
 		return r.Refuse(last, next)
 	}
