@@ -12,10 +12,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tidwall/gjson"
-
 	"github.com/caddyard/caddy-ard/internal/derive"
-	"github.com/caddyard/caddy-ard/internal/jsondoc"
 	"github.com/caddyard/caddy-ard/internal/mcpprobe"
 	"github.com/caddyard/caddy-ard/internal/web"
 	"github.com/caddyard/caddy-ard/manifest"
@@ -75,15 +72,11 @@ func problemsOf(findings manifest.Findings) (problems []problem) {
 // usesSSE reports whether a server card that was fetched from at says that an endpoint uses
 // the older SSE transport.
 func usesSSE(card []byte, at, endpoint *url.URL) bool {
-	root := gjson.ParseBytes(jsondoc.ToUTF8(card))
-	isSSE := func(transport gjson.Result) bool {
-		return strings.Contains(strings.ToLower(transport.Get("type").Str), "sse")
-	}
-	return mcpprobe.IsUsualSSEPath(endpoint.Path) || isSSE(root.Get("transport")) ||
-		slices.ContainsFunc(root.Get("remotes").Array(), func(remote gjson.Result) bool {
-			u, err := at.Parse(remote.Get("url").Str)
-			return err == nil && isSSE(remote) && u.RequestURI() == endpoint.RequestURI()
-		})
+	offer, _ := derive.ReadOffer(card, at) // The card has been read before.
+	return mcpprobe.IsUsualSSEPath(endpoint.Path) || slices.ContainsFunc(offer.Connection.SSEEndpoints(), func(address string) bool {
+		u, err := url.Parse(address)
+		return err == nil && u.Host == endpoint.Host && u.RequestURI() == endpoint.RequestURI()
+	})
 }
 
 // oauthResource returns the resource URL in the OAuth metadata of a server that has

@@ -16,6 +16,11 @@ func TestAnSSEEndpointIsNotAskedWithAPost(t *testing.T) {
 		`"remotes": [{"type": "SSE", "url": "/events"}]`:                                              true,
 		`"remotes": [{"url": "/sse/"}]`:                                                               true,
 		`"transport": {"type": "http+sse", "endpoint": "/events"}`:                                    true,
+		`"transport": "sse", "url": "https://shop.example/events"`:                                    true,
+		`"remotes": [{"transport_type": "sse", "url": "/events"}]`:                                    true,
+		`"url": "https://shop.example/sse"`:                                                           true,
+		`"remotes": [{"url": "/mcp"}, {"type": "sse", "url": "https://old.shop.example/mcp"}]`:        false,
+		`"remotes": [{"type": "sse", "url": "/mcp"}, {"type": "streamable-http", "url": "/mcp"}]`:     false,
 		`"remotes": [{"type": "streamable-http", "url": "/mcp"}, {"type": "sse", "url": "/old/mcp"}]`: false,
 	} {
 		card := []byte(`{"name": "example.shop/bikes", "serverInfo": {"name": "bikes"}, ` + members + `}`)
