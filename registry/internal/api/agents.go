@@ -3,7 +3,6 @@ package api
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"net/http"
 	"net/url"
@@ -33,16 +32,24 @@ func (reg Registry) serveAgents(w *replyWriter, r *http.Request, _ []byte) error
 	if err != nil {
 		return err
 	}
-	items := []json.RawMessage{}
-	for _, hit := range page.Hits {
-		items = append(items, withOwnMembers(hit, reg.StatusOf(hit)))
+	return writeInTurn(r.Context(), w, page.Bytes(), func() []byte { return reg.encodeListing(page, next) })
+}
+
+// encodeListing returns the reply of GET /agents. Like that of a search, it does not validate the entries again.
+func (reg Registry) encodeListing(page index.Page, pageToken string) []byte {
+	const usualOwnMembers = 256
+	out := append(make([]byte, 0, 1<<10+page.Bytes()+len(page.Hits)*usualOwnMembers), `{"items":[`...)
+	for i, hit := range page.Hits {
+		if i > 0 {
+			out = append(out, ',')
+		}
+		out = append(out, withOwnMembers(hit, reg.StatusOf(hit))...)
 	}
-	writeJSON(w, http.StatusOK, struct {
-		Items     []json.RawMessage `json:"items"`
-		Total     int               `json:"total"`
-		PageToken string            `json:"pageToken,omitempty"`
-	}{items, page.Total, next})
-	return nil
+	out = strconv.AppendInt(append(out, `],"total":`...), int64(page.Total), 10)
+	if pageToken != "" {
+		out = append(out, `,"pageToken":"`+pageToken+`"`...)
+	}
+	return append(out, '}')
 }
 
 func parseQueryString(r *http.Request) (url.Values, error) {
@@ -62,7 +69,7 @@ func parseQueryString(r *http.Request) (url.Values, error) {
 func (reg Registry) serveEntry(w *replyWriter, r *http.Request, path string) error {
 	hit, err := reg.Entry(r.Context(), path)
 	if err == nil {
-		writeJSON(w, http.StatusOK, withOwnMembers(hit, reg.StatusOf(hit)))
+		return writeInTurn(r.Context(), w, len(hit.JSON), func() []byte { return withOwnMembers(hit, reg.StatusOf(hit)) })
 	}
 	if missing, ok := errors.AsType[*Error](err); ok && len(missing.Findings) == 0 {
 		if identifier, ok := strings.CutSuffix(strings.TrimSuffix(path, "/"), "/tools"); ok {

@@ -27,6 +27,7 @@ import (
 	"github.com/caddyard/caddy-ard/registry/internal/federation"
 	"github.com/caddyard/caddy-ard/registry/internal/index"
 	"github.com/caddyard/caddy-ard/registry/internal/quota"
+	"github.com/caddyard/caddy-ard/registry/internal/turns"
 )
 
 // The limits of a request.
@@ -292,4 +293,21 @@ func writeJSON[T any](w http.ResponseWriter, status int, body T) {
 	enc := json.NewEncoder(w)
 	enc.SetEscapeHTML(false)
 	_ = enc.Encode(body) // This fails only if the client has gone.
+}
+
+// writeEncoded sends a reply with the status 200.
+func writeEncoded(w http.ResponseWriter, body []byte) {
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("Content-Length", strconv.Itoa(len(body)))
+	_, _ = w.Write(body) // This fails only if the client has gone.
+}
+
+// writeInTurn sends a reply that may be large. encode is the work for turns.Do, and the client reads after the turn.
+func writeInTurn(ctx context.Context, w http.ResponseWriter, size int, encode func() []byte) error {
+	var body []byte
+	err := turns.Do(ctx, size, func() { body = append(encode(), '\n') })
+	if err == nil {
+		writeEncoded(w, body)
+	}
+	return err
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/caddyard/caddy-ard/internal/jsondoc"
 	"github.com/caddyard/caddy-ard/registry/internal/federation"
 	"github.com/caddyard/caddy-ard/registry/internal/index"
+	"github.com/caddyard/caddy-ard/registry/internal/turns"
 )
 
 // QueryTimeout stops a slow query, such as one whose filter must parse very many entries.
@@ -72,10 +73,20 @@ func (reg Registry) search(ctx context.Context, req searchRequest, space room, n
 		}
 		found.notes = slices.Clip(notes)
 		// Upstreams' results, or our own members, can overfill a reply. Only a shorter page has the right token.
-		if paging.Size = reg.fit(&found, space); paging.Size == len(found.results) {
-			return found, nil
+		err = InTurn(ctx, found.results, func() { paging.Size = reg.fit(&found, space) })
+		if err != nil || paging.Size == len(found.results) {
+			return found, err
 		}
 	}
+}
+
+// InTurn is turns.Do for work that reads the entries of results.
+func InTurn(ctx context.Context, results []federation.Result, work func()) error {
+	size := 0
+	for _, result := range results {
+		size += len(result.Entry)
+	}
+	return turns.Do(ctx, size, work)
 }
 
 func (reg Registry) searchPage(ctx context.Context, req searchRequest, paging index.Paging, t token) (searchReply, error) {
@@ -170,10 +181,7 @@ func (reg Registry) serveSearch(w *replyWriter, r *http.Request, body []byte) er
 	if err != nil {
 		return err
 	}
-	encoded := found.encode()
 	found.setHeaders(w.Header())
-	w.Header().Set("Content-Type", "application/json")
-	w.Header().Set("Content-Length", strconv.Itoa(len(encoded)))
-	_, _ = w.Write(encoded) // This fails only if the client has gone.
+	writeEncoded(w, found.encode())
 	return nil
 }

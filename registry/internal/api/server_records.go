@@ -16,6 +16,7 @@ import (
 	"github.com/caddyard/caddy-ard/registry/internal/index"
 	"github.com/caddyard/caddy-ard/registry/internal/mcpname"
 	"github.com/caddyard/caddy-ard/registry/internal/record"
+	"github.com/caddyard/caddy-ard/registry/internal/turns"
 )
 
 const (
@@ -47,6 +48,19 @@ type serverJSON struct {
 	Name   string `json:"name"`
 	Title  string `json:"title,omitempty"`
 	derive.Connection
+}
+
+// recordsOf returns the record of each hit, or nil for one that has none.
+func (reg Registry) recordsOf(ctx context.Context, page index.Page) ([]*serverRecord, error) {
+	records := make([]*serverRecord, len(page.Hits))
+	err := turns.Do(ctx, page.Bytes(), func() {
+		for i, hit := range page.Hits {
+			if rec, ok := reg.recordOf(hit); ok {
+				records[i] = &rec
+			}
+		}
+	})
+	return records, err
 }
 
 // recordOf returns the record of a hit's entry. It reports false if the entry has no name, or no
@@ -139,8 +153,11 @@ func (reg Registry) findRecord(ctx context.Context, identifier string, filters .
 	if err != nil || len(page.Hits) == 0 {
 		return serverRecord{}, false, err
 	}
-	rec, ok := reg.recordOf(page.Hits[0])
-	return rec, ok, nil
+	records, err := reg.recordsOf(ctx, page)
+	if records[0] == nil {
+		return serverRecord{}, false, err
+	}
+	return *records[0], true, nil
 }
 
 // rivalsFor returns the identifiers of the entries that would have a name. They are of one publisher.

@@ -49,9 +49,9 @@ func (l *serverList) add(rec serverRecord, limit int) bool {
 	return true
 }
 
-func (l *serverList) write(w http.ResponseWriter) {
+func (l *serverList) write(ctx context.Context, w http.ResponseWriter) error {
 	l.Servers, l.Metadata.Count = append([]serverRecord{}, l.Servers...), len(l.Servers)
-	writeJSON(w, http.StatusOK, l)
+	return writeInTurn(ctx, w, l.bytes, func() []byte { return marshal(l) })
 }
 
 // serverCursor is a query and a place in its results. It has the query, because VS Code sends that
@@ -122,10 +122,10 @@ func (reg Registry) serveServers(w *replyWriter, r *http.Request, _ []byte) erro
 		foundNothing := err == nil && len(list.Servers) == 0 && parameters.Get("cursor") == ""
 		reg.Searched(Search{Text: cursor.Search, Results: len(list.Servers), FoundNothing: foundNothing, Took: time.Since(start)})
 	}
-	if err == nil {
-		list.write(w)
+	if err != nil {
+		return err
 	}
-	return err
+	return list.write(ctx, w)
 }
 
 // serveVersions handles <name>/versions, and <name>/versions/<version>. The path is decoded, and
@@ -150,15 +150,13 @@ func (reg Registry) serveVersions(ctx context.Context, w http.ResponseWriter, pa
 	case len(records) == 0:
 		return notFound("the server does not have that version")
 	case version != "":
-		writeJSON(w, http.StatusOK, records[0])
-		return nil
+		return writeInTurn(ctx, w, len(records[0].Server), func() []byte { return marshal(records[0]) })
 	}
 	var list serverList
 	for _, rec := range records {
 		list.add(rec, len(records))
 	}
-	list.write(w)
-	return nil
+	return list.write(ctx, w)
 }
 
 // queryFor returns the index's part of a cursor's query.
@@ -191,8 +189,12 @@ func (reg Registry) listServers(ctx context.Context, c serverCursor, limit int) 
 		if err != nil {
 			return list, err
 		}
-		for n, hit := range page.Hits {
-			records, err := reg.listed(ctx, hit, c)
+		all, err := reg.recordsOf(ctx, page)
+		if err != nil {
+			return list, err
+		}
+		for n, latest := range all {
+			records, err := reg.listed(ctx, latest, c)
 			if err != nil {
 				return list, err
 			}
@@ -227,14 +229,13 @@ func (reg Registry) listServers(ctx context.Context, c serverCursor, limit int) 
 	}
 }
 
-// listed returns the records of a hit's entry that a cursor's query asks for.
-func (reg Registry) listed(ctx context.Context, hit index.Hit, c serverCursor) ([]serverRecord, error) {
-	latest, ok := reg.recordOf(hit)
-	if !ok || latest.Meta.Official.UpdatedAt.Before(c.Since) {
+// listed returns the records of a server that a cursor's query asks for. latest may be nil.
+func (reg Registry) listed(ctx context.Context, latest *serverRecord, c serverCursor) ([]serverRecord, error) {
+	if latest == nil || latest.Meta.Official.UpdatedAt.Before(c.Since) {
 		return nil, nil
 	}
-	if owns, err := reg.ownsName(ctx, latest); !owns || err != nil {
+	if owns, err := reg.ownsName(ctx, *latest); !owns || err != nil {
 		return nil, err
 	}
-	return reg.versionsOf(ctx, latest, c.Version)
+	return reg.versionsOf(ctx, *latest, c.Version)
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/caddyard/caddy-ard/internal/derive"
 	"github.com/caddyard/caddy-ard/registry/internal/index"
+	"github.com/caddyard/caddy-ard/registry/internal/turns"
 )
 
 // ToolsOf returns all tools of a hit's entry, with their schemas.
@@ -70,8 +71,7 @@ type callable struct {
 	Note       string `json:"note,omitempty"`
 }
 
-func (reg Registry) callableOf(hit index.Hit, tool derive.Tool) callable {
-	entry := briefOf(hit.JSON)
+func (reg Registry) callableOf(hit index.Hit, entry briefEntry, tool derive.Tool) callable {
 	c := callable{Tool: tool, Identifier: entry.Identifier, Type: entry.Type, Endpoint: endpointOf(hit), URL: entry.URL, Status: reg.StatusOf(hit)}
 	if c.Endpoint == "" && c.URL == "" {
 		c.URL = reg.entryURL(c.Identifier) // Its document is in the entry.
@@ -108,7 +108,7 @@ func (reg Registry) getTool(ctx context.Context, raw json.RawMessage, _ int) (an
 	return answer{body: marshal(struct {
 		callable
 		Notes []string `json:"notes,omitempty"`
-	}{reg.callableOf(hit, tools[i]), notes})}, nil
+	}{reg.callableOf(hit, briefOf(hit.JSON), tools[i]), notes})}, nil
 }
 
 // The limits of find_tools.
@@ -201,21 +201,30 @@ func (reg Registry) findTools(ctx context.Context, raw json.RawMessage, maxBytes
 	if err != nil {
 		return answer{}, err
 	}
-	found := reg.describe(ctx, matches, notes, min(maxBytes, bytesPerTool*max(limit, defaultTools)))
-	return answer{marshal(found), searchReply{keywordsOnly: page.Ranking == index.KeywordsOnly}.setHeaders}, nil
+	found, err := reg.describe(ctx, matches, notes, min(maxBytes, bytesPerTool*max(limit, defaultTools)))
+	return answer{marshal(found), searchReply{keywordsOnly: page.Ranking == index.KeywordsOnly}.setHeaders}, err
 }
 
 // describe first gives each match a short form. The bytes that are left then go to schemas and whole
 // descriptions, those of the best match first.
-func (reg Registry) describe(ctx context.Context, matches []match, notes []string, left int) foundTools {
+func (reg Registry) describe(ctx context.Context, matches []match, notes []string, left int) (foundTools, error) {
 	found := foundTools{[]callable{}, notes}
 	left -= len(marshal(found))
 	var kept []match
+	read := 0
 	for _, m := range matches {
-		c := reg.shortForm(m)
-		if size := len(marshal(c)) + len(","); size <= left {
-			found.Tools, kept, left = append(found.Tools, c), append(kept, m), left-size
+		read += len(m.hit.JSON)
+	}
+	err := turns.Do(ctx, read, func() {
+		for _, m := range matches {
+			c := reg.shortForm(m)
+			if size := len(marshal(c)) + len(","); size <= left {
+				found.Tools, kept, left = append(found.Tools, c), append(kept, m), left-size
+			}
 		}
+	})
+	if err != nil {
+		return found, err
 	}
 	schemas := reg.schemasOf(ctx, kept)
 	for i, m := range kept {
@@ -233,18 +242,18 @@ func (reg Registry) describe(ctx context.Context, matches []match, notes []strin
 			extend(func(c *callable) { c.Description = m.tool.Description })
 		}
 	}
-	return found
+	return found, nil
 }
 
 func (reg Registry) shortForm(m match) callable {
-	c := reg.callableOf(*m.hit, derive.Tool{})
+	entry := briefOf(m.hit.JSON)
+	c := reg.callableOf(*m.hit, entry, derive.Tool{})
 	c.Score = scoreOf(m.relevance)
 	if t := m.tool; t != nil {
 		c.Tool = derive.Tool{Name: t.Name, Description: Shorten(t.Description, 200), Method: t.Method, Path: t.Path}
 		c.Note = "get_tool has the inputSchema."
 		return c
 	}
-	entry := briefOf(m.hit.JSON)
 	c.Name, c.Description, c.Note = entry.DisplayName, entry.Description, "This is a whole resource. No tools of it are known."
 	if m.hit.ToolCount > 0 {
 		c.Note = "This is a whole resource. None of its tools matches, and GET " + reg.entryURL(c.Identifier) + "/tools lists them."

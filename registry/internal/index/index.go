@@ -152,6 +152,14 @@ type Page struct {
 	Ranking Ranking
 }
 
+// Bytes returns the length of the JSON of all hits.
+func (p Page) Bytes() (n int) {
+	for _, hit := range p.Hits {
+		n += len(hit.JSON)
+	}
+	return n
+}
+
 // Hit is an entry that matches.
 type Hit struct {
 	JSON      json.RawMessage

@@ -148,10 +148,15 @@ func (s search) run(ctx context.Context, reg api.Registry) (*results, error) {
 		s.page = last
 		return s.run(ctx, reg)
 	}
-	for _, result := range found.Results {
-		e := summarize(reg, result)
-		e.Link = s.entryLink(e.Identifier, result.Own == nil)
-		r.Entries = append(r.Entries, e)
+	err = api.InTurn(ctx, found.Results, func() {
+		for _, result := range found.Results {
+			e := summarize(reg, result)
+			e.Link = s.entryLink(e.Identifier, result.Own == nil)
+			r.Entries = append(r.Entries, e)
+		}
+	})
+	if err != nil {
+		return nil, err
 	}
 
 	switch {

@@ -4,43 +4,16 @@ import (
 	"context"
 	"errors"
 	"runtime"
+
+	"github.com/caddyard/caddy-ard/registry/internal/turns"
 )
 
-// Costly queries take turns on half of the cores, so that the sites in this process keep the
-// rest. Other queries never wait here. Both limits hold for all indexes together.
-var (
-	// running has a place for each costly query that is using a core.
-	running = make(places, max(1, runtime.GOMAXPROCS(0)/2))
-	// long has a place for each query that needs more than one turn. Only these hold memory while
-	// they wait, and a query that needs one turn never has many of them ahead of it.
-	long = make(places, cap(running))
-)
+// long has a place for each query, in all indexes together, that needs more than one turn. Only these
+// hold memory while they wait, and a query that needs one turn never has many of them ahead of it.
+var long = make(turns.Places, cap(turns.Running))
 
 // turnBytes is how much JSON a query may read in one turn, which takes about 10 ms.
 const turnBytes = 8 << 20
-
-// places is a semaphore. Those who wait get their places in order.
-type places chan struct{}
-
-func (p places) take(ctx context.Context) error {
-	select {
-	case p <- struct{}{}:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-func (p places) tryTake() bool {
-	select {
-	case p <- struct{}{}:
-		return true
-	default:
-		return false
-	}
-}
-
-func (p places) release() { <-p }
 
 var errStartAgain = errors.New("the query must wait for a place among the long ones")
 
@@ -59,7 +32,7 @@ func inTurns(ctx context.Context, costly bool, query func(*turn) error) error {
 	defer func() {
 		t.stop()
 		if t.isLong {
-			long.release()
+			long.Release()
 		}
 	}()
 	for {
@@ -70,7 +43,7 @@ func inTurns(ctx context.Context, costly bool, query func(*turn) error) error {
 			return err
 		}
 		t.stop()
-		if err := long.take(ctx); err != nil {
+		if err := long.Take(ctx); err != nil {
 			return err
 		}
 		t.isLong = true
@@ -79,14 +52,14 @@ func inTurns(ctx context.Context, costly bool, query func(*turn) error) error {
 
 // start waits for a turn, and reports whether it has come.
 func (t *turn) start() bool {
-	t.err = running.take(t.ctx)
+	t.err = turns.Running.Take(t.ctx)
 	t.isRunning, t.bytesRead = t.err == nil, 0
 	return t.isRunning
 }
 
 func (t *turn) stop() {
 	if t.isRunning {
-		running.release()
+		turns.Running.Release()
 		t.isRunning = false
 	}
 }
@@ -100,7 +73,7 @@ func (t *turn) read(n int) bool {
 	if t.bytesRead += n; t.err != nil || t.bytesRead <= turnBytes {
 		return t.err == nil
 	}
-	if t.isLong = t.isLong || long.tryTake(); !t.isLong {
+	if t.isLong = t.isLong || long.TryTake(); !t.isLong {
 		t.err = errStartAgain
 		return false
 	}

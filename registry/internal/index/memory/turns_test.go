@@ -10,14 +10,15 @@ import (
 	"time"
 
 	"github.com/caddyard/caddy-ard/registry/internal/index"
+	"github.com/caddyard/caddy-ard/registry/internal/turns"
 )
 
 // largeIndex returns an index that takes two turns to scan, and leaves one place for costly queries.
 // It must be called in a synctest bubble.
 func largeIndex(t *testing.T) *Index {
-	oldRunning, oldLong := running, long
-	running, long = make(places, 1), make(places, 1)
-	t.Cleanup(func() { running, long = oldRunning, oldLong })
+	oldRunning, oldLong := turns.Running, long
+	turns.Running, long = make(turns.Places, 1), make(turns.Places, 1)
+	t.Cleanup(func() { turns.Running, long = oldRunning, oldLong })
 	var entries []index.Entry
 	for i := range 12 {
 		const format = `{"identifier":"urn:air:shop.example:%d","displayName":"maps","url":"u","data":"%s"}`
@@ -56,7 +57,7 @@ func TestAScanHoldsUpNoChangeAndSeesNoneOfIt(t *testing.T) {
 	for name, scan := range scans {
 		synctest.Test(t, func(t *testing.T) {
 			m := largeIndex(t)
-			running <- struct{}{}
+			turns.Running <- struct{}{}
 			go func() {
 				if n, err := scan(t.Context(), m); n != 12 || err != nil {
 					t.Errorf("%s counts %d entries: %v", name, n, err)
@@ -64,9 +65,9 @@ func TestAScanHoldsUpNoChangeAndSeesNoneOfIt(t *testing.T) {
 			}()
 			synctest.Wait()
 			// This takes the place that the scan gives up after its first turn.
-			go func() { running <- struct{}{} }()
+			go func() { turns.Running <- struct{}{} }()
 			synctest.Wait()
-			running.release()
+			turns.Running.Release()
 			synctest.Wait()
 
 			if len(long) != 1 || !m.mu.TryLock() {
@@ -76,7 +77,7 @@ func TestAScanHoldsUpNoChangeAndSeesNoneOfIt(t *testing.T) {
 			if err := m.Replace(t.Context(), "source", nil); err != nil {
 				t.Error(err)
 			}
-			running.release()
+			turns.Running.Release()
 			synctest.Wait()
 		})
 	}
@@ -95,23 +96,23 @@ func TestOnlyLongScansWaitForLongScans(t *testing.T) {
 			}
 			long <- struct{}{}
 			finds(index.Query{Names: []string{"map"}})
-			running <- struct{}{}
+			turns.Running <- struct{}{}
 			finds(index.Query{Text: "maps"})
-			running.release()
+			turns.Running.Release()
 
-			time.AfterFunc(time.Second, long.release)
+			time.AfterFunc(time.Second, long.Release)
 			start := time.Now()
 			if n, err := scan(ctx, m); n != 12 || err != nil || time.Since(start) != time.Second {
 				t.Errorf("%s counts %d entries after %v: %v", name, n, time.Since(start), err)
 			}
-			for _, taken := range []places{long, running} {
+			for _, taken := range []turns.Places{long, turns.Running} {
 				taken <- struct{}{}
 				if _, err := scan(ctx, m); !errors.Is(err, context.DeadlineExceeded) {
 					t.Errorf("%s ends with %v", name, err)
 				}
-				taken.release()
+				taken.Release()
 			}
-			if len(running)+len(long) > 0 {
+			if len(turns.Running)+len(long) > 0 {
 				t.Errorf("%s has kept a place", name)
 			}
 		})
