@@ -126,6 +126,11 @@ func (a Analyzer[T]) Entry(x *Extract) (counts []TermCount[T], length uint16) {
 	for _, query := range x.wholeQueries {
 		counts = append(counts, TermCount[T]{a.Whole(a.Request(Words(query))), 1})
 	}
+	return sumByTerm(counts), length
+}
+
+// sumByTerm sorts counts in place, and adds up those of the same term.
+func sumByTerm[T cmp.Ordered](counts []TermCount[T]) []TermCount[T] {
 	slices.SortFunc(counts, func(a, b TermCount[T]) int { return cmp.Compare(a.Term, b.Term) })
 	summed := counts[:0]
 	for _, t := range counts {
@@ -135,7 +140,7 @@ func (a Analyzer[T]) Entry(x *Extract) (counts []TermCount[T], length uint16) {
 			summed = append(summed, t)
 		}
 	}
-	return summed, length
+	return summed
 }
 
 // appendTerm appends the term of a word, unless that is a stop word.

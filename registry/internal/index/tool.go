@@ -2,7 +2,6 @@ package index
 
 import (
 	"bytes"
-	"cmp"
 	"slices"
 	"strings"
 
@@ -78,16 +77,7 @@ func (a Analyzer[T]) Tool(entryName string, t Tool) (counts []TermCount[T], leng
 	if name := a.Name(t.Name); name != none {
 		counts = append(counts, TermCount[T]{name, 1})
 	}
-	slices.SortFunc(counts, func(a, b TermCount[T]) int { return cmp.Compare(a.Term, b.Term) })
-	summed := counts[:0]
-	for _, c := range counts {
-		if last := len(summed) - 1; last >= 0 && summed[last].Term == c.Term {
-			summed[last].Count += c.Count
-		} else {
-			summed = append(summed, c)
-		}
-	}
-	return summed, uint16(min(total, maxWords))
+	return sumByTerm(counts), uint16(min(total, maxWords))
 }
 
 // ToolMemory returns the most bytes that a tool takes in the embedded index, without its
