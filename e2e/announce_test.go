@@ -108,7 +108,7 @@ func TestOnlyPublicNamedSitesAreAnnounced(t *testing.T) {
 	report := awaitAnswer("tenant.example") // the last in order
 	want := []string{"/submit cdn.example", at("open.example"), at("tenant.example")}
 	equal(t, "announced", registry.all(), want)
-	equal(t, "the answer", report.JSON("announcements.0.last.[message,findings.0.code]"), `["thanks for xxx","thin"]`)
+	equal(t, "the answer", report.JSON("announcements.0.last.[message,findings.0.code]"), `["thanks for xxxxxxxxxxxxxxxxxx","thin"]`)
 	equal(t, "why not", c.Admin.Get("/ard/sites/guarded.example").JSON("announcements.0.withheld"), "it is private")
 
 	more := config("http://zoo.example:$PORT {\n" + own + "\n}")

@@ -140,6 +140,6 @@ func (c AnonymousClient) RoundTrip(req *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	resp.Request, resp.Body = req, body
-	c.As.secrets().maskResponse(resp)
+	c.As.secrets().MaskResponse(resp)
 	return resp, nil
 }

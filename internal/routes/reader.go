@@ -5,8 +5,11 @@ import (
 	"maps"
 	"net/http"
 	"net/netip"
+	"regexp"
 	"slices"
 	"sync"
+
+	"github.com/caddyard/caddy-ard/internal/web"
 )
 
 // Reader is the client that the option read_as names. It exists only in requests that go through
@@ -17,7 +20,7 @@ type Reader struct {
 	Header http.Header
 
 	// masks is made from Header on first use.
-	masks     secrets
+	masks     web.Secrets
 	masksOnce sync.Once
 }
 
@@ -69,4 +72,27 @@ func (rd *Reader) sign(r *http.Request, clientIPHeaders []string) *http.Request 
 	}
 	maps.Copy(r.Header, rd.Header.Clone())
 	return r.WithContext(context.WithValue(r.Context(), readerKey{}, rd))
+}
+
+var credentialName = regexp.MustCompile(`(?i)auth|token|key|secret|cookie|pass`)
+
+// secrets returns what an app must not repeat of the reader's headers. It leaves out a short value
+// such as that of "X-Team: sales", since masking it would spoil the documents. rd may be nil.
+func (rd *Reader) secrets() web.Secrets {
+	if rd == nil {
+		return web.Secrets{}
+	}
+	rd.masksOnce.Do(func() {
+		const minLength = 12
+		var secret []string
+		for name, values := range rd.Header {
+			for _, value := range values {
+				if len(value) >= minLength || credentialName.MatchString(name) {
+					secret = append(secret, value)
+				}
+			}
+		}
+		rd.masks = web.NewSecrets(secret, minLength)
+	})
+	return rd.masks
 }

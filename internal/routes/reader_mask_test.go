@@ -25,7 +25,7 @@ func TestARepeatedHeaderIsMaskedHoweverTheBodyArrives(t *testing.T) {
 			"whole": strings.NewReader(around(secret)), "bytes": iotest.OneByteReader(strings.NewReader(around(secret))), "gzip": &zipped,
 		} {
 			resp := &http.Response{Header: http.Header{"Content-Encoding": {name}, "Etag": {secret}}, Body: io.NopCloser(body)}
-			reader.secrets().maskResponse(resp)
+			reader.secrets().MaskResponse(resp)
 			masked := strings.Repeat("x", len(secret))
 			if got, err := io.ReadAll(resp.Body); string(got) != around(masked) || err != nil || resp.Header.Get("Etag") != masked {
 				t.Errorf("%s, %s: got %q, %v and the ETag %s", secret, name, strings.ReplaceAll(string(got), padding, "…"), err, resp.Header.Get("Etag"))

@@ -278,7 +278,16 @@ func TestARegistryThatFailsForEverySiteIsNotFlooded(t *testing.T) {
 func TestAnAnswerIsKeptShortAndWithoutTheHeader(t *testing.T) {
 	finding := `{"code": "c", "severity": "fatal", "message": "` + strings.Repeat("x", 295) + `open-sesame"},`
 	message, findings := readAnswer([]byte(`{"error": "bad key open-sesame\u001b[2J", "findings": [`+strings.Repeat(finding, 99)+`1]}`), testRegistry.Header)
-	if message != "bad key xxx [2J" || len(findings) != maxFindings || findings[0].Message != strings.Repeat("x", 298) {
+	if message != "bad key xxxxxxxxxxx [2J" || len(findings) != maxFindings || findings[0].Message != strings.Repeat("x", 300) {
 		t.Errorf("got %q and %v", message, findings)
+	}
+}
+
+func TestAnAnswerRepeatsNoFormOfAHeader(t *testing.T) {
+	sent := http.Header{"Authorization": {"Basic YW5uOmh1bnRlcjI="}, "X-Partner": {"ab/cd"}, "X-Id": {"v1 12345678 a"}}
+	for _, secret := range []string{"hunter2", "ab/cd", "ab%2Fcd", "12345678"} {
+		if message, _ := readAnswer([]byte(`{"error": "bad `+secret+`"}`), sent); message != "bad "+strings.Repeat("x", len(secret)) {
+			t.Errorf("%s gives %q", secret, message)
+		}
 	}
 }

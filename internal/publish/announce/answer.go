@@ -3,13 +3,16 @@ package announce
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"net/http"
+	"slices"
 	"strings"
 	"unicode"
 
 	"github.com/tidwall/gjson"
 
 	"github.com/caddyard/caddy-ard/internal/publish/site"
+	"github.com/caddyard/caddy-ard/internal/web"
 )
 
 const (
@@ -21,26 +24,14 @@ const (
 // readAnswer takes what is worth keeping from the body of a registry's answer. The texts are short,
 // have no control characters, and do not repeat the header that was sent.
 func readAnswer(body []byte, sent http.Header) (message string, findings []site.RegistryFinding) {
-	var secrets []string
-	for _, values := range sent {
-		for _, value := range values {
-			secrets = append(secrets, value, "xxx")
-			words := strings.Fields(value)
-			for i, word := range words {
-				if len(word) >= minSecret || i == len(words)-1 {
-					secrets = append(secrets, word, "xxx")
-				}
-			}
-		}
-	}
-	mask := strings.NewReplacer(secrets...)
+	secrets := web.NewSecrets(slices.Concat(slices.Collect(maps.Values(sent))...), minSecret)
 	text := func(in gjson.Result, path string) string {
 		return strings.Map(func(r rune) rune {
 			if !unicode.IsPrint(r) {
 				return ' '
 			}
 			return r
-		}, fmt.Sprintf("%.300s", mask.Replace(in.Get(path).Str)))
+		}, fmt.Sprintf("%.300s", secrets.Mask([]byte(in.Get(path).Str))))
 	}
 
 	root := gjson.ParseBytes(body)

@@ -1,4 +1,4 @@
-package routes
+package web
 
 import (
 	"bytes"
@@ -10,47 +10,32 @@ import (
 	"strings"
 
 	"github.com/klauspost/compress/gzip"
-
-	"github.com/caddyard/caddy-ard/internal/web"
 )
 
 var (
-	credentialName = regexp.MustCompile(`(?i)auth|token|key|secret|cookie|pass`)
-	// longPart matches the parts of a value that may be secrets of their own, such as one cookie's.
-	longPart = regexp.MustCompile(`[^\s;=,"]{12,}`)
+	// valuePart matches the parts of a value that may be secrets of their own, such as one cookie's.
+	valuePart = regexp.MustCompile(`[^\s;=,"]+`)
 	// escapable matches the characters that JSON, HTML or a URL may write in another form.
 	escapable = regexp.MustCompile(`[^\w.~-]`)
 )
 
-// secrets describes the texts that must not come back in a response.
-type secrets struct {
+// Secrets describes the texts that must not come back in a response. The zero value has none.
+type Secrets struct {
 	patterns []*regexp.Regexp
 	// longest is a bound on the length of a match.
 	longest int
 }
 
-// secrets returns the forms in which an app may repeat the reader's headers. rd may be nil.
-func (rd *Reader) secrets() secrets {
-	if rd == nil {
-		return secrets{}
-	}
-	rd.masksOnce.Do(func() { rd.masks = rd.compileSecrets() })
-	return rd.masks
-}
-
-// compileSecrets leaves out a short value such as that of "X-Team: sales", which is no secret.
-// Masking it would spoil the documents.
-func (rd *Reader) compileSecrets() (s secrets) {
-	const minCredential, minOther, maxEscape = 4, 12, len("&equals;")
+// NewSecrets returns the forms in which a server may repeat the values of headers. A part of a value
+// is a secret by itself if it is its token or password, or has at least minPart bytes.
+func NewSecrets(values []string, minPart int) (s Secrets) {
+	const minCredential, maxEscape = 4, len("&equals;")
 	var texts []string
-	for _, name := range rd.HeaderNames() {
-		for _, value := range rd.Header[name] {
-			if len(value) >= minOther || credentialName.MatchString(name) {
-				token := value[strings.LastIndexByte(value, ' ')+1:] // without a scheme such as Bearer
-				_, password, _ := (&http.Request{Header: http.Header{"Authorization": {value}}}).BasicAuth()
-				texts = slices.Concat(texts, longPart.FindAllString(value, -1), []string{value, token, password})
-			}
-		}
+	for _, value := range values {
+		token := value[strings.LastIndexByte(value, ' ')+1:] // without a scheme such as Bearer
+		_, password, _ := (&http.Request{Header: http.Header{"Authorization": {value}}}).BasicAuth()
+		parts := slices.DeleteFunc(valuePart.FindAllString(value, -1), func(part string) bool { return len(part) < minPart })
+		texts = slices.Concat(texts, parts, []string{value, token, password})
 	}
 	slices.Sort(texts)
 	for _, text := range slices.Compact(texts) {
@@ -76,8 +61,8 @@ func anyForm(text string) string {
 	return pattern.String()
 }
 
-// mask returns a copy of text with letters over each secret, which keeps its length and syntax.
-func (s secrets) mask(text []byte) []byte {
+// Mask returns a copy of text with letters over each secret, which keeps its length and syntax.
+func (s Secrets) Mask(text []byte) []byte {
 	masked := bytes.Clone(text)
 	for _, pattern := range s.patterns {
 		for _, at := range pattern.FindAllIndex(text, -1) {
@@ -87,14 +72,14 @@ func (s secrets) mask(text []byte) []byte {
 	return masked
 }
 
-// maskResponse keeps the secrets from whatever reads a response, and so out of every entry,
+// MaskResponse keeps the secrets from whatever reads a response, and so out of every entry,
 // finding and log line that is made from it.
-func (s secrets) maskResponse(resp *http.Response) {
+func (s Secrets) MaskResponse(resp *http.Response) {
 	if len(s.patterns) == 0 {
 		return
 	}
 	body := &maskedBody{Closer: resp.Body, from: resp.Body, secrets: s}
-	if web.First(resp.Header["Content-Encoding"]) == "gzip" { // Object stores send it unasked.
+	if First(resp.Header["Content-Encoding"]) == "gzip" { // Object stores send it unasked.
 		body.from, body.err = gzip.NewReader(resp.Body)
 		resp.Header.Del("Content-Encoding")
 		resp.ContentLength = -1
@@ -102,7 +87,7 @@ func (s secrets) maskResponse(resp *http.Response) {
 	resp.Body = body
 	for _, values := range resp.Header {
 		for i := range values {
-			values[i] = string(s.mask([]byte(values[i])))
+			values[i] = string(s.Mask([]byte(values[i])))
 		}
 	}
 }
@@ -111,7 +96,7 @@ func (s secrets) maskResponse(resp *http.Response) {
 type maskedBody struct {
 	io.Closer
 	from    io.Reader
-	secrets secrets
+	secrets Secrets
 	// window is the end of the body so far, as it came. Its first passed bytes have been masked and
 	// passed on. The rest may be the start of a secret.
 	window []byte
@@ -130,7 +115,7 @@ func (b *maskedBody) Read(p []byte) (int, error) {
 			end = max(b.passed, bytes.LastIndexAny(b.window, "\r\n")+1, end-b.secrets.longest)
 		}
 		if end > b.passed {
-			b.ready = b.secrets.mask(b.window)[b.passed:end]
+			b.ready = b.secrets.Mask(b.window)[b.passed:end]
 			b.passed = min(end, b.secrets.longest)
 			b.window = b.window[end-b.passed:]
 		}
