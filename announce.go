@@ -28,7 +28,7 @@ func (p *parser) parseAnnounce(h *Handler) error {
 		return directive.Errorf(p.d, "announce takes one registry; write announce <registry URL>, and put each header <name> <value> in its block")
 	}
 	a.URL = args[0]
-	err := directive.Block(p.d, "announce", directive.Options{"header": directive.Header(p.d, &a.Headers)})
+	err := directive.Block(p.d, "announce", directive.Options{"header": directive.HeaderRules{}.Option(p.d, &a.Headers)})
 	for _, values := range a.Headers {
 		if slices.ContainsFunc(values, directive.HasEnv) {
 			p.usesEnv[option{name: "announce"}] = true
@@ -51,17 +51,7 @@ func (c *compiler) announce(loc location, a Announce) {
 	if slices.ContainsFunc(c.registries, func(r announce.Registry) bool { return ardapi.SameRegistry(r.URL, u) }) {
 		c.failf(loc, "announce names %s twice; remove one", u)
 	}
-	header := http.Header{}
-	for name, values := range a.Headers {
-		for _, written := range values {
-			value, err := directive.Expand(written)
-			if value = strings.TrimSpace(value); err != nil || value == "" || directive.HasHost(value) {
-				c.failf(loc, "announce: header %q is empty, or has a placeholder that is not a set {env.*} variable", name)
-				continue
-			}
-			c.fail(loc, web.CheckHeader(name, value))
-			header.Add(name, value)
-		}
-	}
+	header, err := directive.HeaderRules{}.Expand(a.Headers)
+	c.fail(loc, err)
 	c.registries = append(c.registries, announce.Registry{URL: u, Header: header})
 }

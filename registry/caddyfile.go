@@ -1,7 +1,6 @@
 package registry
 
 import (
-	"net/http"
 	"strings"
 
 	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
@@ -137,22 +136,6 @@ func (h *Handler) unmarshalName(d *caddyfile.Dispenser) error {
 	return nil
 }
 
-// checkedHeader returns the header option. It reports an invalid field with its line in the
-// Caddyfile.
-func checkedHeader(d *caddyfile.Dispenser, into *http.Header) directive.Option {
-	return directive.Option{Repeats: true, Parse: func() error {
-		if err := directive.Header(d, into).Parse(); err != nil {
-			return err
-		}
-		for name, values := range *into {
-			if err := check(d, values, headerParser(name)); err != nil {
-				return err
-			}
-		}
-		return nil
-	}}
-}
-
 func (h *Handler) unmarshalCrawl(d *caddyfile.Dispenser) error {
 	c := Crawl{Targets: d.RemainingArgs()}
 	if len(c.Targets) == 0 {
@@ -165,7 +148,7 @@ func (h *Handler) unmarshalCrawl(d *caddyfile.Dispenser) error {
 		"publishers": {Parse: func() error {
 			return list(d, "publishers <domain...>, or publishers *", 1, &c.Publishers, parsePublisher)
 		}},
-		"header": checkedHeader(d, &c.Headers),
+		"header": headerRules.Option(d, &c.Headers),
 	})
 	h.Crawls = append(h.Crawls, c)
 	return err

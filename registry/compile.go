@@ -132,11 +132,12 @@ func (c Crawl) compile(errs *[]error) (targets []crawl.Target) {
 	return targets
 }
 
+// headerRules allows an empty value, so that one configuration fits servers with and without a key.
+var headerRules = directive.HeaderRules{MayBeEmpty: true}
+
 func compileHeader(errs *[]error, written http.Header) http.Header {
-	header := http.Header{}
-	for name, values := range written {
-		header[http.CanonicalHeaderKey(name)] = parseAll(errs, "header", values, headerParser(name))
-	}
+	header, err := headerRules.Expand(written)
+	*errs = append(*errs, err)
 	return header
 }
 
@@ -156,10 +157,6 @@ func parseServerURL(text string) (*url.URL, error) {
 }
 
 func parseText(text string) (string, error) { return text, nil }
-
-func headerParser(name string) func(string) (string, error) {
-	return func(value string) (string, error) { return value, web.CheckHeader(name, value) }
-}
 
 func parseBasePath(text string) (string, error) {
 	base := strings.TrimSuffix(text, "/")

@@ -49,7 +49,7 @@ func (h *Handler) unmarshalEmbeddings(d *caddyfile.Dispenser) error {
 	}
 	h.Embeddings = e
 	return directive.Block(d, "embeddings", directive.Options{
-		"header":          checkedHeader(d, &e.Headers),
+		"header":          headerRules.Option(d, &e.Headers),
 		"query_prefix":    {Parse: func() error { return one(d, "query_prefix <text>", &e.QueryPrefix, parseText) }},
 		"document_prefix": {Parse: func() error { return one(d, "document_prefix <text>", &e.DocumentPrefix, parseText) }},
 		"timeout":         {Parse: func() error { return directive.Duration(d, &e.Timeout) }},

@@ -40,7 +40,7 @@ func (h *Handler) unmarshalMirror(d *caddyfile.Dispenser) error {
 	if err := check(d, m.Names, parseNamePattern); err != nil {
 		return err
 	}
-	err := directive.Block(d, "mirror", directive.Options{"header": checkedHeader(d, &m.Headers)})
+	err := directive.Block(d, "mirror", directive.Options{"header": headerRules.Option(d, &m.Headers)})
 	h.Mirrors = append(h.Mirrors, m)
 	return err
 }

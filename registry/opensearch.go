@@ -39,7 +39,7 @@ func (h *Handler) unmarshalIndex(d *caddyfile.Dispenser) error {
 	h.OpenSearch = o
 	return directive.Block(d, "index opensearch", directive.Options{
 		"name":   {Parse: func() error { return one(d, "name <index name>", &o.Name, parseID) }},
-		"header": checkedHeader(d, &o.Headers),
+		"header": headerRules.Option(d, &o.Headers),
 	})
 }
 

@@ -31,7 +31,7 @@ func (h *Handler) unmarshalUpstream(d *caddyfile.Dispenser) error {
 	if err := check(d, []string{u.URL}, parseServerURL); err != nil {
 		return err
 	}
-	err := directive.Block(d, "upstream", directive.Options{"header": checkedHeader(d, &u.Headers)})
+	err := directive.Block(d, "upstream", directive.Options{"header": headerRules.Option(d, &u.Headers)})
 	h.Upstreams = append(h.Upstreams, u)
 	return err
 }

@@ -19,6 +19,8 @@ import (
 
 func init() { caddy.RegisterModule(HTTP{}) }
 
+var headerRules = directive.HeaderRules{MayBeEmpty: true, MayHaveHost: true}
+
 // HTTP asks a control plane for each site's document. A 200 is the document, and
 // a 404 or 410 means that there is none. Redirects are not followed.
 type HTTP struct {
@@ -40,13 +42,14 @@ func (HTTP) CaddyModule() caddy.ModuleInfo {
 }
 
 // Provision resolves placeholders and sets up the client.
-func (h *HTTP) Provision(ctx caddy.Context) error {
+func (h *HTTP) Provision(ctx caddy.Context) (err error) {
 	h.unloaded = ctx.Done()
 	h.client = &http.Client{
 		Transport:     web.ListedTransport(nil),
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
-	return errors.Join(h.compileURL(), h.compileHeaders())
+	h.headers, err = headerRules.Expand(h.Headers)
+	return errors.Join(h.compileURL(), err)
 }
 
 func (h *HTTP) compileURL() (err error) {
@@ -61,23 +64,6 @@ func (h *HTTP) compileURL() (err error) {
 		return fmt.Errorf("the tenant URL %q has {host} in its authority, which would let clients choose the server; put it in the path or query, as in %s", h.URL, example)
 	case !directive.HasHost(u.RequestURI()):
 		return fmt.Errorf("the tenant URL %q lacks {host}; put it in the path or query, as in %s", h.URL, example)
-	}
-	return nil
-}
-
-func (h *HTTP) compileHeaders() error {
-	h.headers = http.Header{}
-	for name, values := range h.Headers {
-		for _, written := range values {
-			value, err := directive.Expand(written)
-			if err != nil {
-				return fmt.Errorf("header %s: %w", name, err)
-			}
-			if err := web.CheckHeader(name, value); err != nil {
-				return err
-			}
-			h.headers.Add(name, value)
-		}
 	}
 	return nil
 }
@@ -158,7 +144,7 @@ func (h *HTTP) UnmarshalCaddyfile(d *caddyfile.Dispenser) error {
 			return err
 		}
 	}
-	return directive.Block(d, "tenant http", directive.Options{"header": directive.Header(d, &h.Headers)})
+	return directive.Block(d, "tenant http", directive.Options{"header": headerRules.Option(d, &h.Headers)})
 }
 
 var (

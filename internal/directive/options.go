@@ -2,7 +2,6 @@ package directive
 
 import (
 	"math"
-	"net/http"
 	"strings"
 
 	"github.com/caddyserver/caddy/v2"
@@ -62,21 +61,6 @@ func Flag(d *caddyfile.Dispenser, name string, into *bool) Option {
 	return Option{Parse: func() error {
 		*into = true
 		return Line(d, name+" alone to turn it on, or remove the line")
-	}}
-}
-
-// Header returns the option "header <name> <value>", which may repeat.
-func Header(d *caddyfile.Dispenser, into *http.Header) Option {
-	return Option{Repeats: true, Parse: func() error {
-		var name, value string
-		if err := Line(d, "header <name> <value>", &name, &value); err != nil {
-			return err
-		}
-		if *into == nil {
-			*into = http.Header{}
-		}
-		into.Add(name, value)
-		return nil
 	}}
 }
 

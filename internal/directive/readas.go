@@ -8,8 +8,6 @@ import (
 	"strings"
 
 	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
-
-	"github.com/caddyard/caddy-ard/internal/web"
 )
 
 // ReadAs parses the option "read_as [<IP>] { header <name> <value> }". Values with {env.*} are
@@ -21,7 +19,7 @@ func ReadAs(d *caddyfile.Dispenser, ip *string, header *http.Header) error {
 		return Errorf(d, "read_as takes at most one address; write read_as [<IP>], and put each header <name> <value> in its block")
 	}
 	*ip = strings.Join(args, "")
-	if err := Block(d, "read_as", Options{"header": Header(d, header)}); err != nil || HasEnv(fmt.Sprint(*ip, *header)) {
+	if err := Block(d, "read_as", Options{"header": HeaderRules{}.Option(d, header)}); err != nil || HasEnv(fmt.Sprint(*ip, *header)) {
 		return err
 	}
 	_, _, err := ExpandReadAs(*ip, *header)
@@ -41,22 +39,9 @@ func ExpandReadAs(ip string, written http.Header) (addr netip.Addr, header http.
 		}
 		errs = append(errs, err)
 	}
-	header = http.Header{}
-	for name, values := range written {
-		for _, value := range values {
-			value, err := Expand(value)
-			switch value = strings.TrimSpace(value); {
-			case err != nil:
-			case value == "", HasHost(value):
-				err = fmt.Errorf("header %q is empty or holds {host}; write its value out, or use {env.*}", name)
-			case strings.EqualFold(name, "Host"):
-				err = errors.New("the header Host is always the site's; remove the line")
-			default:
-				err = web.CheckHeader(name, value)
-			}
-			header.Add(name, value)
-			errs = append(errs, err)
-		}
+	header, err = HeaderRules{}.Expand(written)
+	if errs = append(errs, err); header["Host"] != nil {
+		errs = append(errs, errors.New("the header Host is always the site's; remove the line"))
 	}
 	if err = errors.Join(errs...); err != nil {
 		err = fmt.Errorf("read_as: %w", err)
