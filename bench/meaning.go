@@ -34,6 +34,9 @@ func (b *bench) meaning(ctx context.Context, selected *regexp.Regexp) error {
 	return nil
 }
 
+// embeddingsOption has the longest timeout, so that a slow model does not leave a search to the keywords.
+func (b *bench) embeddingsOption() string { return "embeddings " + b.embeddings + " {\ntimeout 4s\n}" }
+
 // meaningRecall measures what a search loses by comparing only the vectors whose signs may reach
 // the page. The first ten of a page of 100 are the reference, since they are far from that page's
 // bound. ToolE's requests serve as the entries' texts, and others as the searches.
@@ -56,7 +59,7 @@ func (b *bench) meaningRecall(ctx context.Context) error {
 	for _, text := range texts[searches:][:3000] {
 		entries = append(entries, labelledTool{name: "Tool", description: text})
 	}
-	s, err := b.toolRegistry(ctx, "recall", entries, 0, "embeddings "+b.embeddings+" {\ntimeout 4s\n}")
+	s, err := b.toolRegistry(ctx, "recall", entries, 0, b.embeddingsOption())
 	if err != nil {
 		return err
 	}
@@ -96,7 +99,7 @@ func (b *bench) meaningQuality(ctx context.Context) error {
 		}
 		tools[i].requests = half
 	}
-	option := "embeddings " + b.embeddings
+	option := b.embeddingsOption()
 	for i, listed := range []int{0, heldOut} {
 		id := fmt.Sprint("meaning-", i)
 		byKeywords, _, keywordsErr := b.rankTools(ctx, id, tools, listed)

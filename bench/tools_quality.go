@@ -110,7 +110,7 @@ func (b *bench) toolsQuality(ctx context.Context) error {
 			err = b.recall(ctx, data.name+", by keywords", set, "id "+id)
 		}
 		if err == nil && b.embeddings != "" {
-			err = b.recall(ctx, data.name+", with embeddings", set, "id "+id+"-meaning\nembeddings "+b.embeddings+" {\ntimeout 4s\n}")
+			err = b.recall(ctx, data.name+", with embeddings", set, "id "+id+"-meaning\n"+b.embeddingsOption())
 		}
 		if err != nil {
 			return fmt.Errorf("%s: %w", data.name, err)
