@@ -94,26 +94,29 @@ func splitContext(entry []byte) (rest []byte, contexts []string) {
 	context := parsed.Get(gjson.Escape("@context"))
 	for _, part := range context.Array() {
 		if part.IsObject() {
-			part.Raw = without(part, func(term string) bool { return strings.HasPrefix(term+":", index.OwnPrefix) })
+			part.Raw = string(without(part, func(term string) bool { return strings.HasPrefix(term+":", index.OwnPrefix) }))
 		}
 		contexts = append(contexts, part.Raw)
 	}
 	terms := index.ParseContext(context)
-	return []byte(without(parsed, func(name string) bool {
+	return without(parsed, func(name string) bool {
 		return name == "@context" || strings.HasPrefix(terms.Expand(name), namespace)
-	})), contexts
+	}), contexts
 }
 
 // without returns an object without the members whose names drop reports.
-func without(object gjson.Result, drop func(name string) bool) string {
-	var kept []string
+func without(object gjson.Result, drop func(name string) bool) []byte {
+	out := append(make([]byte, 0, len(object.Raw)), '{')
 	object.ForEach(func(name, value gjson.Result) bool {
 		if !drop(name.Str) {
-			kept = append(kept, name.Raw+":"+value.Raw)
+			if len(out) > len("{") {
+				out = append(out, ',')
+			}
+			out = append(append(append(out, name.Raw...), ':'), value.Raw...)
 		}
 		return true
 	})
-	return "{" + strings.Join(kept, ",") + "}"
+	return append(out, '}')
 }
 
 // marshal encodes a value that holds only strings, numbers and valid JSON, and so cannot fail.

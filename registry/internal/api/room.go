@@ -81,7 +81,7 @@ func (reg Registry) entryOf(result federation.Result) json.RawMessage {
 }
 
 func withoutData(result federation.Result) federation.Result {
-	result.Entry = []byte(without(gjson.ParseBytes(result.Entry), func(name string) bool { return name == "data" }))
+	result.Entry = without(gjson.ParseBytes(result.Entry), func(name string) bool { return name == "data" })
 	return result
 }
 

@@ -66,7 +66,7 @@ func (reg Registry) recordsOf(ctx context.Context, page index.Page) ([]*serverRe
 // recordOf returns the record of a hit's entry. It reports false if the entry has no name, or no
 // client could connect to it.
 func (reg Registry) recordOf(hit index.Hit) (rec serverRecord, ok bool) {
-	entry := gjson.ParseBytes(hit.JSON).Map()
+	entry := index.StandardMembers(gjson.ParseBytes(hit.JSON))
 	card := entry["data"]
 	key, _ := record.ParseKey(hit.Source)
 	rec.identifier, rec.source = entry["identifier"].Str, hit.Source

@@ -105,10 +105,14 @@ func (reg Registry) getTool(ctx context.Context, raw json.RawMessage, _ int) (an
 	if i < 0 {
 		return answer{}, notFound(fmt.Sprintf("none of the entry's %d known tools is named %.200q; use find_tools to get a name", len(tools), name))
 	}
+	var entry briefEntry
+	if err := turns.Do(ctx, len(hit.JSON), func() { entry = briefOf(hit.JSON) }); err != nil {
+		return answer{}, err
+	}
 	return answer{body: marshal(struct {
 		callable
 		Notes []string `json:"notes,omitempty"`
-	}{reg.callableOf(hit, briefOf(hit.JSON), tools[i]), notes})}, nil
+	}{reg.callableOf(hit, entry, tools[i]), notes})}, nil
 }
 
 // The limits of find_tools.

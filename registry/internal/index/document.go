@@ -43,6 +43,23 @@ func NewDoc(source string, e Entry) *Doc {
 	return d
 }
 
+// StandardMembers returns those of an entry's members that say what it is, by name. Unlike
+// gjson's Map, it takes no memory for the others, of which a publisher can invent 100,000.
+func StandardMembers(entry gjson.Result) map[string]gjson.Result {
+	members := map[string]gjson.Result{}
+	entry.ForEach(func(name, value gjson.Result) bool {
+		switch name.Str {
+		case IdentifierKey, "displayName", TypeKey, "url", "data", "description", "representativeQueries",
+			TagsKey, "capabilities", "version", "updatedAt", "metadata":
+			if _, isRepeated := members[name.Str]; !isRepeated {
+				members[name.Str] = value
+			}
+		}
+		return true
+	})
+	return members
+}
+
 // SortName returns the text that ByName sorts by. It is short, since a cursor goes into a URL.
 func (d *Doc) SortName() string {
 	const maxLength = 100

@@ -70,7 +70,7 @@ type Extract struct {
 // NewExtract reads an entry. Values may take three quarters of its room, and words take the rest.
 func NewExtract(json string) *Extract {
 	x, entry := &Extract{Values: make([]Value, 0, 16)}, gjson.Parse(json)
-	members := entry.Map()
+	members := StandardMembers(entry)
 	for _, name := range []string{IdentifierKey, "displayName", "version"} {
 		if raw := members[name].Raw; strings.Contains(raw, `\`) {
 			x.copied += len(raw)

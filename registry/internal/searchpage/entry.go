@@ -18,6 +18,7 @@ import (
 	"github.com/caddyard/caddy-ard/registry/internal/api"
 	"github.com/caddyard/caddy-ard/registry/internal/federation"
 	"github.com/caddyard/caddy-ard/registry/internal/index"
+	"github.com/caddyard/caddy-ard/registry/internal/turns"
 )
 
 // These limit how much of a publisher's text is shown. The entry's JSON has all of it.
@@ -109,7 +110,7 @@ func hitOf(result federation.Result) index.Hit {
 
 func summarize(reg api.Registry, result federation.Result) summary {
 	hit := hitOf(result)
-	e := gjson.ParseBytes(hit.JSON).Map()
+	e := index.StandardMembers(gjson.ParseBytes(hit.JSON))
 	k, name := kindOf(e["type"].Str), e["displayName"].Str
 	if !isVisible(name) {
 		name = e["identifier"].Str
@@ -180,7 +181,10 @@ func (s search) findEntry(ctx context.Context, reg api.Registry, identifier stri
 			hit = passing.Hits[0]
 		}
 	}
-	d := describe(reg, federation.OwnResult(&hit, reg.Base))
+	d, err := describeInTurn(ctx, reg, federation.OwnResult(&hit, reg.Base))
+	if err != nil {
+		return nil, err
+	}
 	if d.IsEarlier = !bytes.Equal(hit.JSON, latest.JSON); !d.IsEarlier {
 		d.JSONPath = "/agents/" + url.PathEscape(d.Identifier)
 	}
@@ -200,7 +204,7 @@ func (s search) findInUpstreams(ctx context.Context, reg api.Registry, identifie
 	}
 	for _, result := range found.Results {
 		if gjson.GetBytes(result.Entry, index.IdentifierKey).Str == identifier {
-			return describe(reg, result), nil
+			return describeInTurn(ctx, reg, result)
 		}
 	}
 	if len(found.Missed) > 0 {
@@ -209,9 +213,14 @@ func (s search) findInUpstreams(ctx context.Context, reg api.Registry, identifie
 	return nil, clientError(http.StatusNotFound, "the entry is no longer among these results")
 }
 
+func describeInTurn(ctx context.Context, reg api.Registry, result federation.Result) (d *details, err error) {
+	err = turns.Do(ctx, len(result.Entry), func() { d = describe(reg, result) })
+	return d, err
+}
+
 func describe(reg api.Registry, result federation.Result) *details {
 	hit := hitOf(result)
-	e := gjson.ParseBytes(hit.JSON).Map()
+	e := index.StandardMembers(gjson.ParseBytes(hit.JSON))
 	d := &details{
 		summary: summarize(reg, result), Type: api.Shorten(e["type"].Str, maxLabel), Version: api.Shorten(e["version"].Str, maxLabel),
 		Queries: items(e["representativeQueries"], maxSummary), Capabilities: items(e["capabilities"], maxLabel),
