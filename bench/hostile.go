@@ -80,6 +80,8 @@ type hostileRun struct {
 	web, listed string
 	// sites counts the submissions, and entries what they have listed.
 	sites, entries atomic.Int64
+	// quiet is held for reading during each request that measure times.
+	quiet sync.RWMutex
 }
 
 func (h *hostileRun) startCapped(ctx context.Context) (err error) {
@@ -146,9 +148,11 @@ func (h *hostileRun) measure(ctx context.Context, name string, send func(context
 	} {
 		watchers.Go(func() {
 			for ; errs[i] == nil && (sending.Err() == nil || len(times[i]) == 0); time.Sleep(10 * time.Millisecond) {
+				h.quiet.RLock()
 				began := time.Now()
 				errs[i] = request()
 				times[i] = append(times[i], time.Since(began).Seconds()*1000)
+				h.quiet.RUnlock()
 			}
 		})
 	}
@@ -159,6 +163,14 @@ func (h *hostileRun) measure(ctx context.Context, name string, send func(context
 		fmt.Printf("| %s | %s | %.1f ms | %.0f ms |\n", name, result, quantile(times[0], 0.5), quantile(times[1], 1))
 	}
 	return err
+}
+
+// quietHeap returns the live heap while no request is made. Otherwise each would take encoding/json's
+// buffer from its pool and put it back, so that one which has held a large record would never be freed.
+func (h *hostileRun) quietHeap(ctx context.Context) (float64, error) {
+	h.quiet.Lock()
+	defer h.quiet.Unlock()
+	return h.liveHeap(ctx)
 }
 
 // ask returns the status and the body of a request to the registry. Each has another client address.

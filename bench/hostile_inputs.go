@@ -35,11 +35,10 @@ func (h *hostileRun) submit(ctx context.Context, kind string) error {
 
 func (h *hostileRun) submitOne(kind string) func(context.Context) (string, error) {
 	return func(ctx context.Context) (string, error) {
-		before, beforeErr := h.liveHeap(ctx)
+		before, beforeErr := h.quietHeap(ctx)
 		err := h.submit(ctx, kind)
 		time.Sleep(2 * time.Second) // The server loads what it has announced once more.
-		_, _ = h.liveHeap(ctx)      // The second collection empties the pools, and reports any error.
-		after, afterErr := h.liveHeap(ctx)
+		after, afterErr := h.quietHeap(ctx)
 		return fmt.Sprintf("%.1f times its bytes in live heap", (after-before)/8e6), errors.Join(beforeErr, err, afterErr)
 	}
 }
@@ -68,7 +67,7 @@ func (h *hostileRun) submitUntilRefused(ctx context.Context) (string, error) {
 		})
 	}
 	err := clients.Wait()
-	heap, heapErr := h.liveHeap(ctx)
+	heap, heapErr := h.quietHeap(ctx)
 	return fmt.Sprintf("`max_memory` refuses them at %.0f MB of live heap", heap/1e6), errors.Join(err, heapErr)
 }
 
