@@ -91,16 +91,25 @@ func (h *hostileRun) askAll(ctx context.Context, requests ...[2]string) (statuse
 	return statuses, largest, err
 }
 
+// largeReplies asks ten times over, since one round is too short for a median of the neighbour's times.
 func (h *hostileRun) largeReplies(ctx context.Context) (string, error) {
 	const search = `{"query":{"text":"find large things"},"pageSize":100}`
-	statuses, largest, err := h.askAll(ctx, slices.Repeat([][2]string{
-		{"/search", search}, {"/agents?pageSize=100&orderBy=name+DESC", ""}, {"/?q=find+large+things", ""},
+	requests := slices.Repeat([][2]string{
+		{"/search", search}, {"/agents?pageSize=100&orderBy=name+DESC", ""}, {"/?q=find+large+things", ""}, {"/?q=members", ""},
 		{"/mcp", `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"search","arguments":` + search + `}}`},
-	}, 4)...)
-	if err == nil && statuses[http.StatusOK] != 16 {
-		err = fmt.Errorf("the statuses are %v", statuses)
+	}, 4)
+	largest := 0
+	for range 10 {
+		statuses, size, err := h.askAll(ctx, requests...)
+		if err == nil && statuses[http.StatusOK] != len(requests) {
+			err = fmt.Errorf("the statuses are %v", statuses)
+		}
+		if err != nil {
+			return "", err
+		}
+		largest = max(largest, size)
 	}
-	return fmt.Sprintf("the largest reply has %.1f MiB", float64(largest)/(1<<20)), err
+	return fmt.Sprintf("the largest reply has %.1f MiB", float64(largest)/(1<<20)), nil
 }
 
 func (h *hostileRun) longFilters(ctx context.Context) (string, error) {
