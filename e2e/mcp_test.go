@@ -290,12 +290,12 @@ func TestAMisbehavingMCPServerAffectsOnlyItsEntry(t *testing.T) {
 
 func TestCheckConnectsToAnMCPServer(t *testing.T) {
 	app := testbed.App(t, newBikeServer().at("/mcp", anyHost, func(w http.ResponseWriter, r *http.Request) {
-		files(map[string]string{"/good-card": cardFor("http://" + r.Host + "/mcp"), "/sse-card": strings.Replace(cardFor("http://"+r.Host+"/events"), "streamable-http", "sse", 1), "/typo-card": cardFor("http://" + r.Host + "/mpc")})(w, r)
+		files(map[string]string{"/good-card": cardFor("http://" + r.Host + "/mcp"), "/sse-card": strings.Replace(cardFor("http://"+r.Host+"/events"), "streamable-http", "sse", 1), "/home-card": `{"serverInfo":{"name":"bikes"},"url":"http://` + r.Host + `/"}`, "/typo-card": cardFor("http://" + r.Host + "/mpc")})(w, r)
 	}))
 	entry := func(name, source string) string {
 		return "entry " + name + " {\ndisplay_name X\ntype mcp\n" + source + "\nquery \"find a red bike\"\nquery \"mend my old bike\"\n}\n"
 	}
-	c := testbed.Site(t, "ard {\n%s}\nreverse_proxy %s", entry("good", "url /good-card")+entry("sse", "url /sse-card")+entry("live", "from /mcp")+entry("typo", "url /typo-card")+entry("slip", "url /mcp"), app)
+	c := testbed.Site(t, "ard {\n%s}\nreverse_proxy %s", entry("good", "url /good-card")+entry("sse", "url /sse-card")+entry("home", "url /home-card")+entry("live", "from /mcp")+entry("typo", "url /typo-card")+entry("slip", "url /mcp"), app)
 	equal(t, "warnings at load", len(c.Logs("url-is-endpoint", "write from /mcp")), 1)
 	code, out, _ := caddyARD(t, "", "check", "--json", c.URL(""))
 	report := testbed.Response{Body: out}

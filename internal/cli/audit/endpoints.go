@@ -9,7 +9,6 @@ import (
 	"net/http"
 	"net/url"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/caddyard/caddy-ard/internal/derive"
@@ -26,13 +25,23 @@ func (c *siteCheck) checkEndpoints(ctx context.Context, doc *derive.Document, bo
 	if doc.Kind != derive.MCP || len(problems) > 0 {
 		return problems
 	}
-	for _, written := range doc.Endpoints {
+	if endpoint := endpointToAsk(body, at); endpoint != nil {
+		return c.checkMCPServer(ctx, doc, endpoint, site)
+	}
+	return nil
+}
+
+// endpointToAsk returns the first address of a server card that takes a POST, or nil. It reads the
+// card as a registry does, so a url that may be the server's home page does not count.
+func endpointToAsk(card []byte, at *url.URL) *url.URL {
+	offer, _ := derive.ReadOffer(card, at) // The card has been read before.
+	for _, remote := range offer.Connection.Remotes {
 		// A URL template needs values from the client, and the older SSE transport does
 		// not accept a POST at its endpoint.
-		isTemplate := strings.Contains(written, "{") || strings.Contains(strings.ToLower(written), "%7b")
-		endpoint, err := at.Parse(written)
-		if err == nil && strings.HasPrefix(endpoint.Scheme, "http") && !isTemplate && !usesSSE(body, at, endpoint) {
-			return c.checkMCPServer(ctx, doc, endpoint, site)
+		isTemplate := strings.Contains(remote.URL, "{") || strings.Contains(strings.ToLower(remote.URL), "%7b")
+		endpoint, err := url.Parse(remote.URL)
+		if err == nil && remote.Type == derive.StreamableHTTP && !isTemplate && !mcpprobe.IsUsualSSEPath(endpoint.Path) {
+			return endpoint
 		}
 	}
 	return nil
@@ -67,16 +76,6 @@ func problemsOf(findings manifest.Findings) (problems []problem) {
 		problems = append(problems, problem{f.Severity, f.Code, f.Message, f.Fix})
 	}
 	return problems
-}
-
-// usesSSE reports whether a server card that was fetched from at says that an endpoint uses
-// the older SSE transport.
-func usesSSE(card []byte, at, endpoint *url.URL) bool {
-	offer, _ := derive.ReadOffer(card, at) // The card has been read before.
-	return mcpprobe.IsUsualSSEPath(endpoint.Path) || slices.ContainsFunc(offer.Connection.SSEEndpoints(), func(address string) bool {
-		u, err := url.Parse(address)
-		return err == nil && u.Host == endpoint.Host && u.RequestURI() == endpoint.RequestURI()
-	})
 }
 
 // oauthResource returns the resource URL in the OAuth metadata of a server that has

@@ -3,34 +3,38 @@ package audit
 import (
 	"net/url"
 	"testing"
-
-	"github.com/caddyard/caddy-ard/internal/derive"
 )
 
-func TestAnSSEEndpointIsNotAskedWithAPost(t *testing.T) {
+func TestOnlyAnEndpointForStreamableHTTPIsAskedWithAPost(t *testing.T) {
+	const mcp = "https://shop.example/mcp"
 	at := &url.URL{Scheme: "https", Host: "shop.example", Path: "/tools/card.json"}
-	for members, want := range map[string]bool{
-		`"remotes": [{"type": "sse", "url": "https://shop.example/mcp"}]`:                             true,
-		`"remotes": [{"type": "sse", "url": "https://mcp.shop.example"}]`:                             true,
-		`"remotes": [{"type": "sse", "url": "events"}]`:                                               true,
-		`"remotes": [{"type": "SSE", "url": "/events"}]`:                                              true,
-		`"remotes": [{"url": "/sse/"}]`:                                                               true,
-		`"transport": {"type": "http+sse", "endpoint": "/events"}`:                                    true,
-		`"transport": "sse", "url": "https://shop.example/events"`:                                    true,
-		`"remotes": [{"transport_type": "sse", "url": "/events"}]`:                                    true,
-		`"url": "https://shop.example/sse"`:                                                           true,
-		`"remotes": [{"url": "/mcp"}, {"type": "sse", "url": "https://old.shop.example/mcp"}]`:        false,
-		`"remotes": [{"type": "sse", "url": "/mcp"}, {"type": "streamable-http", "url": "/mcp"}]`:     false,
-		`"remotes": [{"type": "streamable-http", "url": "/mcp"}, {"type": "sse", "url": "/old/mcp"}]`: false,
+	for members, want := range map[string]string{
+		`"remotes": [{"type": "sse", "url": "https://shop.example/mcp"}]`:                             "",
+		`"remotes": [{"type": "sse", "url": "https://mcp.shop.example"}]`:                             "",
+		`"remotes": [{"type": "sse", "url": "events"}]`:                                               "",
+		`"remotes": [{"type": "SSE", "url": "/events"}]`:                                              "",
+		`"remotes": [{"url": "/sse/"}]`:                                                               "",
+		`"transport": {"type": "http+sse", "endpoint": "/events"}`:                                    "",
+		`"transport": "sse", "url": "https://shop.example/events"`:                                    "",
+		`"remotes": [{"transport_type": "sse", "url": "/events"}]`:                                    "",
+		`"remotes": [{"type": "websocket", "url": "/socket"}]`:                                        "",
+		`"remotes": [{"url": "https://shop.example/{team}/mcp"}]`:                                     "",
+		`"url": "https://shop.example/sse"`:                                                           "",
+		`"url": "https://shop.example/"`:                                                              "",
+		`"url": "https://code.example/shop/bikes", "transport": "stdio"`:                              "",
+		`"url": "https://shop.example/mcp"`:                                                           mcp,
+		`"url": "https://shop.example/", "endpoint": "/mcp"`:                                          mcp,
+		`"url": "https://shop.example/rpc", "transport": "http"`:                                      "https://shop.example/rpc",
+		`"remotes": [{"url": "/mcp"}, {"type": "sse", "url": "https://old.shop.example/mcp"}]`:        mcp,
+		`"remotes": [{"type": "sse", "url": "/mcp"}, {"type": "streamable-http", "url": "/mcp"}]`:     mcp,
+		`"remotes": [{"type": "streamable-http", "url": "/mcp"}, {"type": "sse", "url": "/old/mcp"}]`: mcp,
 	} {
-		card := []byte(`{"name": "example.shop/bikes", "serverInfo": {"name": "bikes"}, ` + members + `}`)
-		doc, err := derive.Read(card, derive.Location{Path: at.Path})
-		if err != nil {
-			t.Fatal(err)
+		var got string
+		if u := endpointToAsk([]byte(`{"name": "example.shop/bikes", "serverInfo": {"name": "bikes"}, `+members+`}`), at); u != nil {
+			got = u.String()
 		}
-		endpoint, err := at.Parse(doc.Endpoints[0])
-		if err != nil || usesSSE(card, at, endpoint) != want {
-			t.Errorf("%s: want %t for %s: %v", members, want, endpoint, err)
+		if got != want {
+			t.Errorf("%s: got %q, want %q", members, got, want)
 		}
 	}
 }
