@@ -299,6 +299,29 @@ func TestAPageInPlaceOfAManifestKeepsItsEntriesForADay(t *testing.T) {
 	})
 }
 
+func TestALoginThatCannotBeReachedCountsAsAPage(t *testing.T) {
+	for name, login := range map[string]string{"a loop": "/login", "not allowed": "http://guest@login.test/"} {
+		runCase(t, name, func(f *fixture) {
+			f.publish("shop.test", "guest.test", "again.test")
+			f.list("shop.test")
+			f.start()
+			f.submit("guest.test")
+			f.submit("again.test")
+			for _, host := range []string{"shop.test", "guest.test", "again.test"} {
+				for _, path := range []string{manifest.Path, "/robots.txt", "/login"} {
+					f.Set(host+path, http.RedirectHandler(login, http.StatusFound).ServeHTTP)
+				}
+			}
+			f.submit("again.test")
+			f.want("guest.test:a shop.test:a")
+			f.restartAfter(day)
+			f.want("guest.test:a shop.test:a")
+			f.restartAfter(2 * day)
+			f.want("")
+		})
+	}
+}
+
 func webPage(w http.ResponseWriter, _ *http.Request) {
 	_, _ = w.Write([]byte("<!doctype html><title>Welcome</title>"))
 }

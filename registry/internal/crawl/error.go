@@ -17,6 +17,8 @@ type fetchError struct {
 	// gotResponse is set if the server responded, in which case other paths on it are worth
 	// trying.
 	gotResponse bool
+	// isDeadEnd is set if the server redirects in a loop, or to an address that may not be fetched.
+	isDeadEnd bool
 	// status is that of the response, if the error is about its status.
 	status int
 }

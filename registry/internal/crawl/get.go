@@ -45,6 +45,9 @@ func (cr *crawl) get(ctx context.Context, req request) (resp response, err error
 	}
 	redirectErr := web.FollowRedirects(first, func(u *url.URL) (location string) {
 		resp, location, err = cr.getOnce(ctx, u, req)
+		if f, failed := errors.AsType[*fetchError](err); failed && u != first && f.Code == codeNotAllowed {
+			f.isDeadEnd = true
+		}
 		return location
 	})
 	switch {
@@ -52,7 +55,7 @@ func (cr *crawl) get(ctx context.Context, req request) (resp response, err error
 		return response{}, cr.notAllowedError(req.address)
 	case errors.Is(redirectErr, web.ErrTooManyRedirects):
 		f := newFetchError(codeFailed, req.address, redirectErr.Error(), "redirect straight to the document")
-		f.gotResponse = true
+		f.gotResponse, f.isDeadEnd = true, true
 		return response{}, f
 	}
 	return resp, err

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -72,7 +73,7 @@ func (cr *crawl) fetchManifest(ctx context.Context, address string, depth int) (
 	if mayDerive {
 		req.limit = derive.MaxBytes
 	}
-	return cr.fetchDocument(ctx, req, func(resp response, doc *record.Document) error {
+	fetched, err := cr.fetchDocument(ctx, req, func(resp response, doc *record.Document) error {
 		// A submitted target may have sent this address, but it is only shown if a manifest is there.
 		name := web.DisplayURL(cr.URL)
 		if u, err := url.Parse(address); err == nil {
@@ -104,6 +105,11 @@ func (cr *crawl) fetchManifest(ctx context.Context, address string, depth int) (
 		cr.addEntries(doc, map[string]*manifest.Manifest{}, m, repairs, resp.url, 0, maxDepth-depth)
 		return nil
 	})
+	// A login form may be on the site's own network, or send a client without cookies round in circles.
+	if f, failed := errors.AsType[*fetchError](err); failed && f.isDeadEnd {
+		f.permanent = f.permanent || cr.pageMeansGone(address)
+	}
+	return fetched, err
 }
 
 // mayBePage reports whether a web page at an address is read as one. Where a manifest is
