@@ -50,6 +50,9 @@ func (r HeaderRules) Expand(written http.Header) (http.Header, error) {
 }
 
 func (r HeaderRules) expand(name, written string) (string, error) {
+	if before, _, hasColon := strings.Cut(name, ":"); hasColon { // What follows may be a secret.
+		return "", web.CheckHeader(before+":", "")
+	}
 	value, err := Expand(written)
 	switch value = strings.TrimSpace(value); {
 	case err != nil:

@@ -31,6 +31,13 @@ func TestHeaderValues(t *testing.T) {
 	}
 }
 
+func TestAValueWrittenIntoTheNameIsNotRepeated(t *testing.T) {
+	_, err := HeaderRules{}.Expand(http.Header{"Authorization: Bearer zq7": {""}})
+	if text := fmt.Sprint(err); !strings.Contains(text, "remove any colon") || strings.Contains(text, "zq7") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestAHeaderInTwoSpellingsKeepsBothValues(t *testing.T) {
 	header, err := HeaderRules{}.Expand(http.Header{"x-key": {"b"}, "X-Key": {"a"}})
 	if err != nil || !slices.Equal(header["X-Key"], []string{"a", "b"}) {
