@@ -167,6 +167,14 @@ func TestWhereACardsToolsComeFrom(t *testing.T) {
 	equal(t, "requests elsewhere", len(elsewhere.seen("")), 0)
 }
 
+func TestACardThatNamesItsHomePageGetsTheToolsOfTheSitesServer(t *testing.T) {
+	for _, home := range []string{"https://shop.example", "https://shop.example/"} {
+		card := files(map[string]string{"/server-card": `{"serverInfo":{"name":"bikes"},"url":"` + home + `"}`})
+		c := testbed.Site(t, "ard discover\nreverse_proxy %s", testbed.App(t, newBikeServer().at("/mcp", anyHost, card)))
+		equal(t, "tools for "+home, c.Manifest(shop).JSON("entries.#.capabilities"), "["+bikeTools+"]")
+	}
+}
+
 func TestAServerBehindOAuth(t *testing.T) {
 	const metadata = "/.well-known/oauth-protected-resource"
 	for name, tc := range map[string]struct{ challenge, path, resource, names, codes string }{

@@ -153,13 +153,15 @@ func (l *probeList) addRareEndpoints(prefix routes.Prefix, blocked bool) {
 // guesses follow, because an older card format does list them.
 func (l *probeList) addToolSources(card Probe, doc *derive.Document, later []Probe, blocked bool) {
 	var sources []Probe
-	if path := l.firstOwnEndpoint(doc); path != "" {
+	path := l.firstOwnEndpoint(doc)
+	if path != "" {
 		sources = append(sources, Probe{Path: path, Live: true})
 	}
 	if len(doc.Self.Capabilities) == 0 {
 		for _, probe := range later {
-			// If the card names its endpoint, a guessed endpoint may be another server.
-			if !probe.Live || len(doc.Endpoints) == 0 {
+			// If the card names its endpoint, a guessed endpoint may be another server. But an
+			// older card's url may be just the home page.
+			if !probe.Live || len(doc.Endpoints) == 0 || path == homePage {
 				sources = append(sources, probe)
 			}
 		}
