@@ -51,6 +51,7 @@ func main() {
 	flag.StringVar(&b.embeddings, "embeddings", "", "base URL and model of an embeddings server, as in the directive, for the rows \"meaning quality\" and \"tools quality\"")
 	flag.StringVar(&b.openSearch, "opensearch", "", "conda environment with OpenSearch, such as .ci/tools/opensearch, for the rows \"opensearch quality\" and \"opensearch cluster\"")
 	flag.IntVar(&b.clusterEntries, "cluster-entries", 1_000_000, "entries in the row \"opensearch cluster\", with 100 in each source")
+	flag.StringVar(&b.against, "against", "", "absolute path of another build of Caddy, which becomes the baseline of the throughput rows")
 	only := flag.String("only", "", "run only the rows that match this regular expression")
 	flag.Parse()
 
@@ -69,7 +70,7 @@ type bench struct {
 	pairs, seconds, tenants, sources int
 	toolE, embeddings                string
 	mcpProxy, liveMCPBench           string
-	openSearch                       string
+	openSearch, against              string
 	clusterEntries                   int
 
 	dir      string
@@ -77,6 +78,8 @@ type bench struct {
 	app      *server // the nginx at upstream
 	// env is added to the environment of the next Caddy.
 	env []string
+	// program, if set, is run as the next Caddy.
+	program string
 }
 
 func (b *bench) run(ctx context.Context, only string) error {
@@ -100,6 +103,9 @@ func (b *bench) run(ctx context.Context, only string) error {
 		fmt.Println(ratesHeader)
 	}
 	for _, r := range rows {
+		if b.against != "" {
+			r = b.againstOtherBuild(r)
+		}
 		if err := b.compare(ctx, r); err != nil {
 			return fmt.Errorf("%s: %w", r.name, err)
 		}

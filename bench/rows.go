@@ -86,6 +86,17 @@ func (b *bench) rows() []row {
 	}
 }
 
+// againstOtherBuild gives a row its own subject as the baseline, in the build that -against names.
+func (b *bench) againstOtherBuild(r row) row {
+	r.againstName = "the other build"
+	r.against = func(ctx context.Context) (*server, error) {
+		b.program = b.against
+		defer func() { b.program = "" }()
+		return r.subject(ctx)
+	}
+	return r
+}
+
 // responder starts a Caddy whose respond directive sends what site serves as its manifest.
 func (b *bench) responder(ctx context.Context, site string) (*server, error) {
 	s, err := b.caddy(ctx, site)

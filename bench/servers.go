@@ -49,7 +49,7 @@ func (b *bench) caddyWith(ctx context.Context, global string, sites func(port st
 	if err := errors.Join(addrErr, adminErr, b.write("Caddyfile", config)); err != nil {
 		return nil, err
 	}
-	s := &server{cmd: exec.CommandContext(ctx, "./caddy", "run", "--config", "Caddyfile"), addr: addr, admin: admin, caddyfile: config}
+	s := &server{cmd: exec.CommandContext(ctx, cmp.Or(b.program, "./caddy"), "run", "--config", "Caddyfile"), addr: addr, admin: admin, caddyfile: config}
 	s.cmd.Env = append(slices.Concat(os.Environ(), b.env), "XDG_DATA_HOME="+filepath.Join(b.dir, "data-"+port))
 	return s, b.start(s)
 }
