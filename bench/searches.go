@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -45,7 +46,7 @@ type result struct {
 	Name string
 }
 
-// search asks again if the embeddings server was too slow.
+// search asks again if the embeddings server was too slow. If that does not help, the results come with errKeywordsOnly.
 func (s *server) search(ctx context.Context, text string) ([]result, error) {
 	body, err := post(ctx, "http://"+s.addr+"/search", searchBody(text, "null"))
 	for try := 0; errors.Is(err, errKeywordsOnly) && try < 100; try++ {
@@ -53,8 +54,8 @@ func (s *server) search(ctx context.Context, text string) ([]result, error) {
 		body, err = post(ctx, "http://"+s.addr+"/search", searchBody(text, "null"))
 	}
 	var reply struct{ Results []result }
-	if err == nil {
-		err = json.Unmarshal(body, &reply)
+	if err == nil || errors.Is(err, errKeywordsOnly) {
+		err = cmp.Or(json.Unmarshal(body, &reply), err)
 	}
 	return reply.Results, err
 }

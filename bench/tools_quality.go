@@ -151,10 +151,13 @@ func (b *bench) recall(ctx context.Context, name string, set toolSet, options st
 	}
 	defer agent.Close()
 
-	var ofTools, ofServers float64
+	var ofTools, ofServers, refused float64
 	for _, request := range set.requests {
 		// The search comes first, since it waits until the text is embedded.
 		entries, searchErr := s.search(ctx, request.text)
+		if errors.Is(searchErr, errKeywordsOnly) { // The model's server refuses a text with too many tokens.
+			refused, searchErr = refused+1, nil
+		}
 		found, err := findTools(ctx, agent, request.text)
 		if err = errors.Join(searchErr, err); err != nil {
 			return err
@@ -164,7 +167,7 @@ func (b *bench) recall(ctx context.Context, name string, set toolSet, options st
 		ofTools += request.share(found, func(r result, tool toolRef) bool { return isOf(r, tool) && r.Name == tool.name })
 	}
 	n := float64(len(set.requests))
-	printRow(name, fmt.Sprintf("Recall@5 of %.3f for tools and %.3f for servers, over %.0f requests", ofTools/n, ofServers/n, n))
+	printRow(name, fmt.Sprintf("Recall@5 of %.3f for tools and %.3f for servers, over %.0f requests, of which %.0f fell back to keywords", ofTools/n, ofServers/n, n, refused))
 	return nil
 }
 
