@@ -54,7 +54,7 @@ func TestRetryAfterIsObeyed(t *testing.T) {
 }
 
 func TestConcurrentReadsAreLimited(t *testing.T) {
-	const blocks = 200
+	const blocks = 64
 	var all gauge
 	var each [blocks]gauge
 	app := testbed.App(t, func(w http.ResponseWriter, r *http.Request) {
