@@ -105,8 +105,9 @@ func (cr *crawl) fetchManifest(ctx context.Context, address string, depth int) (
 		cr.addEntries(doc, map[string]*manifest.Manifest{}, m, repairs, resp.url, 0, maxDepth-depth)
 		return nil
 	})
-	// A login form may be on the site's own network, or send a client without cookies round in circles.
-	if f, failed := errors.AsType[*fetchError](err); failed && f.isDeadEnd {
+	// A dead end counts as a page, since a login form may be on the site's own network, or send a client
+	// without cookies round in circles.
+	if f, failed := errors.AsType[*fetchError](err); failed && (f.Code == codeServedAsHTML || f.isDeadEnd) {
 		f.permanent = f.permanent || cr.pageMeansGone(address)
 	}
 	return fetched, err
@@ -138,7 +139,6 @@ func (cr *crawl) notManifestError(address string, body []byte, why manifest.Find
 	f.permanent = cr.isLocalRoot(address)
 	if why.Code == "not-json" && !isBrokenManifest(body) {
 		f.Code, f.Message, f.Fix = codeServedAsHTML, "the answer is a web page or other text, and not a manifest", "serve the manifest at this path, ahead of the app's fallback page"
-		f.permanent = f.permanent || cr.pageMeansGone(address)
 		return f
 	}
 	f.Line, f.Column = why.Line, why.Column
