@@ -28,10 +28,11 @@ func (r HeaderRules) Option(d *caddyfile.Dispenser, into *http.Header) Option {
 			*into = http.Header{}
 		}
 		into.Add(name, value)
-		if _, err := r.expand(name, value); !HasEnv(value) {
-			return At(d.Token(), err)
+		if HasEnv(value) {
+			return nil
 		}
-		return nil
+		_, err := r.expand(name, value)
+		return At(d.Token(), err)
 	}}
 }
 
