@@ -21,6 +21,7 @@ func (b *bench) strain(ctx context.Context) error {
 	upstream := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch {
 		case strings.HasPrefix(r.Host, "silent") && r.URL.Path != "/api-json":
+			_, _ = io.Copy(io.Discard, r.Body) // Until then, net/http does not notice that the client has gone.
 			<-r.Context().Done()
 		case r.URL.Path == "/api-json" && strings.HasPrefix(r.Host, "silent"):
 			_, _ = io.WriteString(w, largeYAML(1000))
