@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"net/http"
 	"slices"
 	"sync/atomic"
@@ -19,12 +20,13 @@ const (
 
 // traffic is searches and submissions, whose every reply is checked.
 type traffic struct {
-	servers [2]*server
-	// expected has the identifiers and scores that each request got before the traffic began.
-	requests, expected []string
-	submitters         *publishers
-	acknowledged       []string
-	killed             atomic.Bool
+	servers  [2]*server
+	requests []string
+	// expected has the results that each request got before the traffic began.
+	expected     []ranks
+	submitters   *publishers
+	acknowledged []string
+	killed       atomic.Bool
 	// These two have the replies before the kill, and those after it.
 	searches, submissions [2]replies
 }
@@ -66,7 +68,7 @@ func killANode(ctx context.Context, c *cluster, servers [2]*server, text *corpus
 			return err
 		}
 	}
-	// The submitted entries have only stop words. They change no score, so each search has one right answer.
+	// The submitted entries have only stop words, so no search finds them.
 	var err error
 	t.submitters, err = startPublishers(int((beforeKill+afterKill)/submissionInterval), func(source, _ int) []entry {
 		return []entry{{Identifier: submittedIdentifier(source), DisplayName: "The", Description: "Of", Type: entryTypes[0], URL: "https://tools.example/"}}
@@ -100,19 +102,43 @@ func killANode(ctx context.Context, c *cluster, servers [2]*server, text *corpus
 	return nil
 }
 
-// results returns the identifiers and scores that a request finds. The servers take turns.
-func (t *traffic) results(ctx context.Context, i int) (string, error) {
+// ranks is the results of a search, in order.
+type ranks []rank
+
+type rank struct {
+	identifier string
+	score      float64
+}
+
+// agrees reports whether r is the same answer as before. Each new entry shifts the index's statistics,
+// so a score may be rounded the other way, and entries that were nearly tied may change places.
+func (r ranks) agrees(before ranks) bool {
+	near := func(a, b rank) bool { return math.Abs(a.score-b.score) <= 1 }
+	return slices.EqualFunc(r, before, near) && !slices.ContainsFunc(before, func(was rank) bool {
+		at := slices.IndexFunc(r, func(is rank) bool { return is.identifier == was.identifier })
+		if at < 0 { // It may have slipped just off the page.
+			at = len(r) - 1
+		}
+		return !near(r[at], was)
+	})
+}
+
+// results returns what a request finds. The servers take turns.
+func (t *traffic) results(ctx context.Context, i int) (found ranks, _ error) {
 	server := t.servers[(i+i/len(t.requests))%2]
 	reply, err := callJSON(ctx, http.MethodPost, "http://"+server.addr+"/search", searchBody(t.requests[i%len(t.requests)], "null"), nil)
-	return reply.Get("results.#.[identifier,score]").Raw, err
+	for _, result := range reply.Get("results").Array() {
+		found = append(found, rank{result.Get("identifier").Str, result.Get("score").Num})
+	}
+	return found, err
 }
 
 func (t *traffic) search(ctx context.Context, end time.Time) error {
 	for i := 0; time.Now().Before(end); i++ {
 		began, want := time.Now(), t.expected[i%len(t.expected)]
 		got, err := t.results(ctx, i)
-		if err == nil && got != want {
-			err = fmt.Errorf("a search is wrong: got %s, want %s", got, want)
+		if err == nil && !got.agrees(want) {
+			err = fmt.Errorf("a search is wrong: got %v, want %v", got, want)
 		}
 		if err := t.note(&t.searches, began, err); err != nil {
 			return err
