@@ -167,8 +167,8 @@ func printLatencies(ctx context.Context, c *cluster, s *server, text *corpus) er
 	for _, word := range text.words[200:220] {
 		explore = append(explore, `{"query":{"text":"`+word+`"},"resultType":{"facets":[{"field":"type"},{"field":"publisher"},{"field":"tags"}]}}`)
 	}
-	// Java compiles the code that runs often only after a while.
-	if _, err := s.timeRequests(ctx, "/search", searchBodies(requests[1000:], "null"), `"score"`, 0); err != nil {
+	// For the first minutes, half of the nodes' CPU time goes to Java's compiler.
+	if _, err := s.timeRequests(ctx, "/search", searchBodies(requests[1000:], "null"), `"score"`, 4*time.Minute); err != nil {
 		return err
 	}
 	for _, row := range []struct {
