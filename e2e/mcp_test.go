@@ -297,17 +297,23 @@ func TestAMisbehavingMCPServerAffectsOnlyItsEntry(t *testing.T) {
 }
 
 func TestCheckConnectsToAnMCPServer(t *testing.T) {
-	app := testbed.App(t, newBikeServer().at("/mcp", anyHost, func(w http.ResponseWriter, r *http.Request) {
-		files(map[string]string{"/good-card": cardFor("http://" + r.Host + "/mcp"), "/sse-card": strings.Replace(cardFor("http://"+r.Host+"/events"), "streamable-http", "sse", 1), "/home-card": `{"serverInfo":{"name":"bikes"},"url":"http://` + r.Host + `/"}`, "/typo-card": cardFor("http://" + r.Host + "/mpc")})(w, r)
-	}))
+	app := testbed.App(t, newBikeServer().at("/mcp", anyHost, newBikeServer().overSSE("/events", func(w http.ResponseWriter, r *http.Request) {
+		origin := "http://" + r.Host
+		overSSE := func(path string) string { return strings.Replace(cardFor(origin+path), "streamable-http", "sse", 1) }
+		files(map[string]string{
+			"/good-card": cardFor(origin + "/mcp"), "/typo-card": cardFor(origin + "/mpc"),
+			"/sse-card": overSSE("/events"), "/gone-card": overSSE("/gone"),
+			"/home-card": `{"serverInfo":{"name":"bikes"},"url":"` + origin + `/"}`,
+		})(w, r)
+	})))
 	entry := func(name, source string) string {
 		return "entry " + name + " {\ndisplay_name X\ntype mcp\n" + source + "\nquery \"find a red bike\"\nquery \"mend my old bike\"\n}\n"
 	}
-	c := testbed.Site(t, "ard {\n%s}\nreverse_proxy %s", entry("good", "url /good-card")+entry("sse", "url /sse-card")+entry("home", "url /home-card")+entry("live", "from /mcp")+entry("typo", "url /typo-card")+entry("slip", "url /mcp"), app)
+	c := testbed.Site(t, "ard {\n%s}\nreverse_proxy %s", entry("good", "url /good-card")+entry("sse", "url /sse-card")+entry("gone", "url /gone-card")+entry("home", "url /home-card")+entry("live", "from /mcp")+entry("typo", "url /typo-card")+entry("slip", "url /mcp"), app)
 	equal(t, "warnings at load", len(c.Logs("url-is-endpoint", "write from /mcp")), 1)
 	code, out, _ := caddyARD(t, "", "check", "--json", c.URL(""))
 	report := testbed.Response{Body: out}
 	equal(t, "exit code", code, 1)
 	equal(t, "findings", report.JSON(`findings.#(severity!="note")#.[entry,code]|@ugly`),
-		`[["urn:air:agent.localhost:typo","dead-endpoint"],["urn:air:agent.localhost:slip","url-is-endpoint"]]`)
+		`[["urn:air:agent.localhost:gone","dead-endpoint"],["urn:air:agent.localhost:typo","dead-endpoint"],["urn:air:agent.localhost:slip","url-is-endpoint"]]`)
 }

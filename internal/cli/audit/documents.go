@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/caddyard/caddy-ard/internal/derive"
+	"github.com/caddyard/caddy-ard/internal/mcpprobe"
 	"github.com/caddyard/caddy-ard/internal/web"
 	"github.com/caddyard/caddy-ard/manifest"
 )
@@ -120,7 +121,7 @@ func (c *siteCheck) checkDocument(ctx context.Context, entryDoc entryDocument, a
 		target, _ := url.Parse(entryDoc.url)
 		result := c.client.get(ctx, target, web.AcceptJSON, derive.MaxBytes)
 		if p := checkDocumentResponse(result, web.DisplayURL(target), mediaType); p.code != "" {
-			if mediaType == manifest.TypeMCP && result.status != http.StatusNotFound && c.connectMCP(ctx, target) == nil {
+			if mediaType == manifest.TypeMCP && result.status != http.StatusNotFound && c.connectMCP(ctx, target, mcpprobe.Streamable) == nil {
 				p = problem{manifest.Error, "url-is-endpoint", web.DisplayURL(target) + " is the MCP server itself, and not its card",
 					"in Caddy, write from " + target.Path + " in place of url; elsewhere, point url at the server card"}
 			}

@@ -18,38 +18,40 @@ import (
 )
 
 // checkEndpoints checks the service addresses in a document that was fetched from at. For
-// an MCP server card, it also connects to the first endpoint that it can.
+// an MCP server card, it also connects to one of its endpoints.
 func (c *siteCheck) checkEndpoints(ctx context.Context, doc *derive.Document, body []byte, at *url.URL) []problem {
 	site := manifest.Site{Origin: at.Scheme + "://" + at.Host, Publisher: c.publisher(at)}
 	problems := problemsOf(doc.CheckEndpoints(site, c.strippedPrefix(ctx, doc, at)))
 	if doc.Kind != derive.MCP || len(problems) > 0 {
 		return problems
 	}
-	if endpoint := endpointToAsk(body, at); endpoint != nil {
-		return c.checkMCPServer(ctx, doc, endpoint, site)
+	if endpoint, protocol := endpointToAsk(body, at); endpoint != nil {
+		return c.checkMCPServer(ctx, doc, endpoint, protocol, site)
 	}
 	return nil
 }
 
-// endpointToAsk returns the first address of a server card that takes a POST, or nil. It reads the
-// card as a registry does, so a url that may be the server's home page does not count.
-func endpointToAsk(card []byte, at *url.URL) *url.URL {
+// endpointToAsk returns the first address of a server card for streamable HTTP, or else for SSE, or nil.
+// It reads the card as a registry does, so a url that may be the server's home page does not count.
+func endpointToAsk(card []byte, at *url.URL) (endpoint *url.URL, protocol mcpprobe.Protocol) {
 	offer, _ := derive.ReadOffer(card, at) // The card has been read before.
 	for _, remote := range offer.Connection.Remotes {
-		// A URL template needs values from the client, and the older SSE transport does
-		// not accept a POST at its endpoint.
+		// A URL template needs values from the client.
 		isTemplate := strings.Contains(remote.URL, "{") || strings.Contains(strings.ToLower(remote.URL), "%7b")
-		endpoint, err := url.Parse(remote.URL)
-		if err == nil && remote.Type == derive.StreamableHTTP && !isTemplate && !mcpprobe.IsUsualSSEPath(endpoint.Path) {
-			return endpoint
+		switch u, err := url.Parse(remote.URL); {
+		case err != nil, isTemplate:
+		case remote.Type == derive.StreamableHTTP:
+			return u, mcpprobe.Streamable
+		case remote.Type == derive.SSE && endpoint == nil:
+			endpoint, protocol = u, mcpprobe.SSE
 		}
 	}
-	return nil
+	return endpoint, protocol
 }
 
 // checkMCPServer connects to an endpoint of a server card.
-func (c *siteCheck) checkMCPServer(ctx context.Context, card *derive.Document, endpoint *url.URL, site manifest.Site) []problem {
-	err := c.connectMCP(ctx, endpoint)
+func (c *siteCheck) checkMCPServer(ctx context.Context, card *derive.Document, endpoint *url.URL, protocol mcpprobe.Protocol, site manifest.Site) []problem {
+	err := c.connectMCP(ctx, endpoint, protocol)
 	if err == nil {
 		return nil
 	}
@@ -97,10 +99,10 @@ func (c *siteCheck) oauthResource(ctx context.Context, endpoint *url.URL, status
 }
 
 // connectMCP opens a session with an MCP server, and ends it.
-func (c *siteCheck) connectMCP(ctx context.Context, endpoint *url.URL) error {
+func (c *siteCheck) connectMCP(ctx context.Context, endpoint *url.URL, protocol mcpprobe.Protocol) error {
 	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
 	defer cancel()
-	_, err := mcpprobe.Inspect(ctx, endpoint, mcpprobe.Options{Transport: c.client, MayFollow: func(*url.URL) bool { return true }})
+	_, err := mcpprobe.Inspect(ctx, endpoint, mcpprobe.Options{Transport: c.client, Protocol: protocol, MayFollow: func(*url.URL) bool { return true }})
 	return err
 }
 
