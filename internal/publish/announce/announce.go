@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/caddyserver/caddy/v2"
 	"go.uber.org/zap"
@@ -116,11 +117,17 @@ func describe(ctx context.Context, config caddy.Context, registry Registry, host
 	if seen.state == serving {
 		a.Origin = seen.origin.String()
 	}
-	rec, err := newRecords(config.Storage(), registry).load(ctx, host)
+	stored := newRecords(config.Storage(), registry)
+	rec, err := stored.load(ctx, host)
 	if err != nil {
 		a.Error = fmt.Sprint("loading the last answer: ", err)
-	} else if !rec.Last.At.IsZero() {
+		return a
+	}
+	if !rec.Last.At.IsZero() {
 		a.Last = &rec.Last
+	}
+	if until, err := stored.pausedUntil(ctx); err == nil && until.After(time.Now()) {
+		a.PausedUntil = until
 	}
 	return a
 }

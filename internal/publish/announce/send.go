@@ -134,7 +134,7 @@ func (a *announcer) send(ctx context.Context, w *watched, rec record, registry R
 		a.log.Info("announced a site", fields...)
 	case answer.Status == http.StatusTooManyRequests:
 		rec.Failures--
-		a.log.Debug("the registry has asked for a pause", fields...)
+		a.log.Info("the registry has asked for a pause", append(fields, zap.Duration("retry_after", answer.RetryAfter))...)
 	default:
 		a.log.Warn("an announcement has failed, and will be retried", fields...)
 	}

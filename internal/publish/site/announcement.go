@@ -10,6 +10,8 @@ type Announcement struct {
 	Withheld string `json:"withheld,omitempty"`
 	// Last is nil if the registry has not been told of the site.
 	Last *RegistryAnswer `json:"last,omitempty"`
+	// PausedUntil is set while no site is announced to the registry.
+	PausedUntil time.Time `json:"paused_until,omitzero"`
 	// Error says why the last answer could not be loaded.
 	Error string `json:"error,omitempty"`
 }
