@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/tidwall/gjson"
 
@@ -142,6 +143,39 @@ func TestOnlyPublicNamedSitesAreAnnounced(t *testing.T) {
 		t.Log(c.Log())
 	}
 	equal(t, "after they have gone", registry.all(), slices.Sorted(slices.Values(want)))
+}
+
+func TestANameThatRedirectsIsNotAnnounced(t *testing.T) {
+	registry := newSubmissions(t)
+	own := ard("announce " + registry.url + "\n")
+	block := func(hosts, rest string) string {
+		return "http://" + strings.ReplaceAll(hosts, " ", ":$PORT, http://") + ":$PORT {\n" + own + "\n" + rest + "\nrespond ok\n}\n"
+	}
+	c := testbed.Spawn(t, testbed.Config{Sites: block("a.example www.a.example", "@www host www.a.example\nredir @www http://{labels.1}.{labels.0}:$PORT{uri} 308") +
+		block("b.example www.b.example", "@bare host b.example\nredir @bare https://www.b.example{uri}") +
+		block("api.c.example c.example", "@home {\nhost api.c.example\npath /\n}\nredir @home http://c.example/docs") +
+		block("d.example e.example", "@d host d.example\nredir @d http://e.example\nredir http://d.example") +
+		block("zoo.example", "redir http://a.example{uri}")})
+	testbed.Eventually(t, "the last site is announced", func() bool {
+		return c.Admin.Get("/ard/sites/zoo.example").JSON("announcements.0.last.status") == "202"
+	})
+	got := strings.NewReplacer("/submit http://", "", ":"+c.Port, "").Replace(strings.Join(registry.all(), " "))
+	equal(t, "announced", got, "a.example api.c.example c.example d.example e.example www.b.example zoo.example")
+	equal(t, "why not", c.Admin.Get("/ard/sites/www.a.example").JSON("announcements.0.withheld"), "it redirects to a.example")
+}
+
+func TestAPauseShowsForEverySite(t *testing.T) {
+	registry := testbed.App(t, func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Retry-After", "3000")
+		w.WriteHeader(http.StatusTooManyRequests)
+	})
+	c := testbed.Spawn(t, testbed.Config{Sites: "http://a.example:$PORT, http://b.example:$PORT {\n" + ard("announce http://"+registry+"\n") + "\n}"})
+	var until time.Time
+	testbed.Eventually(t, "the site that waits shows the pause", func() bool {
+		return until.UnmarshalText([]byte(c.Admin.Get("/ard/sites/b.example").JSON("announcements.0.paused_until"))) == nil
+	})
+	equal(t, "its length", time.Until(until).Round(10*time.Minute), 50*time.Minute)
+	testbed.Eventually(t, "it is logged", func() bool { return strings.Contains(c.Log(), "the registry has asked for a pause") })
 }
 
 // The public registry is only named: preview sends nothing.

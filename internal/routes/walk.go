@@ -2,9 +2,13 @@ package routes
 
 import (
 	"net/http"
+	"net/url"
 	"slices"
 
+	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+
+	"github.com/caddyard/caddy-ard/internal/hostname"
 )
 
 // Scope says for which requests Handlers looks through the routes.
@@ -30,24 +34,40 @@ func (l Listener) Handlers(routes caddyhttp.RouteList, r *http.Request, scope Sc
 	return w.reached
 }
 
+// RedirectHost returns the host that a redir sends a request to, or "". It runs no handler.
+func (l Listener) RedirectHost(r *http.Request) string {
+	w := walker{server: l.Server, request: r, scope: ThisRequest, groups: map[string]bool{}}
+	w.walkRoutes(l.Server.Routes, 0, false)
+	redirect, ok := w.answer.(*caddyhttp.StaticResponse)
+	if !ok {
+		return ""
+	}
+	target, err := url.Parse(r.Context().Value(caddy.ReplacerCtxKey).(*caddy.Replacer).ReplaceAll(redirect.Headers.Get("Location"), ""))
+	if err != nil {
+		return ""
+	}
+	host, _, _ := hostname.Split(target.Host)
+	return host
+}
+
 // maxDepth stops the recursion if named routes invoke each other.
 const maxDepth = 32
 
 // walker follows routes as Caddy would for a request.
 type walker struct {
-	server   *caddyhttp.Server
-	request  *http.Request
-	scope    Scope
-	groups   map[string]bool // the route groups that have matched
-	reached  []caddyhttp.MiddlewareHandler
-	answered bool // a handler has responded, so no later one runs
+	server  *caddyhttp.Server
+	request *http.Request
+	scope   Scope
+	groups  map[string]bool // the route groups that have matched
+	reached []caddyhttp.MiddlewareHandler
+	answer  caddyhttp.MiddlewareHandler // the handler that has responded, so that no later one runs
 }
 
 // walkRoutes follows a list of routes. If conditional is true, only some requests
 // of the scope get here, so these routes cannot hide the later ones.
 func (w *walker) walkRoutes(routes caddyhttp.RouteList, depth int, conditional bool) {
 	for _, route := range routes {
-		if w.answered || depth > maxDepth {
+		if w.answer != nil || depth > maxDepth {
 			return
 		}
 		sets := widen(route.MatcherSets, w.scope)
@@ -74,12 +94,12 @@ func (w *walker) visit(handler caddyhttp.MiddlewareHandler, depth int, condition
 		return
 	}
 	answers := roleOf(handler)&(app|page|refusal) != 0
-	if !answers && !w.answered {
+	if !answers && w.answer == nil {
 		w.reached = append(w.reached, handler)
 	}
 	// An answer hides the later handlers only if every request of the scope gets it. With
 	// AnyRequest it hides none, so that the caller also finds those that are misplaced.
-	if answers && !conditional && w.scope != AnyRequest {
-		w.answered = true
+	if answers && !conditional && w.scope != AnyRequest && w.answer == nil {
+		w.answer = handler
 	}
 }
