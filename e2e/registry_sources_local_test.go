@@ -61,6 +61,19 @@ func TestLocalLeavesOutHiddenSites(t *testing.T) {
 	expectIndexed(t, c.Client, "", "open:search")
 }
 
+func TestLocalListsASiteWithTwoNamesOnce(t *testing.T) {
+	config := func(local, routes string) testbed.Config {
+		return testbed.Config{Site: registryDirective(local), Sites: siteBlock("http://old.localhost:$PORT, http://new.localhost:$PORT", ard()+routes)}
+	}
+	const moved = "@old host old.localhost\nredir @old http://new.localhost:$PORT{uri}\n"
+	c := testbed.Start(t, config("local", ""))
+	awaitIndexed(t, c.Client, "", "new:search old:search")
+	testbed.Must(t, c.Load(config("local", moved)))
+	awaitIndexed(t, c.Client, "", "new:search")
+	testbed.Must(t, c.Load(config("local old.localhost", moved)))
+	awaitIndexed(t, c.Client, "", "old:search")
+}
+
 func TestLocalDropsASiteOnceItIsGuarded(t *testing.T) {
 	guards := map[string]string{
 		"login":    basicAuth,

@@ -57,7 +57,7 @@ func (l *localSites) Hosts(ctx context.Context) (names []string, err error) {
 // an ard block. It only uses a listener that everyone who can reach the registry can also reach,
 // so that the registry does not reveal an internal site.
 func (l *localSites) Target(ctx context.Context, host string) (crawl.Target, bool) {
-	if len(l.localHosts) > 0 && !l.matchesPatterns(host) {
+	if !l.isChosen(host) {
 		return crawl.Target{}, false
 	}
 	var ports []int
@@ -68,6 +68,9 @@ func (l *localSites) Target(ctx context.Context, host string) (crawl.Target, boo
 	for _, m := range matches {
 		if isLessReachable(m, matches, l.registryListeners) || l.outside.AsksForCertificate(m, host) {
 			continue
+		}
+		if to := l.outside.MovedTo(m); to != "" && l.isChosen(to) {
+			return crawl.Target{}, false
 		}
 		origin, _ := web.NewOrigin(m.TLS, m.Request.Host)
 		address, err := url.Parse(origin.String() + manifest.Path)
@@ -103,6 +106,10 @@ func (l *localSites) Target(ctx context.Context, host string) (crawl.Target, boo
 		}, err == nil
 	}
 	return crawl.Target{}, len(matches) > 0
+}
+
+func (l *localSites) isChosen(host string) bool {
+	return len(l.localHosts) == 0 || l.matchesPatterns(host)
 }
 
 // unlessRefused answers 403 while a site keeps its manifest from a client. Its own refusal may be

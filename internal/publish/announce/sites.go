@@ -45,9 +45,6 @@ type observation struct {
 	partial bool
 	// sharesOrigin means that the origin option names one other host for all of the block's hosts.
 	sharesOrigin bool
-	// block serves the manifest. movedTo is the other host to which a redir sends the rest of the site.
-	block   *site.Block
-	movedTo string
 }
 
 // sites shows a configuration's sites as one registry would find them. It is not safe for
@@ -87,12 +84,6 @@ func (s *sites) look(ctx context.Context, host string) observation {
 	seen := s.observe(ctx, host)
 	if seen.state == gone {
 		maps.DeleteFunc(s.announcedAs, func(_ web.Origin, other string) bool { return other == host })
-	}
-	// With "www.example.com, example.com" and a redir from one to the other, there is only one site.
-	if seen.movedTo != "" {
-		if other := s.observe(ctx, seen.movedTo); other.block == seen.block && other.movedTo == "" {
-			seen.state, seen.reason = ignored, "it redirects to "+seen.movedTo
-		}
 	}
 	if seen.state != serving || !seen.sharesOrigin {
 		return seen
@@ -166,6 +157,7 @@ func (s *sites) observeBlock(m published.Match, block *site.Block, host string) 
 	if _, ok := s.watchers[block]; !ok {
 		s.watchers[block] = block.NewWatcher()
 	}
+	movedTo := s.outside.MovedTo(m)
 	switch found := s.watchers[block].Observe(m.Request, requested); {
 	case found.State == site.Off:
 		seen.reason = "it has no manifest"
@@ -176,12 +168,11 @@ func (s *sites) observeBlock(m published.Match, block *site.Block, host string) 
 		seen.state, seen.reason = unknown, "a source cannot be read"
 	case i < 0:
 		seen.state, seen.reason = ignored, notAsked
+	case movedTo != "":
+		seen.state, seen.reason = ignored, "it redirects to "+movedTo
 	default:
 		seen.state, seen.etag, seen.partial = serving, found.ETag, found.Partial
-		seen.block, seen.sharesOrigin = block, block.OriginHost() != "" && origin.Host != host
-		if to := m.RedirectHost(m.Request); to != host && block.OriginHost() == "" {
-			seen.movedTo = to
-		}
+		seen.sharesOrigin = block.OriginHost() != "" && origin.Host != host
 	}
 	return seen, false
 }
