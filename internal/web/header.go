@@ -54,7 +54,7 @@ func RetryAfter(h http.Header) (time.Duration, bool) {
 		return time.Duration(seconds) * time.Second, true
 	}
 	date, err := http.ParseTime(value)
-	return time.Until(date), err == nil
+	return max(time.Until(date), 0), err == nil
 }
 
 // Condition returns the request header line that revalidates a response, or "" if

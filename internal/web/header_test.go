@@ -1,6 +1,10 @@
 package web
 
-import "testing"
+import (
+	"net/http"
+	"testing"
+	"time"
+)
 
 func TestLink(t *testing.T) {
 	for header, want := range map[string]string{
@@ -22,6 +26,14 @@ func TestQuality(t *testing.T) {
 	} {
 		if got := Quality([]string{header}, "gzip", "*"); got != want {
 			t.Errorf("%q: got %v; want %v", header, got, want)
+		}
+	}
+}
+
+func TestRetryAfterIsNeverNegative(t *testing.T) {
+	for value, want := range map[string]time.Duration{"": 0, "soon": 0, "-5": 0, "Mon, 01 Jan 2001 00:00:00 GMT": 0, "120": 2 * time.Minute} {
+		if got, _ := RetryAfter(http.Header{"Retry-After": {value}}); got != want {
+			t.Errorf("%q: got %s, want %s", value, got, want)
 		}
 	}
 }

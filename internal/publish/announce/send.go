@@ -127,6 +127,7 @@ func (a *announcer) send(ctx context.Context, w *watched, rec record, registry R
 		zap.Stringer("origin", origin), zap.Bool("gone", current.isGone()), zap.Int("status", answer.Status), zap.String("answer", rec.Last.Message),
 	}
 	pauses := concernsAllSites(answer.Status)
+	pause := min(cmp.Or(answer.RetryAfter, outage.After(a.registryFailures+1)), maxRetryAfter)
 	switch {
 	// A registry that finds nothing at a site refuses it, and has then learnt that it has gone.
 	case ardapi.IsAccepted(answer.Status), current.isGone() && (answer.Status/100 == 4 && !pauses || rec.Failures >= maxGoneFailures):
@@ -134,7 +135,7 @@ func (a *announcer) send(ctx context.Context, w *watched, rec record, registry R
 		a.log.Info("announced a site", fields...)
 	case answer.Status == http.StatusTooManyRequests:
 		rec.Failures--
-		a.log.Info("the registry has asked for a pause", append(fields, zap.Duration("retry_after", answer.RetryAfter))...)
+		a.log.Info("the registry has asked for a pause", append(fields, zap.Duration("retry_in", pause))...)
 	default:
 		a.log.Warn("an announcement has failed, and will be retried", fields...)
 	}
@@ -148,7 +149,7 @@ func (a *announcer) send(ctx context.Context, w *watched, rec record, registry R
 	}
 	if pauses {
 		a.registryFailures++
-		a.pausedUntil = now.Add(min(cmp.Or(max(answer.RetryAfter, 0), outage.After(a.registryFailures)), maxRetryAfter))
+		a.pausedUntil = now.Add(pause)
 		err = a.records.pause(ctx, a.pausedUntil.UTC())
 	} else {
 		a.registryFailures, err = 0, nil
