@@ -155,12 +155,15 @@ func TestANameThatRedirectsIsNotAnnounced(t *testing.T) {
 		block("b.example www.b.example", "@bare host b.example\nredir @bare https://www.b.example{uri}") +
 		block("api.c.example c.example", "@home {\nhost api.c.example\npath /\n}\nredir @home http://c.example/docs") +
 		block("d.example e.example", "@d host d.example\nredir @d http://e.example\nredir http://d.example") +
+		block("api.f.example f.example", "@api {\nhost api.f.example\npath /v1/*\n}\nhandle @api {\nrespond v1\n}\n"+
+			"@rest host api.f.example\nhandle @rest {\nredir http://f.example/docs\n}") +
+		block("g.example www.g.example", "redir /old /new\n@www host www.g.example\nredir @www http://g.example{uri}") +
 		block("zoo.example", "redir http://a.example{uri}")})
 	testbed.Eventually(t, "the last site is announced", func() bool {
 		return c.Admin.Get("/ard/sites/zoo.example").JSON("announcements.0.last.status") == "202"
 	})
 	got := strings.NewReplacer("/submit http://", "", ":"+c.Port, "").Replace(strings.Join(registry.all(), " "))
-	equal(t, "announced", got, "a.example api.c.example c.example d.example e.example www.b.example zoo.example")
+	equal(t, "announced", got, "a.example api.c.example api.f.example c.example d.example e.example f.example g.example www.b.example zoo.example")
 	equal(t, "why not", c.Admin.Get("/ard/sites/www.a.example").JSON("announcements.0.withheld"), "it redirects to a.example")
 }
 

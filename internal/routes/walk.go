@@ -34,11 +34,11 @@ func (l Listener) Handlers(routes caddyhttp.RouteList, r *http.Request, scope Sc
 	return w.reached
 }
 
-// RedirectHost returns the host that a redir sends a request to, or "". It runs no handler.
+// RedirectHost returns the host to which a redir sends every request for r's host, or "". It runs no handler.
 func (l Listener) RedirectHost(r *http.Request) string {
-	w := walker{server: l.Server, request: r, scope: ThisRequest, groups: map[string]bool{}}
+	w := walker{server: l.Server, request: r, scope: AnyRequest, groups: map[string]bool{}}
 	w.walkRoutes(l.Server.Routes, 0, false)
-	redirect, ok := w.answer.(*caddyhttp.StaticResponse)
+	redirect, ok := w.first.(*caddyhttp.StaticResponse)
 	if !ok {
 		return ""
 	}
@@ -55,19 +55,21 @@ const maxDepth = 32
 
 // walker follows routes as Caddy would for a request.
 type walker struct {
-	server  *caddyhttp.Server
-	request *http.Request
-	scope   Scope
-	groups  map[string]bool // the route groups that have matched
-	reached []caddyhttp.MiddlewareHandler
-	answer  caddyhttp.MiddlewareHandler // the handler that has responded, so that no later one runs
+	server   *caddyhttp.Server
+	request  *http.Request
+	scope    Scope
+	groups   map[string]bool // the route groups that have matched
+	reached  []caddyhttp.MiddlewareHandler
+	answered bool // a handler has responded, so no later one runs
+	// first is the first handler that serves content, or that turns away every request of the scope.
+	first caddyhttp.MiddlewareHandler
 }
 
 // walkRoutes follows a list of routes. If conditional is true, only some requests
 // of the scope get here, so these routes cannot hide the later ones.
 func (w *walker) walkRoutes(routes caddyhttp.RouteList, depth int, conditional bool) {
 	for _, route := range routes {
-		if w.answer != nil || depth > maxDepth {
+		if w.answered || depth > maxDepth {
 			return
 		}
 		sets := widen(route.MatcherSets, w.scope)
@@ -93,13 +95,17 @@ func (w *walker) visit(handler caddyhttp.MiddlewareHandler, depth int, condition
 		w.walkRoutes(inner, depth+1, conditional)
 		return
 	}
-	answers := roleOf(handler)&(app|page|refusal) != 0
-	if !answers && w.answer == nil {
+	kind := roleOf(handler)
+	answers := kind&(app|page|refusal) != 0
+	if w.first == nil && answers && (kind != refusal || !conditional) {
+		w.first = handler
+	}
+	if !answers && !w.answered {
 		w.reached = append(w.reached, handler)
 	}
 	// An answer hides the later handlers only if every request of the scope gets it. With
 	// AnyRequest it hides none, so that the caller also finds those that are misplaced.
-	if answers && !conditional && w.scope != AnyRequest && w.answer == nil {
-		w.answer = handler
+	if answers && !conditional && w.scope != AnyRequest {
+		w.answered = true
 	}
 }

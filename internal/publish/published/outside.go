@@ -85,7 +85,7 @@ func (o *Outside) server(m Match) outsideServer {
 // Routes returns the routes of a match's server, for requests in memory.
 func (o *Outside) Routes(m Match) *routes.Server { return o.server(m).routes }
 
-// MovedTo returns the name to which a redir sends a match's site, if that name has the same blocks,
+// MovedTo returns the name to which a redir sends all of a match's site, if that name has the same blocks,
 // as with "www.example.com, example.com". The two are then one site. Otherwise it returns "".
 func (o *Outside) MovedTo(m Match) string {
 	to := m.RedirectHost(m.Request)
