@@ -88,13 +88,16 @@ func (o *Outside) Routes(m Match) *routes.Server { return o.server(m).routes }
 // MovedTo returns the name to which a redir sends all of a match's site, if that name has the same blocks,
 // as with "www.example.com, example.com". The two are then one site. Otherwise it returns "".
 func (o *Outside) MovedTo(m Match) string {
-	to := m.RedirectHost(m.Request)
 	// An origin already makes one site of all names, and each tenant has its own entries.
 	decidesItself := func(block *site.Block) bool {
 		_, tenants := block.TenantHosts()
 		return block.OriginHost() != "" || tenants != ""
 	}
-	if to == "" || !o.Routes(m).Names(to) || slices.ContainsFunc(m.Blocks, decidesItself) {
+	if slices.ContainsFunc(m.Blocks, decidesItself) {
+		return ""
+	}
+	to := m.RedirectHost(m.Request)
+	if to == "" || !o.Routes(m).Names(to) {
 		return ""
 	}
 	if other := matchRoutes(m.Request.Context(), m.Listener, m.Server.Routes, to); !slices.Equal(other.Blocks, m.Blocks) || m.RedirectHost(other.Request) != "" {
