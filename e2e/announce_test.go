@@ -149,7 +149,7 @@ func TestANameThatRedirectsIsNotAnnounced(t *testing.T) {
 	registry := newSubmissions(t)
 	own := ard("announce " + registry.url + "\n")
 	block := func(hosts, rest string) string {
-		return "http://" + strings.ReplaceAll(hosts, " ", ":$PORT, http://") + ":$PORT {\n" + own + "\n" + rest + "\nrespond ok\n}\n"
+		return siteBlock("http://"+strings.ReplaceAll(hosts, " ", ":$PORT, http://")+":$PORT", own+"\n"+rest+"\nrespond ok")
 	}
 	c := testbed.Spawn(t, testbed.Config{Sites: block("a.example www.a.example", "@www host www.a.example\nredir @www http://{labels.1}.{labels.0}:$PORT{uri} 308") +
 		block("b.example www.b.example", "@bare host b.example\nredir @bare https://www.b.example{uri}") +
@@ -172,7 +172,7 @@ func TestAPauseShowsForEverySite(t *testing.T) {
 		w.Header().Set("Retry-After", "3000")
 		w.WriteHeader(http.StatusTooManyRequests)
 	})
-	c := testbed.Spawn(t, testbed.Config{Sites: "http://a.example:$PORT, http://b.example:$PORT {\n" + ard("announce http://"+registry+"\n") + "\n}"})
+	c := testbed.Spawn(t, testbed.Config{Sites: siteBlock("http://a.example:$PORT, http://b.example:$PORT", ard("announce http://"+registry+"\n"))})
 	var until time.Time
 	testbed.Eventually(t, "the site that waits shows the pause", func() bool {
 		return until.UnmarshalText([]byte(c.Admin.Get("/ard/sites/b.example").JSON("announcements.0.paused_until"))) == nil

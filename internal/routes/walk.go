@@ -29,16 +29,18 @@ const (
 // Handlers returns, in order, the middleware in routes that a request within the
 // scope of r can reach. It runs only matchers, and no handler.
 func (l Listener) Handlers(routes caddyhttp.RouteList, r *http.Request, scope Scope) []caddyhttp.MiddlewareHandler {
+	return l.walk(routes, r, scope).reached
+}
+
+func (l Listener) walk(routes caddyhttp.RouteList, r *http.Request, scope Scope) walker {
 	w := walker{server: l.Server, request: r, scope: scope, groups: map[string]bool{}}
 	w.walkRoutes(routes, 0, false)
-	return w.reached
+	return w
 }
 
 // RedirectHost returns the host to which a redir sends every request for r's host, or "". It runs no handler.
 func (l Listener) RedirectHost(r *http.Request) string {
-	w := walker{server: l.Server, request: r, scope: AnyRequest, groups: map[string]bool{}}
-	w.walkRoutes(l.Server.Routes, 0, false)
-	redirect, ok := w.first.(*caddyhttp.StaticResponse)
+	redirect, ok := l.walk(l.Server.Routes, r, AnyRequest).first.(*caddyhttp.StaticResponse)
 	if !ok {
 		return ""
 	}
